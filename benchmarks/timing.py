@@ -61,3 +61,14 @@ def print_heading(*cells: str) -> None:
 
 def against(seconds: float, ours: float) -> str:
     return f"{seconds:.3g} s ({seconds / ours:.1f}x)"
+
+
+def verdict(figure: float, required: float, aim: float | None = None, lower: bool = False) -> str:
+    """Which target a figure reaches. With `lower`, the targets are ceilings."""
+
+    def reaches(target: float) -> bool:
+        return figure <= target if lower else figure >= target
+
+    if aim is not None and reaches(aim):
+        return "aim met"
+    return "met" if reaches(required) else "**missed**"
