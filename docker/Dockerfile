@@ -20,10 +20,7 @@ WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY gpuscreen gpuscreen
 COPY api/gpuscreen_api api/gpuscreen_api
-COPY docker/healthcheck.py docker/kernel_cache.py docker/
-RUN /opt/gpuscreen/bin/python -c "import shutil, site; \
-shutil.copy('docker/kernel_cache.py', site.getsitepackages()[0])" \
-    && cp docker/healthcheck.py /opt/gpuscreen/
+COPY docker/healthcheck.py /opt/gpuscreen/
 
 FROM source AS cpu-packages
 ARG EXTRAS=postgres
@@ -45,7 +42,7 @@ RUN useradd --uid 10001 --gid 0 --home-dir /cache --no-create-home gpuscreen \
     && install --directory --owner 10001 --group 0 --mode 770 /data /cache
 # Numba, Triton, CuPy and the driver all cache under HOME, which Apptainer makes the user's own.
 ENV HOME=/cache \
-    NUMBA_CACHE_LOCATOR_CLASSES=kernel_cache.Locator \
+    NUMBA_CACHE_LOCATOR_CLASSES=UserProvidedCacheLocator,UserWideCacheLocator \
     PATH=/opt/gpuscreen/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     GPUSCREEN_DATA_DIR=/data \
