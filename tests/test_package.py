@@ -43,7 +43,7 @@ def test_docstring_examples():
 
 
 def test_the_manual_covers_every_option_and_result_field():
-    manual = (ROOT / "docs" / "screens.md").read_text()
+    manual = (ROOT / "docs" / "reference.md").read_text()
     owners = options.AutoOptions, options.CrossOptions, options.PersistentOptions, gs.ScreenResult
     assert [
         name for owner in owners for name in parameters(owner) if f"`{name}`" not in manual

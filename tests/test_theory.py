@@ -146,14 +146,14 @@ def manual_rows():
 
 
 def test_the_manual_shows_the_tables_as_computed():
-    manual = (ROOT / "docs" / "theory.md").read_text(encoding="utf-8").splitlines()
+    manual = (ROOT / "docs" / "papers.md").read_text(encoding="utf-8").splitlines()
     for cells in manual_rows():
         assert f"| {' | '.join(map(str, cells))} |" in manual
 
 
 def test_examples_run():
     manual = doctest.testfile(
-        str(ROOT / "docs" / "theory.md"), module_relative=False, encoding="utf-8"
+        str(ROOT / "docs" / "papers.md"), module_relative=False, encoding="utf-8"
     )
     for outcome in (doctest.testmod(theory), manual):
         assert outcome.attempted
