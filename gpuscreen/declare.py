@@ -12,7 +12,8 @@ import math
 import numbers
 import operator
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
@@ -22,12 +23,16 @@ from gpuscreen.errors import InputError
 
 REQUIRED = inspect.Parameter.empty
 
+Owner = Callable[..., Any]
+"""A dataclass or a function with declared parameters."""
+
 _BOUNDS = {
     "above": operator.gt,
     "at_least": operator.ge,
     "below": operator.lt,
     "at_most": operator.le,
 }
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
 _KIND_NAMES = {float: "a number", int: "a whole number", bool: "true or false", str: "text"}
 
 
@@ -74,6 +79,15 @@ class Parameter:
             return [self._check_one(item) for item in value]
         return self._check_one(value)
 
+    def from_text(self, text: str) -> Any:
+        """Text that spells no value stays text, for `check` to refuse in its own words."""
+        if self.kind is str:
+            return text
+        for number in (int, float):
+            with suppress(ValueError):
+                return number(text)
+        return _WORDS.get(text.lower(), text)
+
     def _check_one(self, value: Any) -> Any:
         if not self._accepts(value):
             raise InputError(f"{self.name} must be {self.requirement}, not {value!r:.60}.")
@@ -106,7 +120,7 @@ class Parameter:
 
 
 @functools.cache
-def parameters(owner: Callable[..., Any]) -> dict[str, Parameter]:
+def parameters(owner: Owner) -> dict[str, Parameter]:
     """The declared fields of a dataclass, or the declared parameters of a function."""
     return {
         name: _take_apart(name, parameter.annotation, parameter.default)
@@ -133,7 +147,7 @@ def _take_apart(name: str, declaration: Any, default: Any) -> Parameter:
     )
 
 
-def check_keywords(owner: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+def check_keywords(owner: Owner, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Validate `keywords` against the declarations of `owner`."""
     declared = parameters(owner)
     for name in keywords.keys() - declared.keys():
@@ -144,3 +158,39 @@ def check_keywords(owner: Callable[..., Any], keywords: Mapping[str, Any]) -> di
         if parameter.default is REQUIRED and name not in keywords:
             raise InputError(f"{name} is required. {parameter.about.help}")
     return {name: declared[name].check(value) for name, value in keywords.items()}
+
+
+def remote_parameters(owner: Owner) -> dict[str, Parameter]:
+    """Those that a service accepts."""
+    return {name: item for name, item in parameters(owner).items() if not item.about.local}
+
+
+def check_remote(owner: Owner, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `check_keywords`, for a call that a service is to run."""
+    local = parameters(owner).keys() - remote_parameters(owner).keys()
+    for name in sorted(local):
+        if keywords.get(name) is not None:
+            raise InputError(
+                f"{name} names a path or a machine's resources, so it is not accepted over HTTP. "
+                "Leave it out."
+            )
+    return check_keywords(owner, {name: v for name, v in keywords.items() if name not in local})
+
+
+def keywords_from_text(owner: Owner, fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The values, not yet checked, that flags or a form spell. A list is a repeated field."""
+    declared = parameters(owner)
+    values: dict[str, list[Any]] = {}
+    for name, text in fields:
+        value = declared[name].from_text(text) if name in declared else text
+        values.setdefault(name, []).append(value)
+    for name in values.keys() & declared.keys():
+        if len(values[name]) > 1 and not declared[name].many:
+            raise InputError(f"{name} was given {len(values[name])} times. Give it once.")
+    return {name: items[0] if len(items) == 1 else items for name, items in values.items()}
+
+
+def description(owner: Owner) -> tuple[str, str]:
+    """The first line of its docstring, and the rest up to any example."""
+    summary, _, details = (inspect.getdoc(owner) or "").partition(">>>")[0].partition("\n")
+    return summary, details

@@ -21,9 +21,9 @@ import gpuscreen as gs
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import About
 from gpuscreen_api.app import create_app
-from gpuscreen_api.kinds import Kind
-from gpuscreen_api.options import options_from_text
-from gpuscreen_api.schemas import job_result_model, request_body
+from gpuscreen_api.calls import Call
+from gpuscreen_api.openapi.schemas import job_result_model, request_body
+from gpuscreen_api.requests.forms import options_from_text
 from gpuscreen_api.settings import Settings
 
 JSON = {"content-type": "application/json"}
@@ -240,7 +240,7 @@ def test_any_declared_option_becomes_a_field():
     assert options_from_text(Future, fields) == expected | {"exact": False, "most": None}
     with pytest.raises(gs.InputError, match="not accepted over HTTP"):
         options_from_text(Future, [("path", "out.parquet")])
-    schema = request_body(Kind("future", "screens", Future))["requestBody"]["content"][
+    schema = request_body(Call("future", "screens", Future))["requestBody"]["content"][
         "application/json"
     ]
     described = schema["schema"]["$defs"]["FutureRequest"]["properties"]

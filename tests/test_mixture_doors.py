@@ -14,7 +14,7 @@ pytest.importorskip("httpx")
 import gpuscreen as gs
 from gpuscreen.cli import main
 from gpuscreen.mixture.inputs import wants_matrix
-from gpuscreen_api.schemas import response_model
+from gpuscreen_api.openapi.schemas import response_model
 
 CALLS = ["detect", "fit", "discover", "screen"]
 IDS = ["=1+1", "NA", "001", *(f"g{k}" for k in range(397))]

@@ -13,10 +13,10 @@ import anyio
 
 from gpuscreen_api.compute.channel import preload
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.helpers import Helpers
-from gpuscreen_api.jobs import Jobs
-from gpuscreen_api.processes import Child, TimeLimit
-from gpuscreen_api.runner import Runner
+from gpuscreen_api.jobs.lifecycle import Jobs
+from gpuscreen_api.jobs.runner import Runner
+from gpuscreen_api.processes.child import Child, TimeLimit
+from gpuscreen_api.processes.pool import Pool
 
 FAKE_CUPY = """
 import types, weakref
@@ -91,7 +91,7 @@ def test_large_work_leaves_a_helper_for_small_work():
         return None if function is preload else function(*given)
 
     child = SimpleNamespace(pid=1, call=call)
-    helpers, small_done, waits = Helpers(2, lambda: child, []), threading.Event(), []
+    helpers, small_done, waits = Pool(2, lambda: child, []), threading.Event(), []
 
     async def large():
         waits.append(await helpers.call(small_done.wait, 20, limit=None, size=1 << 30))

@@ -40,7 +40,7 @@ from service_support import (
 
 from gpuscreen.errors import InputError
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.jobs import MOST_INTERRUPTIONS
+from gpuscreen_api.jobs.lifecycle import MOST_INTERRUPTIONS
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.folder import DataFolder
 
@@ -133,10 +133,10 @@ def test_each_version_finishes_what_the_one_before_left(old, tmp_path):
 
     # DBOS would tell versions apart by the text of the workflow, so that differs too.
     package = shutil.copytree(ROOT / "api" / "gpuscreen_api", tmp_path / "new" / "gpuscreen_api")
-    source = (package / "job_queue.py").read_text()
+    source = (package / "jobs" / "queue.py").read_text()
     assert "_runner.run(ticket)" in source
     changed = source.replace("_runner.run(ticket)", "log.info('Newer'); _runner.run(ticket)")
-    (package / "job_queue.py").write_text(changed)
+    (package / "jobs" / "queue.py").write_text(changed)
     path = {"PYTHONPATH": os.pathsep.join([str(package.parent), str(ROOT)])}
     with running_server(tmp_path / "data", launcher=("-c", NEWER), environment=path) as new:
         assert answer(new.http.get("/healthz"))["version"] == "99.0"

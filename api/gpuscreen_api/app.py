@@ -15,8 +15,8 @@ from gpuscreen_api import problems, web
 from gpuscreen_api.guard import DOCS_ASSETS, Guard
 from gpuscreen_api.logs import REQUEST_ID, RequestLog
 from gpuscreen_api.metrics import Metrics
+from gpuscreen_api.openapi.schemas import complete_components
 from gpuscreen_api.routes import datasets, figures, health, jobs, queries, results, submit, uscores
-from gpuscreen_api.schemas import complete_components
 from gpuscreen_api.service import Service
 from gpuscreen_api.settings import Settings, load_settings
 from gpuscreen_api.storage.folder import DataFolder

@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from gpuscreen.errors import InputError
+from gpuscreen_api.documents import Problem
 from gpuscreen_api.failures import Failure, as_failure
-from gpuscreen_api.models import Problem
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
-from gpuscreen_api.compute.answers import Body
+from gpuscreen_api.compute.bodies import Body
 
 JSON = "application/json"
 
@@ -17,7 +17,7 @@ def document_response(document: BaseModel, status: int = 200, **headers: str) ->
     return Response(document.model_dump_json(), status, headers, JSON)
 
 
-def body_response(body: Body, media_type: str, download_as: str | None = None) -> Response:
+def body_response(body: Body, media_type: str = JSON, download_as: str | None = None) -> Response:
     """A file is opened at once, so it may be deleted before it has been sent."""
     headers = (
         {"Content-Disposition": f'attachment; filename="{download_as}"'} if download_as else {}

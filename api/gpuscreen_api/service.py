@@ -8,21 +8,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
-from typing import Annotated
 from weakref import WeakValueDictionary
 
 import structlog
-from fastapi import Depends, Request
 
-from gpuscreen_api.devices import Device, cpu, find_devices
+from gpuscreen_api.documents import now
 from gpuscreen_api.failures import over_limit
-from gpuscreen_api.helpers import Helpers
-from gpuscreen_api.job_queue import JobQueue
-from gpuscreen_api.jobs import Jobs
+from gpuscreen_api.jobs.lifecycle import Jobs
+from gpuscreen_api.jobs.queue import JobQueue
+from gpuscreen_api.jobs.runner import Runner
 from gpuscreen_api.metrics import Metrics
-from gpuscreen_api.models import now
-from gpuscreen_api.processes import Child, TimeLimit
-from gpuscreen_api.runner import Runner
+from gpuscreen_api.processes.child import Child, TimeLimit
+from gpuscreen_api.processes.devices import Device, cpu, find_devices
+from gpuscreen_api.processes.pool import Pool
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.datasets import Datasets
 from gpuscreen_api.storage.folder import DataFolder
@@ -61,9 +59,9 @@ class Service:
             "main": find_devices(settings.devices, new_child),
         }
         self.runner = Runner(settings, self.jobs, self.lanes)
-        self.readers = Helpers(settings.helpers, new_child, _FOR_READERS)
-        self.viewers = Helpers(settings.helpers, new_child, _FOR_VIEWERS)
-        self.estimator = Helpers(1, partial(new_child, self.lanes["main"][0].child.environment), [])
+        self.readers = Pool(settings.helpers, new_child, _FOR_READERS)
+        self.viewers = Pool(settings.helpers, new_child, _FOR_VIEWERS)
+        self.estimator = Pool(1, partial(new_child, self.lanes["main"][0].child.environment), [])
         self.request_limit = TimeLimit(
             settings.max_request_seconds, "max_request_seconds", "Ask for less at once"
         )
@@ -145,16 +143,3 @@ class Service:
                 starts.labels(lane, device.name).set_function(partial(getattr, device, "starts"))
         metrics.gauge("storage_bytes", "Stored for all users.").set_function(self.folder.used_bytes)
         metrics.gauge("disk_free_bytes", "Free on the disk.").set_function(self.folder.free_bytes)
-
-
-async def _service(request: Request) -> Service:
-    return request.app.state.service
-
-
-async def _user(request: Request) -> str:
-    return request.state.user
-
-
-TheService = Annotated[Service, Depends(_service)]
-User = Annotated[str, Depends(_user)]
-"""The name of the caller's key, which the guard has checked."""

@@ -11,7 +11,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
-from gpuscreen.cli.server import connected
+from gpuscreen.cli.remote import connected
 from gpuscreen.cli.terminal import ExitError, Parser, tell
 from gpuscreen.errors import InputError
 from gpuscreen.version import __version__

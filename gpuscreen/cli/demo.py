@@ -2,15 +2,18 @@
 
 import argparse
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any
+
+import pandas as pd
 
 import gpuscreen as gs
 from gpuscreen.cli.flags import add_options, options_given
-from gpuscreen.cli.server import add_server
-from gpuscreen.cli.terminal import Run, show, show_table, tell_notes, wants_progress
+from gpuscreen.cli.remote import add_server
+from gpuscreen.cli.terminal import Run, show, show_table, tell, tell_notes, wants_progress
 from gpuscreen.declare import About
-from gpuscreen.demo import CORRELATION, GENES, PLANTED, SAMPLES, simulate
+from gpuscreen.demo import CORRELATION, GENES, PLANTED, SAMPLES, demo_matrix, simulate
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,18 @@ class DemoOptions:
 
 def demo(parser: argparse.ArgumentParser) -> Run:
     add_options(parser, DemoOptions, "simulation")
+    parser.add_argument(
+        "--out", metavar="DIR", help="Also write the study there, as demo.tsv and demo_samples.tsv."
+    )
     add_server(parser)
     return _run
 
 
 def _run(given: argparse.Namespace) -> None:
-    study, groups = simulate(DemoOptions(**options_given(given, DemoOptions)).seed)
+    seed = DemoOptions(**options_given(given, DemoOptions)).seed
+    if given.out is not None:
+        _write(demo_matrix(seed), Path(given.out))
+    study, groups = simulate(seed)
     sizes = ", ".join(map(str, SAMPLES.values()))
     show(
         f"Simulated data: {GENES:,} Gaussian genes in treatments {', '.join(SAMPLES)}, with "
@@ -55,3 +64,12 @@ def _run(given: argparse.Namespace) -> None:
     tell_notes(persistent.notes)
     show(f"The {len(results)} screens took {seconds:.2f} s, loading the kernels included.")
     show("To screen your own table: gpuscreen auto FILE")
+
+
+def _write(matrix: gs.Matrix, folder: Path) -> None:
+    sheet = pd.DataFrame(matrix.sample_info).reset_index(names="sample")
+    paths = (
+        gs.io.write_matrix(replace(matrix, values=matrix.values.round(4)), folder / "demo.tsv"),
+        gs.io.write_table(sheet, folder / "demo_samples.tsv"),
+    )
+    tell(f"Wrote {' and '.join(map(str, paths))}")

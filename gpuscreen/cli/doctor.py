@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from typing import Any
 
-from gpuscreen.cli.server import add_server
+from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import Run, add_json_flag, show, show_json
 from gpuscreen.version import __version__
 

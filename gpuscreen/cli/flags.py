@@ -2,24 +2,21 @@
 
 import argparse
 import csv
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
-from gpuscreen.declare import REQUIRED, Parameter, check_keywords, parameters
-from gpuscreen.errors import InputError
-
-Owner = Callable[..., Any]
-"""A dataclass or a function with declared parameters."""
+from gpuscreen.declare import (
+    REQUIRED,
+    Owner,
+    Parameter,
+    check_keywords,
+    keywords_from_text,
+    parameters,
+)
 
 
 def add_options(
-    parser: argparse.ArgumentParser,
-    owner: Owner,
-    title: str,
-    *,
-    only: Collection[str] | None = None,
-    spaced_lists: bool = False,
+    parser: argparse.ArgumentParser, owner: Owner, title: str, *, spaced_lists: bool = False
 ) -> None:
     """Add one flag for each declaration of `owner`.
 
@@ -28,15 +25,13 @@ def add_options(
     """
     group = parser.add_argument_group(title)
     for name, parameter in parameters(owner).items():
-        if only is not None and name not in only:
-            continue
         how: dict[str, Any] = {"action": "append", "metavar": _placeholder(parameter)}
         if parameter.kind is bool:
             how = {"action": argparse.BooleanOptionalAction}
         elif parameter.many and spaced_lists:
             how |= {"action": "extend", "nargs": "+"}
         group.add_argument(
-            _flag(name),
+            "--" + name.replace("_", "-"),
             dest=name,
             default=argparse.SUPPRESS,
             required=parameter.default is REQUIRED,
@@ -47,41 +42,22 @@ def add_options(
 
 def options_given(given: argparse.Namespace, owner: Owner) -> dict[str, Any]:
     """The options of `owner` that the user set, checked."""
-    options = {}
-    for name, parameter in parameters(owner).items():
-        if name in given:
-            typed = getattr(given, name)
-            options[name] = typed if parameter.kind is bool else _value(parameter, typed)
-    return check_keywords(owner, options)
+    return check_keywords(owner, keywords_from_text(owner, _words(given, owner)))
 
 
-def _value(parameter: Parameter, words: list[str]) -> Any:
-    if len(words) > 1 and not parameter.many:
-        raise InputError(f"{_flag(parameter.name)} was given {len(words)} times. Give it once.")
-    values: list[Any] = words
-    if parameter.kind is not str:
-        # Numbers are never split at commas: 22,283 is not two of them.
-        values = [_number(word) for word in words]
-    elif parameter.many:
-        values = [item for word in words for item in _split(word)]
-    return values[0] if len(values) == 1 else values
-
-
-def _number(word: str) -> Any:
-    """A word that is no number stays text, for the declaration to refuse in its own words."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(word)
-    return None if word.lower() == "none" else word
+def _words(given: argparse.Namespace, owner: Owner) -> Iterator[tuple[str, str]]:
+    for name in filter(given.__contains__, declared := parameters(owner)):
+        words = getattr(given, name)
+        if declared[name].kind is bool:
+            words = [str(words)]
+        elif declared[name].kind is str and declared[name].many:  # 22,283 is not two numbers
+            words = [item for word in words for item in _split(word) or [word]]
+        yield from ((name, word) for word in words)
 
 
 def _split(word: str) -> list[str]:
     """Items between commas or line ends, so that ``"$(cat genes.txt)"`` is a list."""
     return [item for row in csv.reader(word.splitlines(), skipinitialspace=True) for item in row]
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _placeholder(parameter: Parameter) -> str:

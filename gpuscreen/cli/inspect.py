@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from gpuscreen.cli.files import add_reading, load_matrix
-from gpuscreen.cli.server import add_server
+from gpuscreen.cli.reading import add_reading, load_matrix
+from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import Run, add_json_flag, harmless, show, show_json, show_table
 from gpuscreen.errors import some_of
 from gpuscreen.io.facts import matrix_facts

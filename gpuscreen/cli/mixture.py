@@ -5,24 +5,23 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from gpuscreen.cli.files import Output, add_output, add_reading, add_report, load_matrix
 from gpuscreen.cli.flags import add_options, options_given
-from gpuscreen.cli.server import add_server
-from gpuscreen.cli.terminal import Run, show, show_table, wants_progress
-from gpuscreen.declare import parameters
+from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, add_report
+from gpuscreen.cli.reading import add_reading, load_matrix
+from gpuscreen.cli.remote import add_server
+from gpuscreen.cli.terminal import Run, wants_progress
+from gpuscreen.declare import description, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import read, read_table
 from gpuscreen.mixture import Discovery, multistage, npy
-from gpuscreen.mixture.calls import FROM_SIZES, ON_SCORES, summary_of
+from gpuscreen.mixture.calls import FROM_SIZES, ON_SCORES
 from gpuscreen.mixture.inputs import wants_matrix
-
-_CASES_SHOWN = 10
 
 
 def mixture(parser: argparse.ArgumentParser) -> Run:
     commands = parser.add_subparsers(title="questions", metavar="QUESTION", required=True)
     for call in (*ON_SCORES, *FROM_SIZES):
-        summary = summary_of(call)
+        summary = description(call)[0]
         name = call.__name__.replace("_", "-")
         command = commands.add_parser(name, help=summary.replace("%", "%%"), description=summary)
         command.set_defaults(call=call)
@@ -61,8 +60,9 @@ def _run(given: argparse.Namespace) -> None:
         options["progress"] = wants_progress()
     result = run(data if call is multistage else data[0], **options)
     output.report(result)
-    if isinstance(result, Discovery) and len(result.selected) and not output.json:
-        _show_strongest(result, written=output.folder is not None)
+    if isinstance(result, Discovery):
+        found = result.cases.iloc[result.selected].drop(columns=["index", "selected"])
+        output.show_top(found.loc[found["z"].abs().nlargest(ROWS_SHOWN).index], len(found))
 
 
 def _read_scores(given: argparse.Namespace, path: str) -> Any:
@@ -72,12 +72,3 @@ def _read_scores(given: argparse.Namespace, path: str) -> Any:
     if given.client:
         return given.client.read_table(path, **reading)
     return npy.read_scores(path) if npy.holds_array(path) else read_table(path, **reading)
-
-
-def _show_strongest(result: Discovery, *, written: bool) -> None:
-    found = result.cases.iloc[result.selected].drop(columns=["index", "selected"])
-    top = found.loc[found["z"].abs().nlargest(_CASES_SHOWN).index]
-    show()
-    show_table([list(top.columns), *top.itertuples(index=False)])
-    if more := len(found) - len(top):
-        show(f"and {more:,} more." + ("" if written else " Add --out DIR to write them all."))

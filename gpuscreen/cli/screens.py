@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any, get_args
 
 import gpuscreen as gs
-from gpuscreen.cli.files import Output, add_output, add_reading, add_report, load_matrix
-from gpuscreen.cli.flags import Owner, add_options, options_given
-from gpuscreen.cli.server import add_server
-from gpuscreen.cli.terminal import Run, show, show_table, tell, wants_progress
+from gpuscreen.answers import EDGES_ANSWERED
+from gpuscreen.cli.flags import add_options, options_given
+from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, add_report
+from gpuscreen.cli.reading import add_reading, load_matrix
+from gpuscreen.cli.remote import add_server
+from gpuscreen.cli.terminal import Run, tell, wants_progress
 from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
 from gpuscreen.correlation.result import Discovery, ScreenResult
-from gpuscreen.declare import parameters
+from gpuscreen.declare import Owner, check_remote, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import NetworkFormat
 from gpuscreen.memory import limited
 
 TABLES = [name for name, field in parameters(ScreenResult).items() if field.about.row]
 
-_EDGES_AS_JSON = 10_000  # as over HTTP
-_DISCOVERIES_SHOWN = 10
 _FROM_ENVIRONMENT = {"memory_limit": "GPUSCREEN_MEMORY_LIMIT", "cluster": "GPUSCREEN_CLUSTER"}
 
 
@@ -79,7 +79,7 @@ def _command(
         if output.is_network:
             options.setdefault("max_edges", None)
         if output.json and not output.folder:
-            options.setdefault("max_edges", _EDGES_AS_JSON)
+            options.setdefault("max_edges", EDGES_ANSWERED)
         matrices = [None if path is None else load_matrix(given, path) for path in paths]
         arguments = [matrices] if kind == "persistent" else matrices
         # The call is looked up this late so that --help and mistakes do not wait for Numba.
@@ -93,8 +93,7 @@ def _command(
             tell(
                 f"The network has the strongest {len(result.edges):,} of {result.n_edges:,} edges."
             )
-        if not output.json:
-            _show_discoveries(result, written=output.folder is not None)
+        _show_discoveries(result, output)
 
     return run
 
@@ -103,22 +102,16 @@ def _options(given: argparse.Namespace, owner: Owner) -> dict[str, Any]:
     """Refuses contradictions, before a large file is read or sent."""
     options = options_given(given, owner)
     if given.client:
-        from gpuscreen.client.orders import checked_options
-
-        return checked_options(owner, options)
-    for name, variable in _FROM_ENVIRONMENT.items():
-        options[name] = options.get(name, os.environ.get(variable)) or None
+        options = check_remote(owner, options)
+    else:
+        for name, variable in _FROM_ENVIRONMENT.items():
+            options[name] = options.get(name, os.environ.get(variable)) or None
     owner(**options)
     return options
 
 
-def _show_discoveries(result: ScreenResult, *, written: bool) -> None:
+def _show_discoveries(result: ScreenResult, output: Output) -> None:
     # Without the columns for each treatment, which would not fit on a line.
     columns = [name for name in parameters(Discovery) if name != "index"]
-    top = result.discoveries.head(_DISCOVERIES_SHOWN).filter(columns)
-    if top.empty:
-        return
-    show()
-    show_table([list(top.columns), *top.itertuples(index=False)])
-    if more := len(result.discoveries) - len(top):
-        show(f"and {more:,} more." + ("" if written else " Add --out DIR to write them all."))
+    top = result.discoveries.head(ROWS_SHOWN).filter(columns)
+    output.show_top(top, len(result.discoveries))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TextIO
@@ -67,6 +68,16 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 def show_json(fields: object) -> None:
     print(json.dumps(fields, allow_nan=False))
+
+
+def show_json_pieces(pieces: Iterable[bytes]) -> None:
+    """As `show_json` would print them: with all but printable ASCII escaped."""
+    for piece in pieces:
+        text = piece.decode()
+        if not text.isascii() or "\x7f" in text:
+            text = re.sub("[^ -~]+", lambda found: json.dumps(found[0])[1:-1], text)
+        sys.stdout.write(text)
+    print()
 
 
 def show_table(rows: Iterable[Sequence[object]]) -> None:

@@ -2,23 +2,26 @@
 
 import argparse
 import dataclasses
-import inspect
 import math
 from typing import Any
 
 from gpuscreen.cli.flags import add_options, options_given
-from gpuscreen.cli.server import add_server
+from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import Run, add_json_flag, show, show_json
 from gpuscreen.correlation import theory as functions
+from gpuscreen.declare import description
 
 
 def theory(parser: argparse.ArgumentParser) -> Run:
     commands = parser.add_subparsers(title="figures", metavar="FIGURE", required=True)
     for name in functions.__all__:
         function = getattr(functions, name)
-        about = (inspect.getdoc(function) or "").partition(">>>")[0]
-        summary = about.partition("\n")[0].replace("%", "%%")
-        command = commands.add_parser(name.replace("_", "-"), help=summary, description=about)
+        summary, details = description(function)
+        command = commands.add_parser(
+            name.replace("_", "-"),
+            help=summary.replace("%", "%%"),
+            description=f"{summary}\n{details}",
+        )
         command.set_defaults(function=function)
         add_json_flag(command)
         add_options(command, function, "the screen", spaced_lists=True)

@@ -3,12 +3,13 @@
 import argparse
 
 import gpuscreen as gs
-from gpuscreen.cli.files import Output, add_output, add_reading, read_matrix
-from gpuscreen.cli.server import add_server
-from gpuscreen.cli.terminal import Run, show, show_json, tell, tell_notes
+from gpuscreen.answers import uscores_json
+from gpuscreen.cli.output import Output, add_output
+from gpuscreen.cli.reading import add_reading, read_matrix
+from gpuscreen.cli.remote import add_server
+from gpuscreen.cli.terminal import Run, show, show_json_pieces, tell, tell_notes
 from gpuscreen.io import write_matrix
 from gpuscreen.matrix import Matrix
-from gpuscreen.results import plain
 
 
 def uscores(parser: argparse.ArgumentParser) -> Run:
@@ -29,8 +30,7 @@ def _run(given: argparse.Namespace) -> None:
         tell(f"Wrote {write_matrix(labelled, path, inputs=output.inputs)}")
     tell_notes(matrix.notes)
     if output.json:
-        fields = {name: getattr(matrix, name) for name in ("n", "p", "variables", "notes")}
-        show_json(plain(fields | {"values": scores}))
+        show_json_pieces(uscores_json(matrix, scores))
         return
     show(f"U-scores of {matrix.p:,} variables in {len(scores):,} dimensions.")
     if constant := int((scores[0] != scores[0]).sum()):

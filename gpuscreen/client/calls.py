@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpuscreen import io
-from gpuscreen.client import orders, sizes
+from gpuscreen.client import orders, queries
 from gpuscreen.client.connection import SLOW, Connection, path_to
 from gpuscreen.client.datasets import Dataset, as_dataset, scratch_file, store_file, store_value
 from gpuscreen.client.jobs import Job, Order, Progress, check_progress
@@ -91,7 +91,7 @@ class Client:
         answer = self._connection.json(
             "POST", f"{order.path}/estimate", json=order.body, timeout=SLOW
         )
-        return sizes.from_json(Estimate, answer)
+        return queries.from_json(Estimate, answer)
 
     def uscores(self, data: Any) -> np.ndarray:
         """As `gs.uscores`, always as a NumPy array."""
@@ -197,12 +197,12 @@ class Mixture:
     def boundaries(self, **options: Any) -> "mixture.Boundaries":
         from gpuscreen.mixture import boundaries
 
-        return sizes.ask(self._connection, "mixture", boundaries, **options)
+        return queries.ask(self._connection, "mixture", boundaries, **options)
 
     def limit_law(self, **options: Any) -> "mixture.LimitLaw":
         from gpuscreen.mixture import limit_law
 
-        return sizes.ask(self._connection, "mixture", limit_law, **options)
+        return queries.ask(self._connection, "mixture", limit_law, **options)
 
     # The service has no route for these two, which take no data and answer at once.
 
@@ -230,7 +230,7 @@ class Theory:
         if name not in dir(self):
             raise AttributeError(f"theory has no function {name!r}")
         function = getattr(importlib.import_module("gpuscreen.correlation.theory"), name)
-        return update_wrapper(partial(sizes.ask, self._connection, "theory", function), function)
+        return update_wrapper(partial(queries.ask, self._connection, "theory", function), function)
 
 
 def _run(

@@ -3,7 +3,7 @@
 Options are checked here first, so that a mistake costs no upload.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -17,14 +17,14 @@ from gpuscreen.client.datasets import Dataset, store_value
 from gpuscreen.client.jobs import Order
 from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
-from gpuscreen.declare import check_keywords, parameters
+from gpuscreen.declare import Owner, check_keywords, check_remote
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrix
 
 
 def auto(connection: Connection, data: Any, **options: Any) -> Order:
     (matrix,) = _attached(options, [data])
-    body = checked_options(AutoOptions, options) | {"data": reference(connection, matrix)}
+    body = _checked(AutoOptions, options) | {"data": reference(connection, matrix)}
     return Order(connection, "/v1/screens/auto", body)
 
 
@@ -32,7 +32,7 @@ def cross(connection: Connection, a: Any, b: Any = None, **options: Any) -> Orde
     (first,) = _attached(options, [a])
     if options.get("variables") is not None:
         options["variables"] = list(map(str, np.ravel(np.array(options["variables"], object))))
-    body = checked_options(CrossOptions, options) | {"a": reference(connection, first)}
+    body = _checked(CrossOptions, options) | {"a": reference(connection, first)}
     if b is not None:
         body["b"] = reference(connection, matrix_or_dataset(b))
     return Order(connection, "/v1/screens/cross", body)
@@ -44,7 +44,7 @@ def persistent(connection: Connection, data: Any, **options: Any) -> Order:
     if not given:
         raise InputError("There are no treatments. Give a matrix for each, or one matrix and by.")
     matrices = _attached(options, given)
-    body = checked_options(PersistentOptions, options)
+    body = _checked(PersistentOptions, options)
     references = [reference(connection, matrix) for matrix in matrices]
     if len(references) == 1:
         body["data"] = references[0]
@@ -181,14 +181,7 @@ def _needs_column(option: str) -> InputError:
     )
 
 
-def checked_options(owner: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
-    local = {name for name, parameter in parameters(owner).items() if parameter.about.local}
-    for name in sorted(local & options.keys()):
-        if options.pop(name) is not None:
-            raise InputError(
-                f"{name} names a path or a resource of this machine, so a service cannot use it. "
-                "Leave it out."
-            )
-    checked = check_keywords(owner, options)
+def _checked(owner: Owner, options: dict[str, Any]) -> dict[str, Any]:
+    checked = check_remote(owner, options)
     owner(**checked)  # refuses contradictions
     return checked

@@ -8,17 +8,16 @@ from gpuscreen import plots
 from gpuscreen.plots import catalogue
 from gpuscreen.plots.documents import default_title
 from gpuscreen.results import plain
+from gpuscreen_api.calls import JOBS
 from gpuscreen_api.compute.stored import StoredJob
 from gpuscreen_api.failures import Failure
 
-_SCREENS = ("auto", "cross", "persistent")
 
-
-def listing(stored: StoredJob, with_data: bool, url: str) -> bytes:
-    result = stored.result()
+def listing(stored: StoredJob) -> bytes:
+    result, url = stored.result(), f"/v1/jobs/{stored.id}/figures"
     figures = [
         plain(entry) | {"url": f"{url}/{entry.name}"}
-        for entry in catalogue.entries(result, with_data)
+        for entry in catalogue.entries(result, stored.has_inputs)
     ]
     words = {"headline": result.headline()} | plain(plots.methods(result))
     return msgspec.json.encode(words | {"figures": figures})
@@ -33,11 +32,11 @@ def figure(stored: StoredJob, name: str, options: dict[str, Any]) -> bytes:
     return msgspec.json.encode({"name": name} | plot.to_dict())
 
 
-def report(stored: StoredJob, with_data: bool) -> bytes:
-    result, data = stored.result(), _screened(stored) if with_data else None
+def report(stored: StoredJob) -> bytes:
+    result, data = stored.result(), _screened(stored) if stored.has_inputs else None
     title = default_title(result, stored.names)
     return plots.report_html(result, data=data, title=title).encode()
 
 
 def _screened(stored: StoredJob) -> list[Any] | None:
-    return stored.inputs() if stored.kind in _SCREENS else None
+    return stored.inputs() if JOBS[stored.kind].group == "screens" else None

@@ -2,22 +2,20 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from gpuscreen.declare import About, Parameter, parameters
+from gpuscreen.declare import About, Parameter, check_remote, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import pack
 from gpuscreen.matrix import Matrix
 from gpuscreen.mixture.options import MOST_STAGES
-from gpuscreen_api.compute.stored import sample_sheet
-from gpuscreen_api.compute.submission import Source, Submission
+from gpuscreen_api.calls import MOST_MATRICES, SCORE_LISTS, Call, DataField
+from gpuscreen_api.compute.stored import SampleInfo, sample_sheet
 from gpuscreen_api.failures import Failure, over_limit
-from gpuscreen_api.kinds import MOST_MATRICES, SCORE_LISTS, DataField, Kind
-from gpuscreen_api.options import check_options
 
 MOST_OPTION_BYTES = 4 << 20
 LONGEST_NAME = 255
@@ -31,6 +29,22 @@ Row = list[float | None]
 _SampleInfo = Annotated[
     dict[str, list[Scalar]] | None, About("Columns with one entry for each sample.")
 ]
+
+
+class Source(NamedTuple):
+    """One matrix or table of a request."""
+
+    field: str
+    data: str | Path
+    """The id of a dataset, or a packed file that is to become one."""
+    name: str | None = None
+    sample_info: SampleInfo | None = None
+
+
+class JsonRequest(NamedTuple):
+    sources: list[Source]
+    options: dict[str, Any]
+    treatment_names: list[str] | None
 
 
 def json_matrix(
@@ -88,22 +102,22 @@ _Item: Any = _DataObject | Scalar
 _BODY = dict[_Name, _Item | list[_Item | list[Scalar]]]
 
 
-def take_apart(body: bytes | Path, kind: Kind, deepest: int, folder: Path) -> Submission:
+def take_apart(body: bytes | Path, call: Call, deepest: int, folder: Path) -> JsonRequest:
     """Check a request. Data that is written out in it is packed into files in `folder`."""
     content = body.read_bytes() if isinstance(body, Path) else body
     _check_depth(content, deepest)
     fields = _decode(content.removeprefix(codecs.BOM_UTF8))
     del content
 
-    items = [item for field in kind.fields for item in _take_data(fields, field)]
-    lists = _take(fields, [*SCORE_LISTS, "ids"] if kind.takes_scores else [])
-    names = fields.pop("treatment_names", None) if kind.name == "persistent" else None
-    options = check_options(kind.owner, fields)
-    if kind.takes_scores and not (items and not lists):
+    items = [item for field in call.fields for item in _take_data(fields, field)]
+    lists = _take(fields, [*SCORE_LISTS, "ids"] if call.takes_scores else [])
+    names = fields.pop("treatment_names", None) if call.name == "persistent" else None
+    options = check_remote(call.owner, fields)
+    if call.takes_scores and not (items and not lists):
         if items or len(lists.keys() - {"ids"}) != 1:
             raise InputError(ONE_SET_OF_SCORES)
-        items = _listed_scores(lists, kind, options)
-    kind.check_together(options)
+        items = _listed_scores(lists, call, options)
+    call.check_together(options)
     if names is not None and not (
         _is_list_of(names, str) and len({*names}) == len(names) == len(items)
     ):
@@ -118,7 +132,7 @@ def take_apart(body: bytes | Path, kind: Kind, deepest: int, folder: Path) -> Su
             f"The options are over the limit of {MOST_OPTION_BYTES >> 20} MiB. Put long lists in "
             "a matrix or a sample sheet.",
         )
-    return Submission(options, sources, names)
+    return JsonRequest(sources, options, names)
 
 
 def _take(fields: dict[str, Any], names: list[Any]) -> dict[str, Any]:
@@ -170,16 +184,16 @@ def _source(field: str, place: str, item: Any, file: Path) -> Source:
 
 
 def _listed_scores(
-    lists: dict[str, Any], kind: Kind, options: dict[str, Any]
+    lists: dict[str, Any], call: Call, options: dict[str, Any]
 ) -> list[tuple[str, str, Any]]:
     """One item a stage. Scores sent as `z` or `p` set the option `kind`."""
     ids = lists.pop("ids", None)
     ((name, values),) = lists.items()
-    if kind.holds(options) == "matrix":
+    if call.holds(options) == "matrix":
         raise InputError(f'groups and outcome go with a matrix, not with "{name}". Leave them out.')
     if name != "scores" and options.setdefault("kind", name) != name:
         raise InputError(f'"{name}" conflicts with kind={options["kind"]!r}. Send "scores".')
-    (field,) = kind.fields
+    (field,) = call.fields
     if not field.json_list:
         return [(field.json, name, _scores(values, ids, name))]
     if not isinstance(values, list) or len(values) > MOST_STAGES:

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gpuscreen.answers import object_json
 from gpuscreen.errors import InputError, some_of
 from gpuscreen.io import write_table
-from gpuscreen_api.compute.answers import Body, json_pieces
+from gpuscreen_api.compute.bodies import Body
 from gpuscreen_api.compute.stored import StoredJob
 
 _COMPARISONS = {
@@ -48,7 +49,7 @@ _SELECTIONS_KEPT = 8
 def page(job: StoredJob, selection: Selection, offset: int, limit: int) -> bytes:
     table, rows = _select(job, selection)
     fields = {"total": len(rows), "offset": offset, "limit": limit, "columns": list(table.columns)}
-    return b"".join(json_pieces(fields, {"items": table.iloc[rows[offset : offset + limit]]}))
+    return b"".join(object_json(fields, {"items": table.iloc[rows[offset : offset + limit]]}))
 
 
 def table_file(job: StoredJob, selection: Selection, file: Path) -> Body:

@@ -10,35 +10,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuscreen as gs
+from gpuscreen_api.calls import JOBS
 from gpuscreen_api.compute import channel
-from gpuscreen_api.compute.answers import result_pieces, rows_answered
+from gpuscreen_api.compute.bodies import result_pieces, table_links
 from gpuscreen_api.compute.stored import StoredJob
-from gpuscreen_api.kinds import JOB_KINDS
 
 _MOST_ROWS_SENT_BACK = 50_000
 
 
 class Outcome(NamedTuple):
-    tables: dict[str, int]
-    """The rows of each."""
+    tables: dict[str, Any]
+    """The size and the address of each."""
     answer: bytes | None
     """The JSON result, if it was wanted and is small. That spares loading it again."""
 
 
 def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) -> Outcome:
     """Call the library, with `overrides` from the server's settings, and pack the result."""
-    kind = JOB_KINDS[job.kind]
-    call = getattr(gs if kind.group == "screens" else gs.mixture, kind.name)
-    progress = {"progress": channel.report} if kind.fields else {}
-    result = call(*job.arguments(), **job.options | overrides | progress)
-    if kind.group == "screens":  # These describe the server, which is not the client's to know.
+    call = JOBS[job.kind]
+    progress = {"progress": channel.report} if call.fields else {}
+    result = call.function(*job.arguments(), **job.options | overrides | progress)
+    if call.group == "screens":  # These describe the server, which is not the client's to know.
         result.run.options.update(cluster=None, memory_limit=None)
-    answer = answer and sum(rows_answered(result, None).values()) <= _MOST_ROWS_SENT_BACK
+    tables = table_links(result, job.id)
+    whole_rows = sum(link["rows"] for name, link in tables.items() if name != "edges")
+    answer = answer and whole_rows <= _MOST_ROWS_SENT_BACK
     with draft.open("wb") as file, ThreadPoolExecutor(1) as pool:
         packing = pool.submit(gs.io.pack, result, file)  # mostly without the GIL
-        body = b"".join(result_pieces(result, job.id, None)) if answer else None
+        body = b"".join(result_pieces(result, job.id)) if answer else None
         packing.result()
-    return Outcome({name: len(table) for name, table in result.tables.items()}, body)
+    return Outcome(tables, body)
 
 
 def estimate(job: StoredJob, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +85,9 @@ class StoredJob:
     kind: str
     options: dict[str, Any]
     result_file: Path
-    sources: list[StoredInput] = field(default_factory=list)
-    names: list[str | None] = field(default_factory=list)
-    treatment_names: list[str] | None = None
+    sources: list[StoredInput]
+    names: list[str | None]
+    treatment_names: list[str] | None
 
     def result(self) -> Any:
         """The library's own object. It is shared with later calls, so do not change it."""
@@ -106,6 +106,11 @@ class StoredJob:
             return self.result_file.stat()
         except FileNotFoundError:
             raise Failure(404, "request", "The job has been deleted.") from None
+
+    @property
+    def has_inputs(self) -> bool:
+        """Whether none of its datasets has been deleted."""
+        return all(source.folder.is_dir() for source in self.sources)
 
     def inputs(self) -> list[Any]:
         """The matrices or the scores, in the order of the request."""

@@ -7,15 +7,14 @@ from fastapi import APIRouter, Path, Request, Response
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
 from gpuscreen.io import read
+from gpuscreen_api.calls import Holds
 from gpuscreen_api.compute.reading import pack_demo
-from gpuscreen_api.forms import SAMPLE_SHEET
-from gpuscreen_api.intake import MULTIPART, Intake, intake
-from gpuscreen_api.kinds import Holds
-from gpuscreen_api.models import Dataset, Page, Upload
-from gpuscreen_api.pages import Limit, Offset
+from gpuscreen_api.documents import Dataset, Page, Upload
+from gpuscreen_api.openapi.schemas import file_field, form_content, query_parameters
+from gpuscreen_api.requests.forms import SAMPLE_SHEET
+from gpuscreen_api.requests.intake import MULTIPART, Intake, intake
+from gpuscreen_api.requests.parameters import Limit, Offset, TheService, User
 from gpuscreen_api.responses import document_response
-from gpuscreen_api.schemas import file_field, form_content, query_parameters
-from gpuscreen_api.service import TheService, User
 
 DatasetId = Annotated[str, Path(description="The dataset's id.")]
 

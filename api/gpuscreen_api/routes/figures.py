@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from gpuscreen import mixture
-from gpuscreen.declare import About
+from gpuscreen.declare import About, Owner
 from gpuscreen.plots import Methods, catalogue, planner, stages
 from gpuscreen.plots.drawing import Json, Plot
 from gpuscreen_api.compute import figures
-from gpuscreen_api.finished import Finished, FinishedJob
-from gpuscreen_api.options import Owner, options_from_text
-from gpuscreen_api.schemas import query_parameters, response_model
+from gpuscreen_api.openapi.schemas import query_parameters, response_model
+from gpuscreen_api.requests.forms import options_from_text
+from gpuscreen_api.requests.stored_result import TheResult
+from gpuscreen_api.responses import body_response
 
 router = APIRouter(tags=["figures"])
 
@@ -44,15 +44,10 @@ class Figure(catalogue.Entry):
     config: Annotated[Json, About("Plotly's configuration.")]
 
 
-async def _has_data(job: Finished) -> bool:
-    return await run_in_threadpool(lambda: job.inputs_stored)
-
-
 @router.get("/jobs/{id}/figures", response_model=response_model(FigureList))
-async def list_figures(job: FinishedJob) -> Response:
+async def list_figures(result: TheResult) -> Response:
     """The headline and methods of a result, and the figures that it has."""
-    body = await job.run(figures.listing, await _has_data(job), f"/v1/jobs/{job.id}/figures")
-    return Response(body, media_type="application/json")
+    return body_response(await result.call(figures.listing))
 
 
 @router.get(
@@ -66,19 +61,18 @@ async def list_figures(job: FinishedJob) -> Response:
         ]
     },
 )
-async def get_figure(job: FinishedJob, name: str, request: Request) -> Response:
+async def get_figure(result: TheResult, name: str, request: Request) -> Response:
     """One figure, as plotly JSON."""
     query = request.query_params.multi_items()
     options = options_from_text(_OPTIONS[name], query) if name in _OPTIONS else dict(query)
-    return Response(await job.run(figures.figure, name, options), media_type="application/json")
+    return body_response(await result.call(figures.figure, name, options))
 
 
 @router.get("/jobs/{id}/report", response_class=HTMLResponse)
-async def get_report(job: FinishedJob) -> Response:
+async def get_report(result: TheResult) -> Response:
     """The report: one HTML file that needs nothing else."""
-    disposition = f'attachment; filename="gpuscreen-{job.kind}-{job.id[:8]}.html"'
-    body = await job.run(figures.report, await _has_data(job))
-    return HTMLResponse(body, headers={"Content-Disposition": disposition})
+    name = f"gpuscreen-{result.job.kind}-{result.job.id[:8]}.html"
+    return body_response(await result.call(figures.report), "text/html", name)
 
 
 def _add_from_sizes(name: str, summary: str, owner: Owner, draw: Callable[[Any], Plot]) -> None:

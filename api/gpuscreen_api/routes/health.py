@@ -7,10 +7,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gpuscreen.version import __version__
+from gpuscreen_api.documents import Document
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.models import Document
-from gpuscreen_api.processes import stopping
-from gpuscreen_api.service import TheService, User
+from gpuscreen_api.processes.child import stopping
+from gpuscreen_api.requests.parameters import TheService, User
 
 probes = APIRouter(tags=["service"])
 keyed = APIRouter(tags=["service"])

@@ -9,12 +9,10 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
-from gpuscreen_api.finished import JobId
-from gpuscreen_api.jobs import Active
-from gpuscreen_api.models import Job, Page, Status
-from gpuscreen_api.pages import Limit, Offset
-from gpuscreen_api.service import TheService, User
-from gpuscreen_api.waiting import Prefer, seconds_preferred, wait_for
+from gpuscreen_api.documents import Job, Page, Status
+from gpuscreen_api.jobs.lifecycle import Active
+from gpuscreen_api.requests.parameters import JobId, Limit, Offset, TheService, User
+from gpuscreen_api.requests.prefer import Prefer, seconds_preferred, wait_for
 
 _SECONDS_BETWEEN_EVENTS = 0.1
 

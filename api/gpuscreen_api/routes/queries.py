@@ -10,11 +10,12 @@ from fastapi.responses import JSONResponse
 from pydantic import create_model
 
 from gpuscreen.correlation import theory
+from gpuscreen.declare import description
 from gpuscreen.mixture.calls import FROM_SIZES
 from gpuscreen.results import plain
-from gpuscreen_api.kinds import JOB_KINDS
-from gpuscreen_api.options import options_from_text
-from gpuscreen_api.schemas import query_parameters, response_model
+from gpuscreen_api.calls import JOBS
+from gpuscreen_api.openapi.schemas import query_parameters, response_model
+from gpuscreen_api.requests.forms import options_from_text
 
 router = APIRouter()
 
@@ -22,13 +23,13 @@ router = APIRouter()
 def _add_route(group: str, function: Callable[..., Any]) -> None:
     name, returns = function.__name__, inspect.signature(function).return_annotation
     has_fields = dataclasses.is_dataclass(returns)
-    summary, _, details = (inspect.getdoc(function) or "").partition(">>>")[0].partition("\n")
+    summary, details = description(function)
     one_field: dict[str, Any] = {name: (returns, ...)}
 
     @router.get(
         f"/{group}/{name.replace('_', '-')}",
         tags=[group],
-        name=f"{group}_{name}" + "_by_query" * (name in JOB_KINDS),
+        name=f"{group}_{name}" + "_by_query" * (name in JOBS),
         summary=summary,
         description=details,
         response_model=(

@@ -8,15 +8,14 @@ from fastapi import APIRouter, Path, Query, Response
 
 from gpuscreen.errors import some_of
 from gpuscreen.io import NetworkFormat, TableFormat
-from gpuscreen_api.compute import answers, paging
+from gpuscreen_api.calls import JOBS
+from gpuscreen_api.compute import bodies, paging
+from gpuscreen_api.documents import TablePage
 from gpuscreen_api.failures import not_found
-from gpuscreen_api.finished import FinishedJob
-from gpuscreen_api.kinds import JOB_KINDS
-from gpuscreen_api.models import TablePage
-from gpuscreen_api.pages import Offset, RowLimit
-from gpuscreen_api.responses import JSON, body_response
-from gpuscreen_api.routes.submit import result_type
-from gpuscreen_api.schemas import job_result_model
+from gpuscreen_api.openapi.schemas import job_result_model
+from gpuscreen_api.requests.parameters import Offset, RowLimit
+from gpuscreen_api.requests.stored_result import TheResult
+from gpuscreen_api.responses import body_response
 
 _ZIP = "application/zip"
 _MEDIA_TYPES = {
@@ -26,7 +25,7 @@ _MEDIA_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 _ANY_RESULT: Any = functools.reduce(
-    operator.or_, (job_result_model(result_type(kind)) for kind in JOB_KINDS.values())
+    operator.or_, (job_result_model(call.returns) for call in JOBS.values())
 )
 
 router = APIRouter(prefix="/jobs/{id}", tags=["jobs"])
@@ -34,13 +33,13 @@ router = APIRouter(prefix="/jobs/{id}", tags=["jobs"])
 
 @router.get("/result", summary="The result of a job", response_model=_ANY_RESULT)
 async def job_result(
-    job: FinishedJob,
+    result: TheResult,
     rows: Annotated[
         int | None,
         Query(ge=0, description="The most rows of each table. Default: 10,000 edges, all others."),
     ] = None,
 ) -> Response:
-    return await job.respond(answers.result_json, rows, media_type=JSON)
+    return await result.respond(bodies.result_json, rows)
 
 
 @router.get(
@@ -50,7 +49,7 @@ async def job_result(
     responses={200: {"content": {_ZIP: {}}}},
 )
 async def job_download(
-    job: FinishedJob,
+    result: TheResult,
     format: Annotated[
         Literal[TableFormat, NetworkFormat, "saved"],
         Query(description="One of `gs.io.write`, or `saved`, which `gs.load` opens."),
@@ -59,15 +58,15 @@ async def job_download(
         bool, Query(description="Give a network even if `max_edges` cut it.")
     ] = False,
 ) -> Response:
-    name = f"gpuscreen-{job.kind}-{job.id[:8]}-{format}.zip"
+    name = f"gpuscreen-{result.job.kind}-{result.job.id[:8]}-{format}.zip"
     if format != "saved":
-        return await job.respond(
-            answers.result_zip, format, allow_truncated, media_type=_ZIP, download_as=name
+        return await result.respond(
+            bodies.result_zip, format, allow_truncated, media_type=_ZIP, download_as=name
         )
     try:
-        return body_response(job.stored.result_file, _ZIP, name)
+        return body_response(result.stored.result_file, _ZIP, name)
     except FileNotFoundError:
-        raise not_found("job", job.id, "It has been deleted.") from None
+        raise not_found("job", result.job.id, "It has been deleted.") from None
 
 
 @router.get(
@@ -77,7 +76,7 @@ async def job_download(
     responses={200: {"content": {kind: {} for kind in _MEDIA_TYPES.values()}}},
 )
 async def job_table(
-    job: FinishedJob,
+    result: TheResult,
     table: Annotated[str, Path(description="One of the job's `tables`.", examples=["edges"])],
     offset: Offset = 0,
     limit: RowLimit = 100,
@@ -100,12 +99,12 @@ async def job_table(
         TableFormat | None, Query(description="Download all the rows chosen, in place of a page.")
     ] = None,
 ) -> Response:
-    if table not in (tables := job.document.tables or {}):
+    if table not in (tables := result.job.tables or {}):
         raise not_found("table", table, f"Choose from {some_of(list(tables), 10)}.")
     selection = paging.Selection(table, sort, search, variable or None, index, side, where)
     if format is None:
-        return body_response(await job.run(paging.page, selection, offset, limit), JSON)
-    name = f"gpuscreen-{job.id[:8]}-{table}.{format}"
-    return await job.respond(
+        return body_response(await result.call(paging.page, selection, offset, limit))
+    name = f"gpuscreen-{result.job.id[:8]}-{table}.{format}"
+    return await result.respond(
         paging.table_file, selection, media_type=_MEDIA_TYPES[format], download_as=name
     )

@@ -1,34 +1,28 @@
 """The screens and the mixture calls, each of which is a job."""
 
-import inspect
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from gpuscreen import mixture
 from gpuscreen.correlation.estimate import Estimate
-from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.mixture.calls import summary_of
-from gpuscreen_api.admission import admit, check_edges
+from gpuscreen_api.calls import JOBS, Call
 from gpuscreen_api.compute import running
-from gpuscreen_api.compute.answers import result_json
-from gpuscreen_api.examples import EXAMPLES
+from gpuscreen_api.compute.bodies import result_json
+from gpuscreen_api.documents import Job
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.finished import check_succeeded, finished_job
-from gpuscreen_api.intake import intake, resolve
-from gpuscreen_api.jobs import Active, job_id
-from gpuscreen_api.kinds import JOB_KINDS, Kind
-from gpuscreen_api.models import Job, JobRequest
-from gpuscreen_api.processes import stopping
-from gpuscreen_api.responses import JSON, body_response, document_response
-from gpuscreen_api.runner import server_options
-from gpuscreen_api.schemas import job_result_model, request_body, response_model
-from gpuscreen_api.service import Service, TheService, User
-from gpuscreen_api.storage.records import Lane
-from gpuscreen_api.waiting import Prefer, seconds_preferred, wait_for
+from gpuscreen_api.jobs.lifecycle import Active, job_id
+from gpuscreen_api.jobs.runner import server_options
+from gpuscreen_api.openapi.examples import EXAMPLES
+from gpuscreen_api.openapi.schemas import job_result_model, request_body, response_model
+from gpuscreen_api.processes.child import stopping
+from gpuscreen_api.requests.intake import intake
+from gpuscreen_api.requests.parameters import TheService, User
+from gpuscreen_api.requests.prefer import Prefer, seconds_preferred, wait_for
+from gpuscreen_api.requests.stored_result import StoredResult, check_succeeded
+from gpuscreen_api.responses import body_response, document_response
+from gpuscreen_api.service import Service
 
 IdempotencyKey = Annotated[
     str | None,
@@ -39,30 +33,18 @@ IdempotencyKey = Annotated[
     ),
 ]
 
-_SCREENS = {
-    "auto": "Variables correlated with another in the same matrix",
-    "cross": "Variables of one matrix correlated with those of another",
-    "persistent": "Variables correlated with another in every treatment",
-}
-
 router = APIRouter()
 
 
-def result_type(kind: Kind) -> type:
-    if kind.group == "screens":
-        return ScreenResult
-    return inspect.signature(getattr(mixture, kind.name)).return_annotation
-
-
-def _add_route(kind: Kind) -> None:
+def _add_route(call: Call) -> None:
     @router.post(
-        kind.path,
-        tags=[kind.group],
-        name=f"{kind.group.removesuffix('s')}_{kind.name}",
-        summary=_SCREENS.get(kind.name) or summary_of(getattr(mixture, kind.name)),
-        response_model=job_result_model(result_type(kind)),
+        call.path,
+        tags=[call.group],
+        name=f"{call.group.removesuffix('s')}_{call.name}",
+        summary=call.summary,
+        response_model=job_result_model(call.returns),
         responses={202: {"model": Job, "description": "The job, if `Prefer` ended the wait."}},
-        openapi_extra=request_body(kind, EXAMPLES.get(kind.name)),
+        openapi_extra=request_body(call, EXAMPLES.get(call.name)),
     )
     async def submit(
         request: Request,
@@ -75,42 +57,32 @@ def _add_route(kind: Kind) -> None:
         if not service.jobs.has(user, id):
             service.jobs.check_room(user)
         async with intake(request, service, user) as body:
-            check = partial(check_edges, most=service.settings.max_edges)
-            asked = await body.job_request(kind, check)
-            lane = partial(_lane, service, user, kind)
+            asked = await body.job_request(call)
             accepted = await run_in_threadpool(
-                service.jobs.submit, user, id, kind.name, asked, lane, seconds != 0
+                service.jobs.submit, user, id, call, asked, awaited=seconds != 0
             )
         return await _answer(accepted, request, service, user, seconds)
 
 
-def _add_estimate(kind: Kind) -> None:
+def _add_estimate(call: Call) -> None:
     @router.post(
-        f"{kind.path}/estimate",
-        tags=[kind.group],
-        name=f"estimate_{kind.name}",
+        f"{call.path}/estimate",
+        tags=[call.group],
+        name=f"estimate_{call.name}",
         summary="What that screen would cost",
         response_model=response_model(Estimate),
-        openapi_extra=request_body(kind, EXAMPLES[kind.name]),
+        openapi_extra=request_body(call, EXAMPLES[call.name]),
     )
     async def estimate(request: Request, service: TheService, user: User) -> Response:
         """From a probe of a second or so. What the screen would refuse, this refuses too."""
-        settings = service.settings
         async with intake(request, service, user) as body:
-            asked = await body.job_request(kind, partial(check_edges, most=settings.max_edges))
-            await run_in_threadpool(_lane, service, user, kind, asked)
+            asked = await body.stored_call(call)
+            overrides = server_options(service.settings, service.lanes["main"][0], asked.options)
             return JSONResponse(
                 await service.estimator.call(
-                    running.estimate,
-                    await body.stored_call(kind, asked),
-                    server_options(settings, service.lanes["main"][0], asked.options),
-                    limit=service.request_limit,
+                    running.estimate, asked, overrides, limit=service.request_limit
                 )
             )
-
-
-def _lane(service: Service, user: str, kind: Kind, asked: JobRequest) -> Lane:
-    return admit(kind, resolve(service, user, kind, asked), asked.options, service.settings)
 
 
 async def _answer(
@@ -129,11 +101,11 @@ async def _answer(
         raise stopping().about(job=job.id)
     check_succeeded(job)
     if answer:
-        response = body_response(answer, JSON)
+        response = body_response(answer)
     else:
         try:
-            finished = await finished_job(job.id, service, user)
-            response = await finished.respond(result_json, None, media_type=JSON)
+            result = await run_in_threadpool(StoredResult, job.id, service, user)
+            response = await result.respond(result_json, None)
         except Failure as failure:  # The result is stored, and can be fetched by the job's id.
             failure.about(job=job.id)
             raise
@@ -141,7 +113,7 @@ async def _answer(
     return response
 
 
-for _kind in JOB_KINDS.values():
-    _add_route(_kind)
-    if _kind.group == "screens":
-        _add_estimate(_kind)
+for _call in JOBS.values():
+    _add_route(_call)
+    if _call.group == "screens":
+        _add_estimate(_call)

@@ -15,8 +15,8 @@ import structlog
 from pydantic import ValidationError
 
 from gpuscreen_api.compute.stored import SampleInfo, StoredFile, StoredInput
+from gpuscreen_api.documents import Dataset, Page, Upload
 from gpuscreen_api.failures import Failure, not_found
-from gpuscreen_api.models import Dataset, Page, Upload
 from gpuscreen_api.storage.folder import DataFolder, size_of, sync
 
 UNREAD_SECONDS = 3600

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import structlog
 from pydantic import BaseModel, ValidationError
 
+from gpuscreen_api.documents import Job
 from gpuscreen_api.failures import not_found
-from gpuscreen_api.models import Job
 from gpuscreen_api.storage.folder import DataFolder
 
 Lane = Literal["quick", "main"]

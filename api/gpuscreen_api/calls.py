@@ -1,15 +1,17 @@
 """The library calls that take data over HTTP, and where a request carries that data."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import gpuscreen as gs
 from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
-from gpuscreen.declare import About
+from gpuscreen.correlation.result import ScreenResult
+from gpuscreen.declare import About, Owner, description
 from gpuscreen.mixture import design, multistage
 from gpuscreen.mixture.calls import ON_SCORES
 from gpuscreen.mixture.inputs import wants_matrix
-from gpuscreen_api.options import Owner
 
 MOST_MATRICES = 100
 SCORE_LISTS = {
@@ -34,12 +36,19 @@ class DataField:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Call:
     name: str
     group: Literal["screens", "mixture", "uscores"]
     owner: Owner
     """What declares the options."""
     fields: tuple[DataField, ...] = ()
+    summary: str = ""
+    returns: type = ScreenResult
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """For a child process, since this loads the kernels."""
+        return getattr(gs.mixture if self.group == "mixture" else gs, self.name)
 
     @property
     def path(self) -> str:
@@ -64,10 +73,12 @@ class UScoresOptions:
     format: Annotated[Literal["json", "npy"], About("The form of the response.")] = "json"
 
 
-def _on_scores(call: Callable[..., Any], owner: type) -> Kind:
+def _mixture(function: Callable[..., Any], owner: Owner) -> Call:
     about = "A table or .npy of scores; with `groups` or `outcome`, a matrix."
-    stages = "stages" if call is multistage else None
-    return Kind(call.__name__, "mixture", owner, (DataField("file", "data", about, False, stages),))
+    scores = DataField("file", "data", about, False, "stages" if function is multistage else None)
+    fields = (scores,) if function in ON_SCORES else ()
+    returns = inspect.signature(function).return_annotation
+    return Call(function.__name__, "mixture", owner, fields, description(function)[0], returns)
 
 
 _MATRIX = DataField("file", "data", "The matrix.")
@@ -79,14 +90,30 @@ _TREATMENTS = DataField(
     "file", "data", "One matrix for each treatment, or one with `by`.", json_list="treatments"
 )
 
-USCORES = Kind("uscores", "uscores", UScoresOptions, (_MATRIX,))
-JOB_KINDS = {
-    kind.name: kind
-    for kind in (
-        Kind("auto", "screens", AutoOptions, (_MATRIX,)),
-        Kind("cross", "screens", CrossOptions, _SIDES),
-        Kind("persistent", "screens", PersistentOptions, (_TREATMENTS,)),
-        *(_on_scores(call, owner) for call, owner in ON_SCORES.items()),
-        Kind("design", "mixture", design),
-    )
-}
+USCORES = Call("uscores", "uscores", UScoresOptions, (_MATRIX,))
+_SCREENS = (
+    Call(
+        "auto",
+        "screens",
+        AutoOptions,
+        (_MATRIX,),
+        "Variables correlated with another in the same matrix",
+    ),
+    Call(
+        "cross",
+        "screens",
+        CrossOptions,
+        _SIDES,
+        "Variables of one matrix correlated with those of another",
+    ),
+    Call(
+        "persistent",
+        "screens",
+        PersistentOptions,
+        (_TREATMENTS,),
+        "Variables correlated with another in every treatment",
+    ),
+)
+_MIXTURES = [_mixture(*item) for item in (ON_SCORES | {design: design}).items()]
+JOBS = {call.name: call for call in (*_SCREENS, *_MIXTURES)}
+"""The calls that are run as jobs. A job's `kind` is its call's name."""

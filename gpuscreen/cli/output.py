@@ -1,38 +1,30 @@
-"""The flags for reading matrices and for writing results, and what they do."""
+"""The flags for printing and writing results, and what they do."""
 
 import argparse
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from gpuscreen.cli.flags import add_options, options_given
-from gpuscreen.cli.terminal import add_json_flag, show, show_json, tell, tell_notes
+import pandas as pd
+
+from gpuscreen.answers import result_json
+from gpuscreen.cli.terminal import (
+    add_json_flag,
+    show,
+    show_json_pieces,
+    show_table,
+    tell,
+    tell_notes,
+)
 from gpuscreen.errors import InputError
 from gpuscreen.files import EARLIER
-from gpuscreen.io import NetworkFormat, TableFormat, read, write
+from gpuscreen.io import NetworkFormat, TableFormat, write
 from gpuscreen.matrix import Matrix
 from gpuscreen.results import Result
 
-
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--sample-sheet", metavar="FILE", help="A table with one row a sample, matched by name."
-    )
-    add_options(parser, read, "reading")
-
-
-def read_matrix(given: argparse.Namespace, path: str) -> Matrix:
-    reading = options_given(given, read)
-    return read(path, sample_sheet=given.sample_sheet, **reading)
-
-
-def load_matrix(given: argparse.Namespace, path: str) -> Any:
-    """The matrix, or with --server its stored dataset, unless a report will need the values."""
-    if given.client is None or getattr(given, "report", None):
-        return read_matrix(given, path)
-    return given.client.read(path, sample_sheet=given.sample_sheet, **options_given(given, read))
+ROWS_SHOWN = 10
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:
@@ -110,9 +102,19 @@ class Output:
     def show(self, result: Result) -> None:
         tell_notes(getattr(result, "notes", ()))
         if self.json:
-            show_json(result.to_dict())
+            show_json_pieces(result_json(result, {}))
         else:
             show(result.summary())
+
+    def show_top(self, top: pd.DataFrame, total: int) -> None:
+        """After the summary, the first of `total` findings."""
+        if self.json or top.empty:
+            return
+        show()
+        show_table([list(top.columns), *top.itertuples(index=False)])
+        if more := total - len(top):
+            advice = "" if self.folder else " Add --out DIR to write them all."
+            show(f"and {more:,} more.{advice}")
 
 
 @contextmanager

@@ -10,15 +10,17 @@ import anyio
 
 from gpuscreen_api.compute.channel import preload
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.processes import Child, Returned, TimeLimit
+from gpuscreen_api.processes.child import Child, Returned, TimeLimit
 
 _SECONDS_BEFORE_ANOTHER = 0.25
 _LARGE_BYTES = 16 << 20
 _START = TimeLimit(300, "max_request_seconds", "Try again")
 
 
-class Helpers:
-    """Another one starts only when a request has had to wait, and it takes the first to be free."""
+class Pool:
+    """Helper processes. Another starts only when a request has had to wait, and it takes the
+    first to be free.
+    """
 
     def __init__(self, count: int, new_child: Callable[[], Child], modules: list[str]) -> None:
         self._children = [new_child() for _ in range(count)]

@@ -14,16 +14,17 @@ from starlette.types import Message
 
 from gpuscreen.errors import InputError
 from gpuscreen.files import digest
+from gpuscreen_api.calls import MOST_MATRICES, Call
 from gpuscreen_api.compute import reading as reader
-from gpuscreen_api.compute.json_body import LONGEST_NAME, ONE_SET_OF_SCORES, take_apart
+from gpuscreen_api.compute.json_body import LONGEST_NAME, ONE_SET_OF_SCORES, JsonRequest, take_apart
 from gpuscreen_api.compute.stored import StoredJob
-from gpuscreen_api.compute.submission import Source, Submission
+from gpuscreen_api.documents import Dataset, JobInput, JobRequest, Upload, now
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.forms import SAMPLE_SHEET, Form
 from gpuscreen_api.guard import media_type
-from gpuscreen_api.kinds import MOST_MATRICES, Kind
-from gpuscreen_api.models import Dataset, JobInput, JobRequest, Upload, now
-from gpuscreen_api.processes import Returned, TimeLimit
+from gpuscreen_api.jobs.admission import admit, check_edges
+from gpuscreen_api.processes.child import Returned, TimeLimit
+from gpuscreen_api.requests.forms import SAMPLE_SHEET, Form
+from gpuscreen_api.responses import JSON
 from gpuscreen_api.service import Service
 from gpuscreen_api.storage.datasets import dataset_id
 from gpuscreen_api.storage.folder import discard
@@ -181,49 +182,66 @@ class Intake:
         await run_in_threadpool(self._datasets.add, self._user, dataset, draft)
         return dataset
 
-    async def job_request(
-        self, kind: Kind, check_options: Callable[[dict[str, Any]], None] = lambda _: None
-    ) -> JobRequest:
+    async def job_request(self, call: Call) -> JobRequest:
         """What a form or JSON asks for, with its files and values stored as datasets."""
         if self.request.url.query:
             raise InputError("Options go in the form or the JSON body, not in the URL.")
         if self.content_type == MULTIPART:
-            submission = await self._from_form(kind, check_options)
-        elif self.content_type == "application/json":
-            submission = await self._from_json(kind)
-            check_options(submission.options)
-        else:
-            raise Failure(
-                415,
-                "request",
-                "Send a multipart form (curl -F file=@PATH), or JSON with the header "
-                "'Content-Type: application/json'.",
-            )
-        holds = kind.holds(submission.options)
-        return JobRequest(
-            path=f"/v1{kind.path}",
-            inputs=[await self._input(source, holds) for source in submission.sources],
-            options=submission.options,
-            treatment_names=submission.treatment_names,
+            return await self._from_form(call)
+        if self.content_type == JSON:
+            return await self._from_json(call)
+        raise Failure(
+            415,
+            "request",
+            "Send a multipart form (curl -F file=@PATH), or JSON with the header "
+            "'Content-Type: application/json'.",
         )
 
-    async def stored_call(self, kind: Kind, request: JobRequest) -> StoredJob:
+    async def stored_call(self, call: Call) -> StoredJob:
         """A request that is not a job, in the form that a child process opens."""
+        service, user, request = self._service, self._user, await self.job_request(call)
+        await run_in_threadpool(admit, user, call, request, self._datasets, service.settings)
+        return await run_in_threadpool(service.jobs.stored, user, "", call.name, request)
 
-        def look_up() -> StoredJob:
-            resolve(self._service, self._user, kind, request)
-            return self._service.jobs.stored(self._user, "", kind.name, request)
+    async def _from_form(self, call: Call) -> JobRequest:
+        names = [field.form for field in call.fields]
+        form = await self.form([*names, SAMPLE_SHEET] if names else [])
+        options = form.options(call.owner, beside_reading=bool(names))
+        call.check_together(options)
+        check_edges(options, self._service.settings)
+        reading, parts = form.reading_options(), []
+        for field in call.fields:
+            files = form.files(field.form, several=field.json_list is not None)
+            if call.takes_scores and not files:
+                raise InputError(ONE_SET_OF_SCORES)
+            if field.required and not files:
+                how = f"Upload it as the field {field.form}: curl -F {field.form}=@PATH."
+                raise InputError(f"A matrix is missing. {how}")
+            parts += [((len(files) > 1 and field.json_list) or field.json, part) for part in files]
 
-        return await run_in_threadpool(look_up)
+        sheet = [await self.store_part(part) for part in form.files(SAMPLE_SHEET)]
+        inputs = []
+        for name, part in parts:
+            upload = await self.store_part(part)
+            dataset, _ = await self.dataset([upload, *sheet], call.holds(options), reading)
+            inputs.append(JobInput(field=name, dataset=dataset.id, name=upload.name))
+        return JobRequest(path=f"/v1{call.path}", inputs=inputs, options=options)
 
-    async def _input(self, source: Source, holds: str) -> JobInput:
-        if isinstance(id := source.data, Path):
-            id = (await self.dataset([await self.store_file(id)], holds, {}))[0].id
-        return JobInput(
-            field=source.field, dataset=id, name=source.name, sample_info=source.sample_info
+    async def _from_json(self, call: Call) -> JobRequest:
+        sources, options, names = await self._decoded(call)
+        check_edges(options, self._service.settings)
+        inputs = []
+        for field, data, name, sample_info in sources:
+            if isinstance(data, Path):
+                upload = await self.store_file(data)
+                data = (await self.dataset([upload], call.holds(options), {}))[0].id
+            inputs.append(JobInput(field=field, dataset=data, name=name, sample_info=sample_info))
+        return JobRequest(
+            path=f"/v1{call.path}", inputs=inputs, options=options, treatment_names=names
         )
 
-    async def _from_json(self, kind: Kind) -> Submission:
+    async def _decoded(self, call: Call) -> JsonRequest:
+        """A long body goes to disk, and is decoded by a helper."""
         chunks, start = self.request.stream(), b""
         folder, deepest = self.draft(), self._service.settings.max_json_depth
 
@@ -236,54 +254,8 @@ class Intake:
             start += chunk
             if len(start) > _SMALL_JSON:
                 file, _ = await self._to_disk(whole())
-                return await self.in_reader(self._received, take_apart, file, kind, deepest, folder)
-        return await run_in_threadpool(take_apart, start, kind, deepest, folder)
-
-    async def _from_form(
-        self, kind: Kind, check_options: Callable[[dict[str, Any]], None]
-    ) -> Submission:
-        names = [field.form for field in kind.fields]
-        form = await self.form([*names, SAMPLE_SHEET] if names else [])
-        options = form.options(kind.owner, beside_reading=bool(names))
-        kind.check_together(options)
-        check_options(options)
-        reading, parts = form.reading_options(), []
-        for field in kind.fields:
-            files = form.files(field.form, several=field.json_list is not None)
-            if kind.takes_scores and not files:
-                raise InputError(ONE_SET_OF_SCORES)
-            if field.required and not files:
-                how = f"Upload it as the field {field.form}: curl -F {field.form}=@PATH."
-                raise InputError(f"A matrix is missing. {how}")
-            parts += [((len(files) > 1 and field.json_list) or field.json, part) for part in files]
-
-        sheet = [await self.store_part(part) for part in form.files(SAMPLE_SHEET)]
-        sources = []
-        for name, part in parts:
-            upload = await self.store_part(part)
-            dataset, _ = await self.dataset([upload, *sheet], kind.holds(options), reading)
-            sources.append(Source(name, dataset.id, upload.name))
-        return Submission(options, sources)
-
-
-def resolve(service: Service, user: str, kind: Kind, request: JobRequest) -> list[Dataset]:
-    """The datasets of a request. They name the inputs that have no name of their own. Blocks."""
-    found, holds = [], kind.holds(request.options)
-    for item in request.inputs:
-        dataset = service.datasets.use(user, item.dataset)
-        item.name = item.name or dataset.name
-        if dataset.holds == "matrix" != holds:
-            raise InputError(
-                "A matrix needs labels to be scored by. Give groups or outcome, or upload a table "
-                "of scores with holds=table."
-            )
-        if dataset.holds == "table" and (holds == "matrix" or item.sample_info):
-            raise InputError(
-                f"{item.name or 'The dataset'} was read as a table of scores, and a matrix is "
-                "needed. Upload it with holds=matrix."
-            )
-        found.append(dataset)
-    return found
+                return await self.in_reader(self._received, take_apart, file, call, deepest, folder)
+        return await run_in_threadpool(take_apart, start, call, deepest, folder)
 
 
 def _plain_name(name: str | None) -> str | None:

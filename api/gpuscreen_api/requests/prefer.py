@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Header, Request
 
-from gpuscreen_api.jobs import Active
+from gpuscreen_api.jobs.lifecycle import Active
 
 Prefer = Annotated[
     list[str],

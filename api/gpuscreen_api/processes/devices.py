@@ -9,7 +9,7 @@ import structlog
 
 from gpuscreen_api.compute import running
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.processes import Child, TimeLimit
+from gpuscreen_api.processes.child import Child, TimeLimit
 
 NewChild = Callable[[Mapping[str, str]], Child]
 

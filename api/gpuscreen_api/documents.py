@@ -6,8 +6,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gpuscreen_api.calls import JOBS, Holds
 from gpuscreen_api.failures import Failure
-from gpuscreen_api.kinds import JOB_KINDS, Holds
 
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -151,13 +151,13 @@ class TableLink(Document):
 
 class Job(Document):
     id: str
-    kind: Literal[tuple(JOB_KINDS)]  # type: ignore[valid-type]
+    kind: Literal[tuple(JOBS)]  # type: ignore[valid-type]
     status: Status = "queued"
     created: datetime
     started: datetime | None = None
     finished: datetime | None = None
     progress: float | None = None
-    """From 0 to 1. It steps back when more work is found."""
+    """From 0 to 1, or null while the data are prepared. It steps back when more work is found."""
     device: str | None = None
     request: JobRequest
     error: Problem | None = None

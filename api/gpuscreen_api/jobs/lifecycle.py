@@ -14,10 +14,13 @@ from typing import Any
 import structlog
 
 from gpuscreen.errors import InputError
+from gpuscreen_api.calls import Call
+from gpuscreen_api.compute.running import Outcome
 from gpuscreen_api.compute.stored import StoredJob
+from gpuscreen_api.documents import Job, JobRequest, Page, Problem, TableLink, now
 from gpuscreen_api.failures import Failure, over_limit
+from gpuscreen_api.jobs.admission import admit
 from gpuscreen_api.metrics import Metrics
-from gpuscreen_api.models import Job, JobRequest, Page, Problem, now
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.datasets import Datasets
 from gpuscreen_api.storage.folder import DataFolder, discard, sync
@@ -141,15 +144,9 @@ class Jobs:
         self._folder.check_room(user)
 
     def submit(
-        self,
-        user: str,
-        id: str,
-        kind: str,
-        request: JobRequest,
-        admit: Callable[[JobRequest], Lane],
-        awaited: bool,
+        self, user: str, id: str, call: Call, request: JobRequest, awaited: bool
     ) -> Active | Job:
-        """Accept a job, or give the one that has this id. `admit` sees only a new request."""
+        """Accept a job, or give the one that has this id."""
         with self._changing, ExitStack() as undo:
             if self.has(user, id):
                 if _essence(self.get(user, id).request) != _essence(request):
@@ -162,14 +159,14 @@ class Jobs:
             for item in request.inputs:
                 self._datasets.hold(user, item.dataset)
                 undo.callback(self._datasets.release, user, item.dataset)
-            lane = admit(request)
-            job = Job(id=id, kind=kind, created=now(), request=request)
+            lane = admit(user, call, request, self._datasets, self._settings)
+            job = Job(id=id, kind=call.name, created=now(), request=request)
             record = Record(job=job, ticket=_ticket(), lane=lane, turn=self._next_turn(user, lane))
             self._records.write(user, record)
             active = self._active[user, id] = Active(user, record, awaited=awaited)
             undo.pop_all()
         self._enqueue(record)
-        log.info("Job accepted", job=id, kind=kind, lane=lane, user=user)
+        log.info("Job accepted", job=id, kind=call.name, lane=lane, user=user)
         return active
 
     def _next_turn(self, user: str, lane: Lane) -> int:
@@ -193,12 +190,13 @@ class Jobs:
                 self._records.write(active.user, record)
                 self._enqueue(record)
 
-    def succeed(self, active: Active, draft: Path, tables: Any, answer: bytes | None) -> None:
+    def succeed(self, active: Active, draft: Path, outcome: Outcome) -> None:
+        tables = {name: TableLink(**link) for name, link in outcome.tables.items()}
         sync(draft)
         with self._changing:
             if not active.job.finished:
                 self._folder.install(draft, self._records.result_file(active.user, active.job.id))
-                active.answer = answer
+                active.answer = outcome.answer
                 self._end(active, status="succeeded", progress=1.0, tables=tables)
 
     def fail(self, active: Active, failure: Failure) -> None:

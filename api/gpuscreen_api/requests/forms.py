@@ -1,16 +1,20 @@
-"""Requests as multipart forms: uploaded files, with options beside them."""
+"""Forms and queries: options as text, and uploaded files beside them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from starlette.datastructures import UploadFile
 
-from gpuscreen.declare import parameters
+from gpuscreen.declare import Owner, check_remote, keywords_from_text, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import read
-from gpuscreen_api.options import Owner, options_from_text
 
 SAMPLE_SHEET = "sample_sheet"
+
+
+def options_from_text(owner: Owner, fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The checked options of a form or a query. An empty field counts as not given."""
+    return check_remote(owner, keywords_from_text(owner, (item for item in fields if item[1])))
 
 
 class Form:

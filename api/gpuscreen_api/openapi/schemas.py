@@ -6,7 +6,6 @@ results are not validated again, which on a large matrix would cost more than th
 
 import dataclasses
 import functools
-import inspect
 import operator
 import types
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -15,13 +14,12 @@ import pandas as pd
 from fastapi import UploadFile
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 
-from gpuscreen.declare import REQUIRED, Parameter, parameters
+from gpuscreen.declare import REQUIRED, Owner, Parameter, description, parameters, remote_parameters
 from gpuscreen.io import read
+from gpuscreen_api.calls import SCORE_LISTS, Call
 from gpuscreen_api.compute.json_body import json_dataset, json_matrix
-from gpuscreen_api.forms import SAMPLE_SHEET
-from gpuscreen_api.kinds import SCORE_LISTS, Kind
-from gpuscreen_api.models import Problem, ResultLinks
-from gpuscreen_api.options import Owner, accepted
+from gpuscreen_api.documents import Problem, ResultLinks
+from gpuscreen_api.requests.forms import SAMPLE_SHEET
 
 _BOUNDS = {"above": "gt", "at_least": "ge", "below": "lt", "at_most": "le"}
 _REFERENCE = "#/components/schemas/{model}"
@@ -39,14 +37,15 @@ def response_model(declared: type, *, row: bool = False) -> type[BaseModel]:
         absent = row and parameter.default is not REQUIRED
         fields[name] = kind, Field(None if absent else ..., description=parameter.about.help)
     config = ConfigDict(extra="allow" if row else "ignore")
-    return create_model(declared.__name__, __doc__=_summary(declared), __config__=config, **fields)
+    title = declared.__name__ + "Row" * row
+    return create_model(title, __doc__=_summary(declared), __config__=config, **fields)
 
 
 @functools.cache
 def job_result_model(declared: type) -> type[BaseModel]:
     """The model of a result, with what a job adds to it."""
     bases = (ResultLinks, response_model(declared))
-    return create_model(declared.__name__, __doc__=_summary(declared), __base__=bases)
+    return create_model(f"Job{declared.__name__}", __doc__=_summary(declared), __base__=bases)
 
 
 def _with_models(annotation: Any, columns: type | None) -> Any:
@@ -63,7 +62,7 @@ def _with_models(annotation: Any, columns: type | None) -> Any:
 
 
 def _summary(owner: type) -> str | None:
-    line = (inspect.getdoc(owner) or "").partition("\n")[0]
+    line = description(owner)[0]
     # A dataclass without a docstring is given its signature for one.
     return None if line.startswith(f"{owner.__name__}(") else line
 
@@ -79,30 +78,30 @@ def query_parameters(owner: Owner) -> dict[str, Any]:
                 "required": parameter.default is REQUIRED,
                 "schema": TypeAdapter(_text_type(parameter)).json_schema() | _default(parameter),
             }
-            for name, parameter in accepted(owner).items()
+            for name, parameter in remote_parameters(owner).items()
         ]
     }
 
 
-def request_body(kind: Kind, examples: dict[str, Any] | None = None) -> dict[str, Any]:
+def request_body(call: Call, examples: dict[str, Any] | None = None) -> dict[str, Any]:
     """The OpenAPI entry of a route that takes data and options, as a form or as JSON."""
     files: dict[str, Any] = {}
     json: dict[str, Any] = {}
-    for field in kind.fields:
+    for field in call.fields:
         upload = list[UploadFile] if field.json_list else UploadFile
         files[field.form] = _field(upload, field.help, required=field.required)
         required = field.required and not field.json_list
         json[field.json] = _field(_DATA, field.help, required=required)
         if field.json_list:
             json[field.json_list] = _field(list[_DATA], f"In place of `{field.json}`.")  # type: ignore[valid-type]
-    if kind.name == "persistent":
+    if call.name == "persistent":
         json["treatment_names"] = _field(list[str], "By default, the names of the files.")
-    if kind.takes_scores:
-        json |= _score_lists(staged=kind.fields[0].json_list is not None)
-    for name, parameter in accepted(kind.owner).items():
+    if call.takes_scores:
+        json |= _score_lists(staged=call.fields[0].json_list is not None)
+    for name, parameter in remote_parameters(call.owner).items():
         json[name] = _option(parameter, _json_type(parameter))
-    title = kind.name.title().replace("-", "")
-    content = form_content(title, kind.owner, files) | {
+    title = call.name.title().replace("-", "")
+    content = form_content(title, call.owner, files) | {
         "application/json": {"schema": _reference(_closed_model(f"{title}Request", json))}
     }
     if examples:
@@ -114,17 +113,17 @@ def request_body(kind: Kind, examples: dict[str, Any] | None = None) -> dict[str
 
 def form_content(title: str, owner: Owner, files: dict[str, Any]) -> dict[str, Any]:
     """A form with the options of `owner`. With files, it has a sample sheet and reading options."""
-    form, options = dict(files), accepted(owner)
+    form, options = dict(files), remote_parameters(owner)
     if files:
         form[SAMPLE_SHEET] = _field(UploadFile, "A table with one row a sample, matched by name.")
-        options = accepted(read) | options
+        options = remote_parameters(read) | options
     for name, parameter in options.items():
         form[name] = _option(parameter, _text_type(parameter))
     return {"multipart/form-data": {"schema": _reference(_closed_model(f"{title}Form", form))}}
 
 
-def file_field(description: str) -> tuple[Any, Any]:
-    return _field(UploadFile, description)
+def file_field(about: str) -> tuple[Any, Any]:
+    return _field(UploadFile, about)
 
 
 def _score_lists(*, staged: bool) -> dict[str, Any]:
@@ -179,10 +178,10 @@ def _option(parameter: Parameter, kind: Any) -> tuple[Any, Any]:
     return _field(kind, parameter.about.help, required=parameter.default is REQUIRED)
 
 
-def _field(kind: Any, description: str, *, required: bool = False) -> tuple[Any, Any]:
+def _field(kind: Any, about: str, *, required: bool = False) -> tuple[Any, Any]:
     # A factory makes a field optional without putting a default in its schema.
     optional: dict[str, Any] = {} if required else {"default_factory": lambda: None}
-    return kind, Field(description=description, **optional)
+    return kind, Field(description=about, **optional)
 
 
 def _closed_model(name: str, fields: dict[str, Any]) -> type[BaseModel]:

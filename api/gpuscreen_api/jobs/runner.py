@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen_api.calls import JOBS
 from gpuscreen_api.compute import running
-from gpuscreen_api.compute.answers import table_links
-from gpuscreen_api.devices import Device
+from gpuscreen_api.documents import now
 from gpuscreen_api.failures import as_failure
-from gpuscreen_api.jobs import Active, Jobs
-from gpuscreen_api.kinds import JOB_KINDS
-from gpuscreen_api.models import TableLink, now
-from gpuscreen_api.processes import TimeLimit
+from gpuscreen_api.jobs.lifecycle import Active, Jobs
+from gpuscreen_api.processes.child import TimeLimit
+from gpuscreen_api.processes.devices import Device
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.records import Lane, Record
 
@@ -125,7 +124,7 @@ class Runner:
         return next((device for device in usable if device.in_use.acquire(blocking=False)), None)
 
     def _compute(self, active: Active, device: Device) -> None:
-        self._jobs.update(active, status="running", started=now(), progress=0.0, device=device.name)
+        self._jobs.update(active, status="running", started=now(), device=device.name)
         slow_from = time.monotonic() + self._settings.quick_seconds
 
         def watch(progress: float | None) -> None:
@@ -138,7 +137,7 @@ class Runner:
 
         job, remedy = active.job, "Use fewer variables or permutations"
         with self._jobs.result_draft(active) as draft:
-            tables, answer = device.child.call(
+            outcome = device.child.call(
                 running.run,
                 self._jobs.stored(active.user, job.id, job.kind, job.request),
                 self._overrides(active, device),
@@ -147,20 +146,18 @@ class Runner:
                 limit=TimeLimit(self._settings.max_job_seconds, "max_job_seconds", remedy),
                 watch=watch,
             )
-            links = table_links(job.id, tables)
-            self._jobs.succeed(active, draft, {k: TableLink(**v) for k, v in links.items()}, answer)
+            self._jobs.succeed(active, draft, outcome)
 
     def _holds_up_quick_lane(self, active: Active) -> bool:
         in_lane = self._in_quick_lane()
         return active in in_lane and len(in_lane) > 1
 
     def _overrides(self, active: Active, device: Device) -> dict[str, Any]:
-        if JOB_KINDS[active.job.kind].group != "screens":
+        if JOBS[active.job.kind].group != "screens":
             return {}
         cluster = self._settings.cluster if active.record.lane == "main" else None
-        return server_options(self._settings, device, active.job.request.options) | {
-            "cluster": cluster
-        }
+        options = server_options(self._settings, device, active.job.request.options)
+        return options | {"cluster": cluster}
 
 
 def server_options(settings: Settings, device: Device, given: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""A job from its admission, through the queue, to its end."""

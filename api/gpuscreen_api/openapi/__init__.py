@@ -1,0 +1,1 @@
+"""The description of the routes, which /docs and the web page are made from."""
