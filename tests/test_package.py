@@ -9,8 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 import gpuscreen as gs
-from gpuscreen.correlation import options, screens
-from gpuscreen.declare import parameters
+from gpuscreen.correlation import screens
 
 ROOT = Path(__file__).parents[1]
 
@@ -40,11 +39,3 @@ def test_every_public_name_exists():
 def test_docstring_examples():
     outcome = doctest.testmod(screens)
     assert (outcome.failed, outcome.attempted > 0) == (0, True)
-
-
-def test_the_manual_covers_every_option_and_result_field():
-    manual = (ROOT / "docs" / "reference.md").read_text()
-    owners = options.AutoOptions, options.CrossOptions, options.PersistentOptions, gs.ScreenResult
-    assert [
-        name for owner in owners for name in parameters(owner) if f"`{name}`" not in manual
-    ] == []

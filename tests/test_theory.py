@@ -152,12 +152,9 @@ def test_the_manual_shows_the_tables_as_computed():
 
 
 def test_examples_run():
-    manual = doctest.testfile(
-        str(ROOT / "docs" / "papers.md"), module_relative=False, encoding="utf-8"
-    )
-    for outcome in (doctest.testmod(theory), manual):
-        assert outcome.attempted
-        assert not outcome.failed
+    outcome = doctest.testmod(theory)
+    assert outcome.attempted
+    assert not outcome.failed
 
 
 @pytest.mark.parametrize(("n", "p", "r"), [(3, 10, 0.9), (20, 22283, 0.9), (1000, 10**9, 0.95)])

@@ -32,7 +32,7 @@ def _bytes(default: float) -> Any:
 
 
 class Settings(BaseSettings):
-    """docs/service.md says what each is for."""
+    """docs/deployment.md says what each is for."""
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_ignore_empty=True, allow_inf_nan=False, frozen=True

@@ -13,7 +13,7 @@ def serve(parser: argparse.ArgumentParser) -> Run:
     )
     parser.add_argument("--port", type=int, help="Default: 8000. 0 takes any free port.")
     parser.add_argument("--data-dir", help="Where datasets, jobs and results are kept.")
-    parser.epilog = "Other settings are GPUSCREEN_* environment variables; see docs/service.md."
+    parser.epilog = "Other settings are GPUSCREEN_* environment variables; see docs/deployment.md."
     return _run
 
 

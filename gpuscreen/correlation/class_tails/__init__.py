@@ -1,7 +1,7 @@
 """Permutation tails of the correlation, one curve for each pair of classes of variables.
 
 `describe` reduces variables to their shapes and classes, and `sample_tails` samples the curves.
-The method, its measured accuracy and its limits are in docs/class-tails.md.
+The method and its limits are in docs/correlation.md, and its accuracy in docs/error-rates.md.
 """
 
 from gpuscreen.correlation.class_tails.curves import Tails

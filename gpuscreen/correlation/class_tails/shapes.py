@@ -117,7 +117,7 @@ class Shapes:
         """Whether tails out to `log_q` can be relied on, given what was regressed out.
 
         With few samples, a fit blurs sparse and two-level variables, which then seem to have more
-        orderings than they do. The limits come from the simulations in docs/class-tails.md.
+        orderings than they do. The limits come from the simulations in docs/error-rates.md.
         """
         if self.fit is None or not len(self):
             return True
