@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALLED = $(VENV)/.installed
 
+# The tests start many processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint benchmark gpu-check
 
 run: $(INSTALLED)
 	$(BIN)/gpuscreen serve
 
+# Work stealing keeps each worker's tests in order, so that it sets up few fixtures twice.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
