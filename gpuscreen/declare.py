@@ -19,7 +19,7 @@ from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 import numpy as np
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 
 REQUIRED = inspect.Parameter.empty
 
@@ -90,7 +90,7 @@ class Parameter:
 
     def _check_one(self, value: Any) -> Any:
         if not self._accepts(value):
-            raise InputError(f"{self.name} must be {self.requirement}, not {value!r:.60}.")
+            raise InputError(f"{self.name} must be {self.requirement}, not {quoted(value)}.")
         return self.kind(value)
 
     def _accepts(self, value: Any) -> bool:
@@ -153,7 +153,7 @@ def check_keywords(owner: Owner, keywords: Mapping[str, Any]) -> dict[str, Any]:
     for name in keywords.keys() - declared.keys():
         close = difflib.get_close_matches(name, declared, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(declared)}."
-        raise InputError(f"There is no option {name!r:.60}. {hint}")
+        raise InputError(f"There is no option {quoted(name)}. {hint}")
     for name, parameter in declared.items():
         if parameter.default is REQUIRED and name not in keywords:
             raise InputError(f"{name} is required. {parameter.about.help}")

@@ -1,6 +1,10 @@
 """Errors whose message names the input at fault and the remedy."""
 
+import reprlib
 from collections.abc import Sequence
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 100
 
 
 class InputError(ValueError):
@@ -11,7 +15,12 @@ class DeviceError(InputError):
     """The device or kernel that was asked for does not work on this machine."""
 
 
+def quoted(value: object) -> str:
+    """`value` for a message. A long one loses its middle, since names often differ at the end."""
+    return _SHORT.repr(value)
+
+
 def some_of(items: Sequence[object], most: int = 3) -> str:
     """Quote the first few of `items` for a message: ``'a', 'b', 'c' and 7 more``."""
-    shown = ", ".join(f"{item!r:.60}" for item in items[:most])
+    shown = ", ".join(map(quoted, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

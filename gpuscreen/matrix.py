@@ -13,7 +13,7 @@ import pandas as pd
 
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, is_sparse, on_gpu
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 
 VARIABLE_WORDS = (
     "gene|probe|feature|transcript|protein|symbol|variable|ensembl|entrez|orf|mirna|peptide|"
@@ -118,7 +118,7 @@ class Matrix:
         """Name a cell for a message."""
         variable_name = variable if self.variables is None else self.variables[variable]
         sample_name = sample if self.samples is None else self.samples[sample]
-        place = f"variable {variable_name!r:.60}, sample {sample_name!r:.60}"
+        place = f"variable {quoted(variable_name)}, sample {quoted(sample_name)}"
         return f"{place} of {self.source}" if self.source else place
 
 

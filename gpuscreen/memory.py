@@ -23,7 +23,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 
 CACHE_LINE = 64
 SMALL_BYTES = 8 << 20
@@ -86,7 +86,7 @@ def parse_size(size: str | float) -> int:
     if not match or (value := float(match[1]) * _UNITS[match[2]]) < 1e6:
         raise InputError(
             f"memory_limit must be a size of 1 MB or more, such as '8GB' or '512MiB', not "
-            f"{size!r:.60}. A bare number is bytes."
+            f"{quoted(size)}. A bare number is bytes."
         )
     return int(min(value, sys.maxsize))
 

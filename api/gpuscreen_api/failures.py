@@ -5,7 +5,7 @@ import re
 import traceback
 from typing import Any
 
-from gpuscreen.errors import DeviceError, InputError
+from gpuscreen.errors import DeviceError, InputError, quoted
 
 PREFIX = "GPUSCREEN_"
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -46,7 +46,7 @@ def over_limit(status: int, setting: str, what: str, remedy: str) -> Failure:
 
 
 def not_found(what: str, name: str, remedy: str) -> Failure:
-    return Failure(404, "request", f"There is no {what} {name!r:.80}. {remedy}")
+    return Failure(404, "request", f"There is no {what} {quoted(name)}. {remedy}")
 
 
 def as_failure(error: BaseException) -> Failure:

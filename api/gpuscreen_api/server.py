@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 import uvicorn
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen_api.app import create_app, running
 from gpuscreen_api.logs import configure_logging
 from gpuscreen_api.service import Service
@@ -60,7 +60,7 @@ def _listen(settings: Settings) -> socket.socket:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except OSError as error:
         raise InputError(
-            f"The server cannot listen on {settings.host!r:.60}, port {settings.port} "
+            f"The server cannot listen on {quoted(settings.host)}, port {settings.port} "
             f"({error.strerror}). Choose another --host or --port."
         ) from error
     # Connections inherit this. Without it, a short answer waits 40 ms for an acknowledgement.

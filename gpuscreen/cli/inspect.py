@@ -6,7 +6,7 @@ from typing import Any
 from gpuscreen.cli.reading import add_reading, load_matrix
 from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import Run, add_json_flag, harmless, show, show_json, show_table
-from gpuscreen.errors import some_of
+from gpuscreen.errors import quoted, some_of
 from gpuscreen.io.facts import matrix_facts
 
 _COLUMNS_SHOWN = 12
@@ -67,7 +67,7 @@ def _show_annotation(facts: dict[str, Any]) -> None:
     names = sorted(columns, key=lambda name: not 1 < counts[name] < facts["n"])
     for name in names[:_COLUMNS_SHOWN]:
         levels = columns[name]
-        sizes = ", ".join(f"{level!r:.40} ({count:,})" for level, count in levels.items())
+        sizes = ", ".join(f"{quoted(level)} ({count:,})" for level, count in levels.items())
         text = sizes if counts[name] <= _LEVELS_SHOWN else f"{counts[name]:,} different values"
         show(f"  {harmless(name)}: {text}")
     if rest := names[_COLUMNS_SHOWN:]:

@@ -14,7 +14,7 @@ from gpuscreen.client.connection import SLOW, Connection, path_to
 from gpuscreen.client.datasets import Dataset, as_dataset, scratch_file, store_file, store_value
 from gpuscreen.client.jobs import Job, Order, Progress, check_progress
 from gpuscreen.declare import check_keywords
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.files import PathName
 from gpuscreen.io.source import start_reading
 
@@ -86,7 +86,9 @@ class Client:
         from gpuscreen.correlation.estimate import Estimate
 
         if kind not in _SCREENS:
-            raise InputError(f"There is no screen {kind!r:.60}. Choose from {', '.join(_SCREENS)}.")
+            raise InputError(
+                f"There is no screen {quoted(kind)}. Choose from {', '.join(_SCREENS)}."
+            )
         order = _SCREENS[kind](self._connection, *data, **options)
         answer = self._connection.json(
             "POST", f"{order.path}/estimate", json=order.body, timeout=SLOW
@@ -148,7 +150,7 @@ class Client:
                 process, gives the same job.
         """
         if call not in _ORDERS:
-            raise InputError(f"There is no call {call!r:.60}. Choose from {', '.join(_ORDERS)}.")
+            raise InputError(f"There is no call {quoted(call)}. Choose from {', '.join(_ORDERS)}.")
         if "progress" in options:
             raise InputError("submit does not wait. Give progress to the job's result or wait.")
         key = idempotency_key

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import httpx
 import tenacity
 
-from gpuscreen.errors import DeviceError, InputError
+from gpuscreen.errors import DeviceError, InputError, quoted
 from gpuscreen.version import __version__
 
 KEY_VARIABLE = "GPUSCREEN_API_KEY"
@@ -69,7 +69,9 @@ def error_for(problem: dict[str, Any]) -> Exception:
 
 def path_to(collection: str, id: str) -> str:
     if not (isinstance(id, str) and re.fullmatch("[0-9a-f]{32}", id)):
-        raise InputError(f"{id!r:.60} is not an id. Give the 32 characters that the service gave.")
+        raise InputError(
+            f"{quoted(id)} is not an id. Give the 32 characters that the service gave."
+        )
     return f"/v1/{collection}/{id}"
 
 
@@ -78,7 +80,7 @@ class Connection:
 
     def __init__(self, url: str, api_key: str | None, patience: float) -> None:
         if not (isinstance(patience, int | float) and patience >= 0):
-            raise InputError(f"patience must be 0 or more seconds, not {patience!r:.60}.")
+            raise InputError(f"patience must be 0 or more seconds, not {quoted(patience)}.")
         self.url, self.patience = _checked_url(url), patience
         self._http = httpx.Client(
             base_url=self.url,
@@ -181,8 +183,8 @@ class Connection:
         status = response.status_code
         if response.has_redirect_location:
             return ServiceError(
-                f"{self.url} redirects to {response.headers['Location']!r:.200}, and redirects are "
-                "not followed. If you trust that address, give it as the service's URL.",
+                f"{self.url} redirects to {quoted(response.headers['Location'])}, and redirects "
+                "are not followed. If you trust that address, give it as the service's URL.",
                 status,
             )
         problem: dict[str, Any] = {"status": status}

@@ -15,7 +15,7 @@ import pandas as pd
 from gpuscreen import io
 from gpuscreen.client.connection import Connection, ServiceError, error_for, path_to
 from gpuscreen.client.datasets import scratch_file
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.files import PathName, publish
 
 Progress = Callable[[int, int], object] | bool | None
@@ -104,7 +104,9 @@ class Job:
         """
         self._check_success()
         if name not in (tables := list(self.facts["tables"])):
-            raise InputError(f"There is no table {name!r:.60}. Choose from {some_of(tables, 10)}.")
+            raise InputError(
+                f"There is no table {quoted(name)}. Choose from {some_of(tables, 10)}."
+            )
         with scratch_file("table.parquet") as file:
             self._fetch(name, query | {"format": "parquet"}, file)
             return pd.read_parquet(file)

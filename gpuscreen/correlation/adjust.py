@@ -14,7 +14,7 @@ from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.scores import near_one
 from gpuscreen.engine.threads import single_threaded_blas
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 
 # Whole numbers in a sample sheet with no more levels than this are codes, such as batches 1 to 5.
 MOST_CODES = 12
@@ -130,11 +130,11 @@ def _root_weights(
         )
         if weights is None or (weights <= 0).any():
             raise InputError(
-                f"sample_weights must be numbers above 0, and {name!r:.60} has others. "
+                f"sample_weights must be numbers above 0, and {quoted(name)} has others. "
                 "To give a sample no weight, remove it."
             )
         roots = np.sqrt(weights)
-        lead.note(f"Samples were weighted by {name!r:.60}.")
+        lead.note(f"Samples were weighted by {quoted(name)}.")
     return roots / roots.max()
 
 

@@ -11,7 +11,7 @@ from gpuscreen.correlation.calibration import UNTESTABLE, Design
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scores import in_samples
 from gpuscreen.engine.threads import single_threaded_blas
-from gpuscreen.errors import some_of
+from gpuscreen.errors import quoted, some_of
 
 VARIABLES_DRAWN = 192
 VALUES_DRAWN = 1 << 21
@@ -112,9 +112,9 @@ def _note_groups(side: Side, units: np.ndarray) -> None:
     )
     if share > NOTABLE_VARIANCE:
         side.draft.note(
-            f"The groups in {name!r:.60} account for {share:.0%} of the variance. "
+            f"The groups in {quoted(name)} account for {share:.0%} of the variance. "
             "Variables that differ between them will correlate. If that is not what you are "
-            f"after, use covariates={name!r:.60}."
+            f"after, use covariates={quoted(name)}."
         )
         return
     component = units[np.argmax(np.abs(units @ units.sum(axis=0)))]

@@ -11,7 +11,7 @@ from gpuscreen import storage
 from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.study import MOST_TREATMENTS
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix
 
 
@@ -104,13 +104,13 @@ def split(matrix: Matrix, by: str) -> dict[str, Matrix]:
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
     if small := [str(name) for name in names[sizes < 3]]:
         raise InputError(
-            f"Each treatment needs at least 3 samples, but in {by!r:.60} these have fewer: "
+            f"Each treatment needs at least 3 samples, but in {quoted(by)} these have fewer: "
             f"{some_of(small)}. To leave their samples out, blank those cells of the sample sheet."
         )
     if blank := np.count_nonzero(codes < 0):
-        note = f"{blank:,} of the samples have no {by!r:.60}, and were left out."
+        note = f"{blank:,} of the samples have no {quoted(by)}, and were left out."
         matrix = replace(matrix, notes=[*matrix.notes, note])
-    _check_count(len(names), f"{by!r:.60} has")
+    _check_count(len(names), f"{quoted(by)} has")
     return {
         str(name): matrix.take_samples(np.flatnonzero(codes == k)) for k, name in enumerate(names)
     }
@@ -129,7 +129,7 @@ def over_treatments(treatments: dict[str, Matrix]) -> list[Draft]:
     _check_count(len(treatments), "this has")
     first = next(iter(treatments.values()))
     drafts = [
-        _like(first, matrix, f"treatment {name!r:.60}") for name, matrix in treatments.items()
+        _like(first, matrix, f"treatment {quoted(name)}") for name, matrix in treatments.items()
     ]
     samples = pd.Index(
         [str(sample) for matrix in treatments.values() for sample in matrix.samples or ()]

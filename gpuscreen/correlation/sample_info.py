@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix
 
 PER_SAMPLE = ("covariates", "sample_weights", "by")
@@ -59,7 +59,7 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
     info = matrix.sample_info
     if info is None:
         raise InputError(
-            f"{option} names the column {name!r:.60}, but there is no sample sheet. "
+            f"{option} names the column {quoted(name)}, but there is no sample sheet. "
             "Give one as sample_sheet."
         )
     headings = [str(heading) for heading in info.columns]
@@ -68,7 +68,7 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
     ]
     if len(matches) != 1:
         raise InputError(
-            f"{option} names {name!r:.60}, but the sample sheet has "
+            f"{option} names {quoted(name)}, but the sample sheet has "
             f"{'several such columns' if matches else 'no such column'}. "
             f"Choose from {some_of(headings, 12)}."
         )
@@ -80,7 +80,7 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
         rows = np.flatnonzero(blank).tolist()
         samples = rows if matrix.samples is None else [matrix.samples[k] for k in rows]
         raise InputError(
-            f"{option} needs {name!r:.60} for every sample, but it is blank for "
+            f"{option} needs {quoted(name)} for every sample, but it is blank for "
             f"{some_of(samples)}. Fill it in, or remove those samples."
         )
     return values.astype(object).where(~blank, None)
@@ -97,7 +97,7 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
     # Groups such as 1, 2 and "pool" repeat; a measurement with a stray word mostly does not.
     if finite.mean() > 0.5 and len(np.unique(numbers[finite])) > finite.sum() / 3:
         raise InputError(
-            f"{name!r:.60} holds numbers, but also {some_of(values[~finite].unique().tolist())}. "
+            f"{quoted(name)} holds numbers, but also {some_of(values[~finite].unique().tolist())}. "
             "Give those samples a number, or remove them."
         )
     return None

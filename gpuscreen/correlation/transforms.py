@@ -11,7 +11,7 @@ from gpuscreen.correlation.blocks import entrywise, per_variable
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.counts import LEAST_MEAN_COUNT
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 
 # Where a smaller share of genes has LEAST_MEAN_COUNT, as in single cells, counts are thinned.
 LEAST_SHARE_KEPT = 0.1
@@ -83,7 +83,7 @@ def _log_normalise(
         empty = int(np.argmin(factors))
         sample = empty if draft.matrix.samples is None else draft.matrix.samples[empty]
         raise InputError(
-            f"Sample {sample!r:.60} of {draft.name} has no counts, so it cannot be scaled to the "
+            f"Sample {quoted(sample)} of {draft.name} has no counts, so it cannot be scaled to the "
             "others. Remove it, or use transform='none'."
         )
     means = _means(draft.values, 1 / factors, threads)

@@ -16,7 +16,7 @@ from gpuscreen.engine.panels import LARGEST_PANEL_BYTES, scan_on
 from gpuscreen.engine.scan import TILE_MULTIPLE, Progress
 from gpuscreen.engine.tiles import Block, Thresholds
 from gpuscreen.engine.vectors import AnyVectors, Recipe, round_up
-from gpuscreen.errors import DeviceError, InputError
+from gpuscreen.errors import DeviceError, InputError, quoted
 from gpuscreen.version import __version__
 
 try:
@@ -54,7 +54,7 @@ def connected(
                 client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
-                    f"The cluster {target!r:.80} cannot be reached ({error!s:.200}). Give a "
+                    f"The cluster {quoted(target)} cannot be reached ({error!s:.200}). Give a "
                     "dask.distributed client, or a scheduler's address such as 'tcp://node:8786'."
                 ) from error
             stack.enter_context(client)

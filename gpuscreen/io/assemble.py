@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen import storage
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.columns import SAMPLE_WORDS, Columns
 from gpuscreen.io.layout import no_rows
 from gpuscreen.io.source import Reading, option_name
@@ -170,7 +170,7 @@ def _check_orientation(columns: Columns, rows: int, reading: Reading) -> None:
             return
         says_samples = None  # "gene/sample" says nothing
     shape = f"{reading.name} has {rows:,} rows and {width:,} columns of values"
-    shape += f" under the heading {corner!r:.60}" if says_samples else ""
+    shape += f" under the heading {quoted(corner)}" if says_samples else ""
     # UCSC Xena heads its genes "sample", after the names to the right.
     as_xena = corner == "sample" and rows >= max(width, _MANY_ROWS)
     if (says_samples and not as_xena) or width >= max(rows, _FEW_COLUMNS + 1):

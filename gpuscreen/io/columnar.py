@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from gpuscreen import memory
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.arrow_sizes import unpacked_size
 from gpuscreen.io.assemble import Table, assemble, check_finite, check_shape
 from gpuscreen.io.columns import find_columns
@@ -142,7 +142,7 @@ def _load_arrow(file: pa.NativeFile, start: bytes, reading: Reading) -> pa.Table
 
 def _nested(heading: str, reading: Reading) -> InputError:
     return InputError(
-        f"{reading.name} has lists or records in {heading!r:.60}. Save one plain column a sample."
+        f"{reading.name} has lists or records in {quoted(heading)}. Save one plain column a sample."
     )
 
 
@@ -169,7 +169,7 @@ def _numbers(
         return (column.cast(pa.float64()) if exact else column).to_numpy()
     text = as_text(column, reading)
     values, written = finite_numbers(
-        text, reading.decimal_mark, reading.name, lambda k: f"row {k + 1}, column {heading!r:.60}"
+        text, reading.decimal_mark, reading.name, lambda k: f"row {k + 1}, column {quoted(heading)}"
     )
     if reading.decimal_mark is None:
         examples.update(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.source import Reading, option_name
 from gpuscreen.io.spelling import MISSING, is_number, is_text, is_whole, is_word, is_zero_padded
 from gpuscreen.matrix import VARIABLE_WORDS
@@ -141,7 +141,7 @@ def _position(wanted: str, option: str, headings: list[str], name: str) -> int |
     if wanted.lower() == "none":
         return None
     raise InputError(
-        f"{name} has no column {wanted!r:.60}. Set {option_name(option)} to a number up to "
+        f"{name} has no column {quoted(wanted)}. Set {option_name(option)} to a number up to "
         f"{len(headings):,} or to one of its headings: {some_of(headings, 8)}."
     )
 

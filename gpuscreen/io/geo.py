@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.assemble import assemble
 from gpuscreen.io.columns import find_columns
 from gpuscreen.io.delimited import read_rows
@@ -172,7 +172,7 @@ def _add_sample(merger: Merger, sample: str, table: bytes, reading: Reading) -> 
         cells.column(1).combine_chunks(),
         "point",
         reading.name,
-        lambda row: f"variable {names[row]!r:.60}, sample {sample!r:.60}",
+        lambda row: f"variable {quoted(names[row])}, sample {quoted(sample)}",
     )
     merger.add(sample, names, values)
 

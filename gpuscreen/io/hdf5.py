@@ -5,7 +5,7 @@ from typing import Any
 
 import h5py
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.anndata_layout import allowed, read_anndata, read_sparse, texts
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.io.tenx import labelled_counts
@@ -42,7 +42,7 @@ def _check_self_contained(file: h5py.File, name: str) -> None:
 
     if path := file.visititems_links(leads_out):
         raise InputError(
-            f"{name} refers to another file at {path!r:.60}, which is not followed. "
+            f"{name} refers to another file at {quoted(path)}, which is not followed. "
             "Save a copy that holds all its data."
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import option_name
 from gpuscreen.io.spelling import (
     DECIMAL_MARKS,
@@ -68,7 +68,7 @@ def finite_numbers(
         elif is_number(cell) and "e" not in cell.lower():
             remedy = f"Use one decimal mark throughout. {_SET_MARK}"
         raise InputError(
-            f"{name} has a value that is not a finite number: {cell!r:.60} ({place(position)}). "
+            f"{name} has a value that is not a finite number: {quoted(cell)} ({place(position)}). "
             + remedy
         )
     return values, written

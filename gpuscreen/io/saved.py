@@ -25,7 +25,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.arrays import is_sparse, on_gpu, to_host
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.files import PathName, Writer, digest, publish
 from gpuscreen.io.packing import unzipped
 from gpuscreen.io.source import BLOCK_BYTES, refusing_damage, start_reading
@@ -121,8 +121,8 @@ def read_folder(folder: Path, *, trusted: bool = False) -> Any:
         manifest = json.loads(file.read_bytes())
         if (manifest["format"], manifest["format_version"]) != (_FORMAT, FORMAT_VERSION):
             raise InputError(
-                f"{folder.name} is in format version {manifest['format_version']!r:.20}, and this "
-                f"gpuscreen reads version {FORMAT_VERSION}. Upgrade gpuscreen."
+                f"{folder.name} is in format version {quoted(manifest['format_version'])}, and "
+                f"this gpuscreen reads version {FORMAT_VERSION}. Upgrade gpuscreen."
             )
         module = manifest["module"]
         if _OWN_MODULE.fullmatch(module):
@@ -297,7 +297,7 @@ class _Decoder:
         kind = {kind.__name__: kind for kind in kinds}.get(name)
         if kind is None:
             raise InputError(
-                f"{self._folder.name} holds a {name!r:.60}, which this gpuscreen does not know. "
+                f"{self._folder.name} holds a {quoted(name)}, which this gpuscreen does not know. "
                 "Upgrade gpuscreen, or import the module that defines it."
             )
         hints = typing.get_type_hints(kind)
@@ -329,7 +329,7 @@ class _Decoder:
             _DATA_FILE.fullmatch(name) and file.is_file() and digest(file) == self._digests[name]
         ):
             raise InputError(
-                f"{name!r:.60} of {self._folder.name} is missing or has changed since it was "
+                f"{quoted(name)} of {self._folder.name} is missing or has changed since it was "
                 "saved. Copy the whole folder again."
             )
         return file

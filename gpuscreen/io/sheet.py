@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.files import PathName
 from gpuscreen.io.assemble import repeated
 from gpuscreen.io.packing import unpacked
@@ -74,7 +74,7 @@ def _read_cls(reading: Reading) -> pd.DataFrame | None:
     if all(map(is_whole, distinct)) and set(distinct) <= numbered.keys():
         if distinct != sorted(distinct, key=int):
             reading.notes.append(
-                f"In {reading.name}, 0 was taken for {classes[0]!r:.60}, as GenePattern does. "
+                f"In {reading.name}, 0 was taken for {quoted(classes[0])}, as GenePattern does. "
                 "GSEA would give that name to the class of the first sample."
             )
     elif len(distinct) == len(classes):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.files import PathName, digest
 from gpuscreen.io.assemble import SUMMARY_ROWS, repeated
 from gpuscreen.io.columns import heads_names
@@ -108,7 +108,7 @@ def _typed(cells: Any, heading: str, has_others: bool, reading: Reading) -> np.n
             check_decimal_marks(found, reading.name)
     except InputError:
         reading.notes.append(
-            f"Column {heading!r:.60} of {reading.name} was left as text, as its commas could be "
+            f"Column {quoted(heading)} of {reading.name} was left as text, as its commas could be "
             "decimal marks or group thousands. Save it without thousands marks."
         )
         return text()

@@ -8,7 +8,7 @@ from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import BLOCK_BYTES, Reading, Text, refusing_damage
 from gpuscreen.io.spelling import is_number
 from gpuscreen.io.text import read_lines
@@ -45,7 +45,7 @@ def worksheet(reading: Reading, row_names: Set[str] = frozenset()) -> tuple[str,
         likely = [name for name in sheets if len(sheets) > 1 and _fits(sheets[name], row_names)]
     name = reading.choose("sheet", likely or list(sheets))
     if likely:
-        reading.notes.append(f"Of the worksheets of {reading.name}, {name!r:.60} was read.")
+        reading.notes.append(f"Of the worksheets of {reading.name}, {quoted(name)} was read.")
     return name, _blocks(sheets[name], reading)
 
 
@@ -56,7 +56,7 @@ def _sheet(book: CalamineWorkbook, name: str, reading: Reading) -> Any:
         if "limit exceeded" not in str(error):
             raise
         raise InputError(
-            f"Worksheet {name!r:.60} of {reading.name} is too large: {error}. Delete any stray "
+            f"Worksheet {quoted(name)} of {reading.name} is too large: {error}. Delete any stray "
             "cells far from the table, or save it as text."
         ) from error
     reading.allowance.spend(8 * sheet.height * sheet.width)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.arrays import dense, to_host
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.files import PathName, Writer, publish
 from gpuscreen.io.networks import cytoscape_tables, network_of, write_graphml_file
 from gpuscreen.matrix import as_matrix, check_fits
@@ -130,7 +130,7 @@ def write_json(fields: dict[str, Any], file: Path) -> None:
 def _known(suffix: str, formats: Collection[str]) -> str:
     format = str(suffix).lower().removeprefix(".")
     if format not in formats:
-        raise InputError(f"Cannot write the format {suffix!r:.60}. Use {', '.join(formats)}.")
+        raise InputError(f"Cannot write the format {quoted(suffix)}. Use {', '.join(formats)}.")
     return format
 
 
@@ -215,7 +215,9 @@ def _write_workbook(frame: pd.DataFrame, file: Path) -> None:
                 elif cell is None:
                     continue
                 elif len(text := str(cell)) > _CELL_CHARACTERS:
-                    raise InputError(f"{text!r:.60} is too long for a cell. Write tsv or parquet.")
+                    raise InputError(
+                        f"{quoted(text)} is too long for a cell. Write tsv or parquet."
+                    )
                 elif text.startswith("<r>"):  # XlsxWriter would pass it on as XML
                     sheet.write_rich_string(row, column, *text[:2], text[2:], text_format)
                 else:

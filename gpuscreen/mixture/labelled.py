@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen import counts, storage
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix, check_fits
 from gpuscreen.mixture.models import Tabulated
 from gpuscreen.mixture.moderation import moderated_z
@@ -95,7 +95,9 @@ def _at_one_depth(values: np.ndarray, matrix: Matrix, notes: list[str]) -> np.nd
     if not depths.factors.all():
         empty = int(depths.factors.argmin())
         name = empty if matrix.samples is None else matrix.samples[empty]
-        raise InputError(f"Sample {name!r:.60} has no counts. Remove it, or give transform='none'.")
+        raise InputError(
+            f"Sample {quoted(name)} has no counts. Remove it, or give transform='none'."
+        )
     scaled = values / depths.factors[:, None]
     low = np.nansum(scaled, axis=0) < counts.LEAST_MEAN_COUNT * len(scaled)
     scaled[:, low] = np.nan
@@ -116,8 +118,8 @@ def per_sample(matrix: Matrix, labels: Any, option: str) -> pd.Series:
             what = "a variable nor a column" if option == "outcome" else "a column"
             remedy = f"It has {some_of(columns, 10)}" if columns else "Give a sample sheet"
             raise InputError(
-                f"{option} {labels!r:.60} is {'neither' if option == 'outcome' else 'not'} {what} "
-                f"of the sample sheet. {remedy}."
+                f"{option} {quoted(labels)} is {'neither' if option == 'outcome' else 'not'} "
+                f"{what} of the sample sheet. {remedy}."
             )
         return matrix.sample_info[labels].reset_index(drop=True)
     if isinstance(labels, Mapping):
@@ -162,8 +164,8 @@ def _indicator(groups: pd.Series, options: InputOptions, notes: list[str]) -> np
     sizes = [(text == level).sum() for level in pair]
     kind = "moderated" if options.moderated else "pooled"
     notes.append(
-        f"Scores are {kind} t statistics, as z, of {pair[1]!r:.60} ({sizes[1]} samples) "
-        f"less {pair[0]!r:.60} ({sizes[0]})."
+        f"Scores are {kind} t statistics, as z, of {quoted(pair[1])} ({sizes[1]} samples) "
+        f"less {quoted(pair[0])} ({sizes[0]})."
     )
     return text.map({pair[0]: 0.0, pair[1]: 1.0}).to_numpy(float)
 
@@ -177,7 +179,7 @@ def _outcome(
         names = range(matrix.p) if matrix.variables is None else matrix.variables
         places = [place for place, name in enumerate(names) if str(name) == outcome]
         if len(places) > 1:
-            raise InputError(f"{len(places)} variables are named {outcome!r:.60}. Rename one.")
+            raise InputError(f"{len(places)} variables are named {quoted(outcome)}. Rename one.")
         if places:
             return values[:, places[0]], places[0]
     given = per_sample(matrix, outcome, "outcome")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.mixture.options import InputOptions
 
 _LARGEST_SCORE = 1e12
@@ -145,8 +145,8 @@ def _require(scores: Scores, faulty: np.ndarray, fault: str) -> None:
         first = int(faulty.argmax())
         name = scores.names(np.array([first])).tolist()[0]
         raise InputError(
-            f"{faulty.sum():,} of the {fault}, such as {scores.z[first]:g} for case {name!r:.60}. "
-            "Check the column, and that kind says what it holds."
+            f"{faulty.sum():,} of the {fault}, such as {scores.z[first]:g} for case "
+            f"{quoted(name)}. Check the column, and that kind says what it holds."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import VARIABLE_WORDS
 from gpuscreen.mixture.options import InputOptions, Names, as_list
 from gpuscreen.mixture.scores import Scores, as_numbers, from_values, transformed
@@ -79,7 +79,9 @@ def from_table(table: pd.DataFrame, options: InputOptions) -> Scores:
     table = _without_numbered_header(table, notes)
     headings = _find_each(table, options.column, "column") or _usual(table, options)
     used = _rows_matching(table, as_list(options.where))
-    values = np.array([as_numbers(table[name][used], f"Column {name!r:.60}") for name in headings])
+    values = np.array(
+        [as_numbers(table[name][used], f"Column {quoted(name)}") for name in headings]
+    )
     ids = _ids(table, headings, options)
     used_ids = None if ids is None else ids[used]
 
@@ -148,7 +150,7 @@ def _find(table: pd.DataFrame, name: str) -> Any:
     alike = [item for item in table.columns if str(item).casefold() == name.strip().casefold()]
     if len(alike) != 1:
         raise InputError(
-            f"There is no column {name!r:.60}. Choose from {some_of(list(table.columns), 20)}."
+            f"There is no column {quoted(name)}. Choose from {some_of(list(table.columns), 20)}."
         )
     return alike[0]
 
@@ -157,7 +159,7 @@ def _find_each(table: pd.DataFrame, names: Names, option: str) -> list[Any]:
     found: dict[Any, None] = {}
     for name in as_list(names):
         if (heading := _find(table, name)) in found:
-            raise InputError(f"{option} names {heading!r:.60} twice. Name each column once.")
+            raise InputError(f"{option} names {quoted(heading)} twice. Name each column once.")
         found[heading] = None
     return list(found)
 
@@ -187,7 +189,7 @@ def _rows_matching(table: pd.DataFrame, conditions: list[str]) -> np.ndarray:
     for condition in conditions:
         name, equals, wanted = condition.partition("=")
         if not equals:
-            raise InputError(f"{condition!r:.60} is not a condition. Write COLUMN=VALUE.")
+            raise InputError(f"{quoted(condition)} is not a condition. Write COLUMN=VALUE.")
         by_column.setdefault(_find(table, name), {})[condition] = wanted.strip().casefold()
 
     used = np.ones(len(table), bool)
@@ -199,7 +201,7 @@ def _rows_matching(table: pd.DataFrame, conditions: list[str]) -> np.ndarray:
             cells = cells.astype(str).str.strip().str.casefold()
         if len(unmet := values.index[~values.isin(cells.dropna())]):
             offered = some_of(table[heading].unique().tolist(), 8)
-            raise InputError(f"No row has {unmet[0]!r:.60}. Choose from {offered}.")
+            raise InputError(f"No row has {quoted(unmet[0])}. Choose from {offered}.")
         used &= cells.isin(values).to_numpy(bool)
     return used
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import About, check_keywords
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.mixture.phases import Boundaries
 from gpuscreen.mixture.planning import Design
 from gpuscreen.mixture.screening import Screen
@@ -112,12 +112,14 @@ def draw(
     has, figure = names(result, with_data=True), FIGURES.get(name)
     if figure is None or not figure.fits(result):
         why = (
-            f"There is no figure {name!r:.60}" if figure is None else f"{name} needs {figure.needs}"
+            f"There is no figure {quoted(name)}"
+            if figure is None
+            else f"{name} needs {figure.needs}"
         )
         raise NoSuchFigure(f"{why}. This result has {', '.join(has) or 'no figures'}.")
     if figure.options is None:
         if options:
-            raise InputError(f"{name} takes no options. Leave out {next(iter(options))!r:.60}.")
+            raise InputError(f"{name} takes no options. Leave out {quoted(next(iter(options)))}.")
         return figure.draw(result)
     checked = figure.options(**check_keywords(figure.options, options or {}))
     if name != "scatter":

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 
 
 def only(name: Hashable, names: Sequence[Hashable] | pd.Series, among: str) -> int:
@@ -17,12 +17,12 @@ def only(name: Hashable, names: Sequence[Hashable] | pd.Series, among: str) -> i
         places = np.flatnonzero(text.str.casefold() == wanted.casefold())
     if len(places) > 1:
         raise InputError(
-            f"{len(places)} variables are named {wanted!r:.60}. Give the index of one."
+            f"{len(places)} variables are named {quoted(wanted)}. Give the index of one."
         )
     if not len(places):
         close = difflib.get_close_matches(wanted[:60], text[:30_000])
         raise InputError(
-            f"{wanted!r:.60} is not among {among}. "
+            f"{quoted(wanted)} is not among {among}. "
             + (f"Did you mean {some_of(close)}?" if close else "Check the name.")
         )
     return int(places[0])

@@ -11,7 +11,7 @@ from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.scores import near_one
 from gpuscreen.declare import About
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.matrix import Matrix
 from gpuscreen.plots import arrangement
 from gpuscreen.plots.drawing import (
@@ -183,8 +183,8 @@ def _fit(values: np.ndarray, centre: bool, names: list[str]) -> tuple[float, np.
     """r, and the two ends of the least-squares line."""
     if len(values) < 3 or not np.ptp(values, axis=0).all():
         raise InputError(
-            f"{names[0]!r:.60} and {names[1]!r:.60} share {len(values)} samples, too few or too "
-            "alike to correlate. Choose another pair."
+            f"{quoted(names[0])} and {quoted(names[1])} share {len(values)} samples, too few or "
+            "too alike to correlate. Choose another pair."
         )
     origin = values[0] + (values - values[0]).mean(axis=0) if centre else np.zeros(2)
     deviations = values - origin
@@ -215,7 +215,7 @@ def _groups(treatments: list[Draft], column: str | None) -> list[pd.Categorical]
     names = sorted(pd.concat(each).unique())
     if len(names) > len(_GROUPS):
         raise InputError(
-            f"colour_by names {column!r:.60}, which has {len(names):,} different values. "
+            f"colour_by names {quoted(column)}, which has {len(names):,} different values. "
             f"Choose a column with at most {len(_GROUPS)}."
         )
     return [pd.Categorical(own, names) for own in each]

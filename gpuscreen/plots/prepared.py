@@ -13,7 +13,7 @@ from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.prepare import prepare
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.matrix import as_matrix
 
 _PREPARATION = (
@@ -117,5 +117,5 @@ def _check_screened(result: ScreenResult, drafts: list[Draft], pair: tuple[int, 
         dropped = result.dropped[result.dropped["side"] == side] if cross else result.dropped
         for row in dropped[dropped["index"] == index].itertuples():
             raise InputError(
-                f"{row.variable!r:.60} was left out of the screen: {row.reason}. Choose another."
+                f"{quoted(row.variable)} was left out of the screen: {row.reason}. Choose another."
             )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.declare import About, Parameter, check_remote, parameters
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io import pack
 from gpuscreen.matrix import Matrix
 from gpuscreen.mixture.options import MOST_STAGES
@@ -235,12 +235,12 @@ def _check_depth(body: bytes, deepest: int) -> None:
     marks = np.frombuffer(unescaped.translate(None, _NOT_MARKS), np.uint8)
     quotes = depth = 0
     for piece in np.array_split(marks, range(1 << 20, len(marks), 1 << 20)) if len(marks) else ():
-        quoted = quotes + np.cumsum(piece == ord('"'))
-        depths = depth + np.cumsum(_STEPS[piece] * (quoted % 2 == 0))
+        seen = quotes + np.cumsum(piece == ord('"'))
+        depths = depth + np.cumsum(_STEPS[piece] * (seen % 2 == 0))
         if depths.max() > deepest:
             what = f"The JSON is nested beyond the limit of {deepest} levels"
             raise over_limit(422, "max_json_depth", what, "Send it as /docs describes")
-        quotes, depth = quoted[-1], depths[-1]
+        quotes, depth = seen[-1], depths[-1]
 
 
 def _decode(body: bytes) -> dict[str, Any]:
@@ -250,7 +250,7 @@ def _decode(body: bytes) -> dict[str, Any]:
         if kind is np.ndarray:
             return _row(decoded)
         if decoded in names:
-            raise ValueError(f"{decoded!r:.60} is given more than once")
+            raise ValueError(f"{quoted(decoded)} is given more than once")
         names[decoded] = None
         return _Name()
 

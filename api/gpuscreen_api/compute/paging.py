@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.answers import object_json
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io import write_table
 from gpuscreen_api.compute.bodies import Body
 from gpuscreen_api.compute.stored import StoredJob
@@ -104,7 +104,7 @@ def _texts(cells: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
 
 def _meeting(table: pd.DataFrame, condition: str) -> np.ndarray:
     if not (parts := _CONDITION.fullmatch(condition)):
-        raise InputError(f"{condition!r:.60} is no condition. Write one such as p_value<0.01.")
+        raise InputError(f"{quoted(condition)} is no condition. Write one such as p_value<0.01.")
     name, compare, wanted = parts[1].strip(), _COMPARISONS[parts[2]], parts[3].strip()
     cells = _column(table, name)
     if cells.dtype.kind in "iuf":
@@ -123,7 +123,7 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
     bare = name.removeprefix("abs:")
     if bare not in table:
         raise InputError(
-            f"There is no column {bare!r:.60}. Choose from {some_of(list(table.columns), 20)}."
+            f"There is no column {quoted(bare)}. Choose from {some_of(list(table.columns), 20)}."
         )
     if bare != name and table[bare].dtype.kind not in "iuf":
         raise InputError(f"{bare} does not hold numbers. Leave out 'abs:'.")

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.saved import read_folder, unpack
 from gpuscreen.matrix import Matrix
 from gpuscreen_api.failures import Failure
@@ -49,7 +49,7 @@ def sample_sheet(columns: Mapping[str, list[Any]], samples: int) -> pd.DataFrame
     for column, entries in columns.items():
         if len(entries) != samples:
             raise InputError(
-                f"Column {column!r:.60} of sample_info has {len(entries):,} entries for "
+                f"Column {quoted(column)} of sample_info has {len(entries):,} entries for "
                 f"{samples:,} samples. Give one for each, and check variables_in."
             )
     # Untyped, like an uploaded sheet, so that batches 1 to 4 are groups here too.

@@ -6,7 +6,7 @@ from typing import Any
 from starlette.datastructures import UploadFile
 
 from gpuscreen.declare import Owner, check_remote, keywords_from_text, parameters
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.io import read
 
 SAMPLE_SHEET = "sample_sheet"
@@ -33,7 +33,7 @@ class Form:
                 self._texts.append((name, value))
         for name in self._files.keys() - file_fields:
             offered = f"The file fields are {', '.join(file_fields)}." if file_fields else ""
-            raise InputError(f"No file is expected as {name!r:.60}. {offered or 'Leave it out.'}")
+            raise InputError(f"No file is expected as {quoted(name)}. {offered or 'Leave it out.'}")
 
     def options(self, owner: Owner, *, beside_reading: bool = True) -> dict[str, Any]:
         reading = parameters(read) if beside_reading else {}

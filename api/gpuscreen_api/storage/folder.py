@@ -20,7 +20,7 @@ from pathlib import Path
 
 import filelock
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, quoted
 from gpuscreen_api.failures import PREFIX, over_limit
 from gpuscreen_api.settings import Settings
 
@@ -85,7 +85,7 @@ class DataFolder:
             ) from None
         if version != FORMAT_VERSION:
             raise InputError(
-                f"{self.root} is in format version {version!r:.20}, and this gpuscreen reads "
+                f"{self.root} is in format version {quoted(version)}, and this gpuscreen reads "
                 f"version {FORMAT_VERSION}. Upgrade gpuscreen."
             )
         return identity
