@@ -6,15 +6,25 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.sparse import csc_array
 
-from gpuscreen.correlation import tail
+from gpuscreen.correlation import class_tails, tail
 from gpuscreen.correlation.class_tails import (
     CLASSES,
     actual_r,
-    describe,
     equivalent_r,
-    sample_tails,
+    estimate_tails,
 )
+from gpuscreen.correlation.scores import sparse_scores, unit_scores
+
+
+def describe(values, log_q=0.0, threads=1, **options):
+    gaps = np.isnan(values)
+    filled = np.where(gaps, np.nanmean(values, axis=0), values) if gaps.any() else values
+    vectors = unit_scores(filled, threads).vectors
+    return class_tails.describe(
+        vectors, len(values), log_q, gaps=gaps.sum(axis=0), threads=threads, **options
+    )
 
 
 def commonest(shapes):
@@ -42,7 +52,7 @@ def pairwise_strengths(x, y):
 @pytest.mark.parametrize("sign", [0, 1, -1])
 def test_gaussian_tails_are_the_closed_form_at_every_depth(n, log_q, sign):
     shapes = describe(np.random.default_rng(n).standard_normal((n, 3_000)))
-    tails, label = sample_tails(shapes, log_q=log_q, sign=sign), commonest(shapes)
+    tails, label = estimate_tails(shapes, log_q=log_q, sign=sign), commonest(shapes)
     for level, error in [(-1, 0.1), (-4, 0.3), (log_q / 2, 0.4), (log_q, 0.6)]:
         exact = tail.log_tail(tails.thresholds(level)[label, label], n) - math.log(1 + abs(sign))
         assert exact == pytest.approx(level, abs=error)
@@ -52,7 +62,7 @@ def test_gaussian_tails_are_the_closed_form_at_every_depth(n, log_q, sign):
 def test_binary_tails_are_hypergeometric(n, fewest, most):
     ones, log_q = np.repeat(np.arange(fewest, most + 1), 20), -20
     shapes = describe(np.arange(n)[:, None] < ones)
-    thresholds = sample_tails(shapes, log_q=log_q).thresholds(log_q)
+    thresholds = estimate_tails(shapes, log_q=log_q).thresholds(log_q)
     labels = dict(zip(ones.tolist(), shapes.labels, strict=True))
     exact = []
     for a, b in itertools.product(labels, repeat=2):
@@ -64,8 +74,9 @@ def test_binary_tails_are_hypergeometric(n, fewest, most):
 
 
 @pytest.mark.parametrize("sign", [0, 1, -1])
-@pytest.mark.parametrize("gaps", [False, True])
-@pytest.mark.parametrize("strata", [None, [7, 3, 3, 7, 3, 7, 3, 3]])
+@pytest.mark.parametrize(
+    ("gaps", "strata"), [(False, None), (True, None), (False, [7, 3, 3, 7, 3, 7, 3, 3])]
+)
 def test_the_tail_of_one_pair_is_that_of_all_its_orderings(sign, gaps, strata):
     x = np.array([0.1, 0.5, 0.2, 9, 1.3, 2.9, 0.7, 4.2])
     y = -np.array([3.3, 0, 0, 0.4, 1.1, 12, 0.9, 2.0])
@@ -77,7 +88,7 @@ def test_the_tail_of_one_pair_is_that_of_all_its_orderings(sign, gaps, strata):
     r = pairwise_strengths(x[None], y[orders])
     strengths = sign * r if sign else np.abs(r)
     rows, columns = (describe(side[:, None], strata=strata) for side in (x, y))
-    tails = sample_tails(rows, columns, log_q=-8, sign=sign)
+    tails = estimate_tails(rows, columns, log_q=-8, sign=sign)
     for level in (-2, -3, -4.5):
         threshold = tails.thresholds(level)[rows.labels[0], columns.labels[0]]
         assert np.mean(strengths > threshold) < 1.3 * math.exp(level)
@@ -92,7 +103,7 @@ def test_shuffled_skewed_screens_hold_their_level(sign, groups):
     values /= np.linalg.norm(values.reshape(n, p), axis=0)
     shapes = describe(values.reshape(n, p), strata=np.arange(n) * groups // n)
     log_q = math.log(0.0513 / math.comb(p, 2))
-    thresholds = sample_tails(shapes, log_q=log_q, sign=sign).thresholds(log_q)
+    thresholds = estimate_tails(shapes, log_q=log_q, sign=sign).thresholds(log_q)
     cuts = thresholds[np.ix_(shapes.labels, shapes.labels)] + 2 * np.eye(p)
     errors = 0
     for _ in range(screens):
@@ -110,7 +121,7 @@ def test_sparse_variables_with_gaps_hold_their_level():
     i = random.integers(p, size=pairs)
     j = (i + random.integers(1, p, size=pairs)) % p
     r = pairwise_strengths(values.T[i], random.permuted(values.T[j], axis=1))
-    cuts = sample_tails(shapes, log_q=level).thresholds(level)[shapes.labels[i], shapes.labels[j]]
+    cuts = estimate_tails(shapes, log_q=level).thresholds(level)[shapes.labels[i], shapes.labels[j]]
     assert 0.6 < np.mean(np.abs(r) > cuts) / math.exp(level) < 1.15
 
 
@@ -118,7 +129,7 @@ def test_thresholds_and_tails_are_monotone_and_agree():
     values = skewed(40, 500)
     values[:, :100] = np.rint(values[:, :100])
     shapes = describe(values)
-    tails, strengths = sample_tails(shapes, log_q=-15), np.linspace(0, 1, 5_001)
+    tails, strengths = estimate_tails(shapes, log_q=-15), np.linspace(0, 1, 5_001)
     levels = np.linspace(math.log(0.5), -25, 60)
     thresholds = np.array([tails.thresholds(level) for level in levels])
     assert (np.diff(thresholds, axis=0) >= 0).all()
@@ -134,7 +145,7 @@ def test_tails_keep_falling_past_the_last_level_and_stay_above_the_truth():
     n = 500
     shapes = describe(np.random.default_rng(0).random((n, 1_000)))
     strengths, label = np.linspace(0.3, 0.999, 100), commonest(shapes)
-    logs = sample_tails(shapes, log_q=-12).log_tail(strengths, label, label)
+    logs = estimate_tails(shapes, log_q=-12).log_tail(strengths, label, label)
     assert (np.diff(logs) < 0).all()
     assert (logs > tail.log_tail(strengths, n)).all()
     assert logs[-1] < -24
@@ -144,10 +155,10 @@ def test_empty_and_untestable_blocks_pass_nothing():
     values = np.column_stack([np.eye(20)[:, :5], np.arange(20)])
     shapes = describe(values)
     spike, lone = shapes.labels[[0, -1]]
-    thresholds = sample_tails(shapes, log_q=-10).thresholds(-10)
+    thresholds = estimate_tails(shapes, log_q=-10).thresholds(-10)
     assert thresholds.shape == (CLASSES, CLASSES)
     assert np.argwhere(thresholds < 1).tolist() == [[lone, spike], [spike, lone]]
-    nothing = sample_tails(shapes.take(np.arange(0)), log_q=-10)
+    nothing = estimate_tails(shapes.take(np.arange(0)), log_q=-10)
     assert (nothing.thresholds(-1) >= 1).all()
     assert nothing.log_tail(np.array([1.0]), 0, 0) == 0
 
@@ -156,14 +167,14 @@ def test_a_variable_is_not_paired_with_itself():
     shapes = describe(np.array([[0, 0, 0, 1, 2], [0, 1, 1, 1, 3.0]]).T)
     a, b = shapes.labels
     assert a == b
-    assert sample_tails(shapes, log_q=-10).thresholds(-10)[a, b] < 0.95
-    assert sample_tails(shapes, shapes, log_q=-10).thresholds(-10)[a, b] >= 1
+    assert estimate_tails(shapes, log_q=-10).thresholds(-10)[a, b] < 0.95
+    assert estimate_tails(shapes, shapes.take([0, 1]), log_q=-10).thresholds(-10)[a, b] >= 1
 
 
 def test_the_seed_decides_the_result_and_threads_do_not():
     values = skewed(30, 10_000)
     one, three, other = (
-        sample_tails(describe(values, threads=threads), log_q=-9, seed=seed, threads=threads)
+        estimate_tails(describe(values, threads=threads), log_q=-9, seed=seed, threads=threads)
         for threads, seed in [(1, 5), (3, 5), (1, 6)]
     )
     np.testing.assert_array_equal(one.strengths, three.strengths)
@@ -174,7 +185,7 @@ def test_the_seed_decides_the_result_and_threads_do_not():
 def test_a_selection_is_sampled_like_the_same_variables_alone(sign):
     values, positions = skewed(30, 300), np.arange(250, 0, -2)
     taken, alone = (
-        sample_tails(shapes, log_q=-9, sign=sign)
+        estimate_tails(shapes, log_q=-9, sign=sign)
         for shapes in (describe(values).take(positions), describe(values[:, positions]))
     )
     np.testing.assert_array_equal(taken.strengths, alone.strengths)
@@ -185,12 +196,12 @@ def test_check_can_cancel():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        sample_tails(describe(skewed(20, 100)), log_q=-10, check=cancel)
+        estimate_tails(describe(skewed(20, 100)), log_q=-10, check=cancel)
 
 
 def test_sides_must_share_their_samples():
     with pytest.raises(ValueError, match="same samples"):
-        sample_tails(describe(skewed(20, 5)), describe(skewed(21, 5)), log_q=-5)
+        estimate_tails(describe(skewed(20, 5)), describe(skewed(21, 5)), log_q=-5)
 
 
 @pytest.mark.parametrize(
@@ -205,10 +216,11 @@ def test_sides_must_share_their_samples():
 )
 def test_shapes_ignore_type_layout_offset_and_scale(recode):
     counts = np.minimum(np.random.default_rng(0).geometric(0.2, (25, 50)), 20).astype(float)
-    plain, recoded = describe(counts), describe(recode(counts))
-    np.testing.assert_allclose(recoded.table, plain.table, atol=3e-7)
+    plain, recoded = describe(counts, -40), describe(recode(counts), -40)
+    every = np.arange(50)
+    np.testing.assert_allclose(recoded.ordered(every), plain.ordered(every), atol=3e-7)
     np.testing.assert_array_equal(recoded.labels, plain.labels)
-    np.testing.assert_allclose(recoded.log_orderings, plain.log_orderings)
+    np.testing.assert_array_equal(recoded.untestable, plain.untestable)
 
 
 @pytest.mark.parametrize(
@@ -218,12 +230,25 @@ def test_shapes_ignore_type_layout_offset_and_scale(recode):
         ([0, 5, 0, 5, 0, 2], None, 60),
         ([0, 5, 0, 5, 0, 2], [0, 1, 0, 1, 0, 1], 3),
         ([0, 5, np.nan, 5, 0, np.nan], None, 6),
-        ([np.nan, np.nan, 1, 2, 3, 9], [0, 0, 1, 1, 1, 2], 6),
+        ([0] * 28 + [1, 1], None, 435),
+        ([0] * 28 + [1, 2], None, 870),
     ],
 )
 def test_orderings_are_counted(values, strata, orderings):
-    shapes = describe(np.array(values)[:, None], strata=strata)
-    assert math.exp(shapes.log_orderings[0]) == pytest.approx(orderings)
+    for needed in (orderings - 0.5, orderings + 0.5):
+        shapes = describe(np.array(values)[:, None], -math.log(needed), strata=strata)
+        assert shapes.untestable[0] == (orderings < needed)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_moments_and_sorted_values_are_those_of_the_variables(sparse):
+    values = skewed(45, 60) * (np.random.default_rng(1).random((45, 60)) < np.linspace(0.2, 1, 60))
+    scores = sparse_scores(csc_array(values), 1) if sparse else unit_scores(values, 1)
+    shapes = class_tails.describe(scores.vectors, 45, -10)
+    np.testing.assert_allclose(shapes.skewness, stats.skew(values))
+    np.testing.assert_allclose(shapes.kurtosis, stats.kurtosis(values, fisher=False))
+    expected = np.sort(stats.zscore(values), axis=0).T / math.sqrt(45)
+    np.testing.assert_allclose(shapes.ordered(np.arange(60)), expected, atol=1e-7)
 
 
 def test_gaussian_variables_share_a_class_that_heavy_ones_stay_out_of():
@@ -254,7 +279,7 @@ def test_too_few_shared_samples_and_constants_have_no_strength():
 def test_more_samples_than_sixteen_bits_can_count():
     n = 70_000
     shapes = describe(np.random.default_rng(0).standard_normal((n, 3)))
-    threshold = sample_tails(shapes, log_q=-3).thresholds(-3)[shapes.labels[0], shapes.labels[1]]
+    threshold = estimate_tails(shapes, log_q=-3).thresholds(-3)[shapes.labels[0], shapes.labels[1]]
     assert tail.log_tail(threshold, n) == pytest.approx(-3, abs=0.4)
 
 
@@ -263,7 +288,7 @@ def test_only_nearly_gaussian_variables_are_spared_sampling():
 
     def sampled(values):
         shapes = describe(values)
-        first, second = (sample_tails(shapes, log_q=-18, seed=seed) for seed in (0, 1))
+        first, second = (estimate_tails(shapes, log_q=-18, seed=seed) for seed in (0, 1))
         return first.thresholds(-18)[1, 1] != second.thresholds(-18)[1, 1]
 
     assert not sampled(random.standard_normal((200, 500)))

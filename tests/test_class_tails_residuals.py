@@ -5,13 +5,18 @@ import math
 import numpy as np
 import pytest
 from gpu_support import best_cupy
+from test_class_tails import describe
 
 from gpuscreen.correlation import tail
-from gpuscreen.correlation.class_tails import describe, describe_residuals, sample_tails
+from gpuscreen.correlation.class_tails import describe_residuals, estimate_tails
 
 
 def covariates(n, k, random):
     return np.column_stack([np.ones(n), random.standard_normal((n, k))])
+
+
+def table(shapes):
+    return shapes.ordered(shapes.described)
 
 
 def level(p):
@@ -20,9 +25,9 @@ def level(p):
 
 def test_gaussian_thresholds_are_those_of_fewer_samples():
     random, n, k = np.random.default_rng(0), 40, 4
-    shapes = describe_residuals(random.standard_normal((n, 2_000)), covariates(n, k, random))
+    shapes = describe_residuals(random.standard_normal((n, 2_000)), covariates(n, k, random), -17)
     label = np.bincount(shapes.labels).argmax()
-    threshold = sample_tails(shapes, log_q=-17).thresholds(-17)[label, label]
+    threshold = estimate_tails(shapes, log_q=-17).thresholds(-17)[label, label]
     assert tail.log_tail(threshold, n - k) == pytest.approx(-17, abs=0.5)
 
 
@@ -31,15 +36,16 @@ def test_a_spike_is_not_smeared_whatever_the_effects_and_weights():
     design, roots = covariates(n, 3, random), random.uniform(0.5, 2, n)
     noise = 0.01 * random.standard_normal((n, n)) + np.eye(n)
     values = noise / roots[:, None] + design @ random.normal(0, 100, (4, n)) + 1e6
-    shapes = describe_residuals(values, design * roots[:, None], root_weights=roots)
-    np.testing.assert_allclose(shapes.table, describe(noise).table, atol=0.03)
+    shapes = describe_residuals(values, design * roots[:, None], 0, root_weights=roots)
+    np.testing.assert_allclose(table(shapes), table(describe(noise)), atol=0.03)
 
 
 def test_ties_are_counted_before_the_fit_hides_them():
     random = np.random.default_rng(0)
     counts = random.poisson(1, (20, 50))
-    shapes = describe_residuals(counts, covariates(20, 2, random))
-    np.testing.assert_array_equal(shapes.log_orderings, describe(counts).log_orderings)
+    shapes = describe_residuals(counts, covariates(20, 2, random), -20)
+    assert 0 < shapes.untestable.sum() < 50
+    np.testing.assert_array_equal(shapes.untestable, describe(counts, -20).untestable)
 
 
 def test_log_normal_noise_with_large_effects_holds_its_level():
@@ -48,9 +54,9 @@ def test_log_normal_noise_with_large_effects_holds_its_level():
     basis, errors = np.linalg.qr(design)[0], 0
     for screen in range(screens):
         values = np.exp(random.standard_normal((n, p))) + design @ random.standard_normal((4, p))
-        shapes = describe_residuals(values, design)
+        shapes = describe_residuals(values, design, level(p))
         if screen % 25 == 0:
-            thresholds = sample_tails(shapes, log_q=level(p), seed=screen).thresholds(level(p))
+            thresholds = estimate_tails(shapes, log_q=level(p), seed=screen).thresholds(level(p))
         units = values - basis @ (basis.T @ values)
         units /= np.linalg.norm(units, axis=0)
         r = np.triu(np.abs(np.einsum("ki,kj->ij", units, units)), 1)
@@ -84,15 +90,16 @@ def test_data_that_cannot_be_calibrated_is_recognised(n, family, outlier, holds)
     design = covariates(n, 1, random)
     design[:, 1] = np.linspace(-1, 1, n)
     design[0, 1] -= outlier
-    assert describe_residuals(values, design).holds_with_covariates(level(p)) is holds
+    assert describe_residuals(values, design, 0).holds_with_covariates(level(p)) is holds
     assert describe(values).holds_with_covariates(level(p))
 
 
 def test_threads_and_devices_give_the_same_shapes():
     random = np.random.default_rng(0)
     values, design = random.standard_t(3, (40, 8_000)), covariates(40, 3, random)
-    expected = describe_residuals(values, design).table
-    np.testing.assert_array_equal(describe_residuals(values, design, 3).table, expected)
+    expected = table(describe_residuals(values, design, 0))
+    np.testing.assert_array_equal(table(describe_residuals(values, design, 0, threads=3)), expected)
     with best_cupy() as cupy:
-        on_device = describe_residuals(cupy.asarray(values), design, root_weights=np.ones(40))
-    np.testing.assert_allclose(on_device.table, expected, atol=0.02)
+        shapes = describe_residuals(cupy.asarray(values), design, 0, root_weights=np.ones(40))
+        on_device = table(shapes)
+    np.testing.assert_allclose(on_device, expected, atol=0.02)

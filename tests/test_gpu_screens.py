@@ -12,7 +12,6 @@ from screen_cases import (
     assert_same,
     awkward,
     counts,
-    gappy,
     gaussian,
     single_precision,
 )
@@ -20,6 +19,7 @@ from screen_cases import (
 import gpuscreen as gs
 from gpuscreen import storage
 from gpuscreen.correlation import class_tails, scanner
+from gpuscreen.correlation.scores import unit_scores
 from gpuscreen.engine import devices, panels, transfer
 from gpuscreen.engine.graph import Degrees
 from gpuscreen.errors import DeviceError
@@ -73,11 +73,14 @@ def test_uscores_of_a_device_array_stay_on_the_device(cupy, data):
 
 
 def test_shapes_are_described_within_strata_on_the_device(cupy):
-    values, strata = gappy(np.random.default_rng(0)), np.arange(SAMPLES) % 3
+    values, strata = counts(np.random.default_rng(0)), np.arange(SAMPLES) % 3
     actual, expected = (
-        class_tails.describe(put(values), strata=strata) for put in (cupy.asarray, np.asarray)
+        class_tails.describe(unit_scores(put(values), 1).vectors, SAMPLES, -12, strata=strata)
+        for put in (cupy.asarray, np.asarray)
     )
-    np.testing.assert_allclose(actual.table, expected.table, atol=1e-6)
+    np.testing.assert_allclose(actual.kurtosis, expected.kurtosis, rtol=1e-5)
+    every = actual.described
+    np.testing.assert_allclose(actual.ordered(every), expected.ordered(every), atol=1e-6)
 
 
 @pytest.mark.skipif(REAL_CUPY is not None, reason="only the fake counts bytes")

@@ -14,7 +14,7 @@ from screen_cases import CASES, THEORY, assert_same
 import gpuscreen as gs
 from gpuscreen import memory, storage
 from gpuscreen.correlation import estimate
-from gpuscreen.correlation.class_tails import shapes
+from gpuscreen.correlation.class_tails import sampling
 from gpuscreen.engine.collectors import Strongest
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Thresholds, Tile
@@ -143,9 +143,9 @@ def test_a_file_four_times_an_enforced_cap_gives_the_answer_of_memory(tmp_path):
 
 def test_a_table_of_some_shapes_gives_about_the_thresholds_of_them_all(monkeypatch):
     values = np.random.default_rng(0).lognormal(0, 0.7, (600, 3_000))
-    whole = gs.auto(values).thresholds
-    monkeypatch.setattr(shapes, "TABLE_VALUES", 600 * 300)
     cut = gs.auto(values).thresholds
+    monkeypatch.setattr(sampling, "TABLE_VALUES", values.size)
+    whole = gs.auto(values).thresholds
     differences = cut["rho"] - whole["rho"]
     assert 0 < differences.abs().max() < 0.04
     assert np.average(differences, weights=whole["pairs"]) > -0.002

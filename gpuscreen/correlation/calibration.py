@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from gpuscreen import storage
 from gpuscreen.correlation import class_tails, rates
 from gpuscreen.correlation.class_tails import Shapes
 from gpuscreen.correlation.nulls import Gaussian, Null, Sampled
@@ -145,7 +144,7 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
         count = _permutations(design, "calibration='permutation'")
         return design, Calibrated(design.search(scanner, [*design.gaussians()]), count, False)
 
-    shapes = [shapes_of(side, options, scanner) for side in design.sides]
+    shapes = shapes_of(design, scanner.threads)
     orderings = min(map(_log_orderings, design.sides)) - math.log(SPARE_ORDERINGS)
     enough_samples = orderings >= -design.level
     _check_shapes(design, shapes)
@@ -166,7 +165,7 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
         fewest_shared = _fewest_shared(design, lead.n)
         if fewest_shared > 3 and any(design.sides[k].draft.incomplete for k in group):
             lead.draft.note(f"Pairs that share fewer than {fewest_shared} samples were not tested.")
-        tails = class_tails.sample_tails(
+        tails = class_tails.estimate_tails(
             *(shapes[k] for k in group),
             log_q=min(pair_level, design.level - EXTRA_DEPTH * bool(count)),
             sign=options.direction,
@@ -181,17 +180,20 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
     return design, Calibrated(search, count, enough_samples and orderings >= -pair_level)
 
 
-def shapes_of(side: Side, options: ScreenOptions, scanner: Scanner) -> Shapes:
-    threads = scanner.threads
-    if side.adjustment and not side.exchangeable:
-        values, fit = side.among(side.draft.unadjusted), side.adjustment
-        weights = fit.root_weights if options.sample_weights else None
-        return class_tails.describe_residuals(values, fit.design, threads, root_weights=weights)
-    centre = options.method != "bicor"
-    on = scanner.home(8 * min(side.n * len(side), storage.GPU_BLOCK_VALUES))
-    return class_tails.describe(
-        side.values, strata=side.strata, centre=centre, threads=threads, on=on
-    )
+def shapes_of(design: Design, threads: int) -> list[Shapes]:
+    def of(side: Side) -> Shapes:
+        if side.adjustment and not side.exchangeable:
+            values, fit = side.among(side.draft.unadjusted), side.adjustment
+            weights = fit.root_weights if design.options.sample_weights else None
+            return class_tails.describe_residuals(
+                values, fit.design, design.level, root_weights=weights, threads=threads
+            )
+        gaps = side.draft.gap_counts()[side.columns] if side.draft.incomplete else None
+        return class_tails.describe(
+            side.vectors, side.n, design.level, gaps=gaps, strata=side.strata, threads=threads
+        )
+
+    return [of(side) for side in design.sides]
 
 
 def _fewest_shared(design: Design, n: int) -> int:
@@ -206,7 +208,7 @@ def _check_shapes(design: Design, shapes: list[Shapes]) -> None:
     for side, own in zip(design.sides, shapes, strict=True):
         if side.exchangeable:
             continue
-        testable = own.take(np.flatnonzero(own.log_orderings >= -design.level))
+        testable = own.take(np.flatnonzero(~own.untestable))
         if not testable.holds_with_covariates(design.level):
             raise InputError(
                 f"No error rate can be promised after {' and '.join(design.options.adjustments)}: "
@@ -224,7 +226,7 @@ def _log_orderings(side: Side) -> float:
 
 def _without_untestable(design: Design, shapes: list[Shapes]) -> tuple[Design, list[Shapes], bool]:
     """Drop variables with too few orderings to reach the level, unless that leaves no screen."""
-    tied = [own.log_orderings < -design.level for own in shapes]
+    tied = [own.untestable for own in shapes]
     unwanted = [np.any(tied, axis=0)] * len(tied) if design.kind == "persistent" else tied
     fewest = 1 if design.kind == "cross" else design.hub_degree + 1
     if any(np.count_nonzero(~own) < fewest for own in unwanted):

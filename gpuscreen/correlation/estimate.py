@@ -180,8 +180,8 @@ def _design(
 
 def _calibrating(design: Design, scanner: Scanner) -> tuple[float, float, Calibrated]:
     """The seconds that grow with the variables, those that do not, and the calibration."""
-    described = design.sides if design.options.calibration == "adaptive" else []
-    describing = _timed(lambda: [shapes_of(side, design.options, scanner) for side in described])[0]
+    adaptive = design.options.calibration == "adaptive"
+    describing = _timed(lambda: shapes_of(design, scanner.threads))[0] if adaptive else 0.0
     seconds, (_, calibrated) = _timed(lambda: calibrate(design, scanner), runs=1)
     return describing, max(seconds - describing, 0), calibrated
 

@@ -1,13 +1,13 @@
 """Permutation tails of the correlation, one curve for each pair of classes of variables.
 
-`describe` reduces variables to their shapes and classes, and `sample_tails` samples the curves.
+`describe` reduces variables to their shapes and classes, and `estimate_tails` finds the curves.
 The method and its limits are in docs/correlation.md, and its accuracy in docs/error-rates.md.
 """
 
 from gpuscreen.correlation.class_tails.curves import Tails
+from gpuscreen.correlation.class_tails.estimating import estimate_tails
 from gpuscreen.correlation.class_tails.gaps import actual_r, equivalent_r
 from gpuscreen.correlation.class_tails.residuals import describe_residuals
-from gpuscreen.correlation.class_tails.sampling import sample_tails
 from gpuscreen.correlation.class_tails.shapes import CLASSES, Shapes, describe
 
 __all__ = [
@@ -18,5 +18,5 @@ __all__ = [
     "describe",
     "describe_residuals",
     "equivalent_r",
-    "sample_tails",
+    "estimate_tails",
 ]

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation import tail
 from gpuscreen.correlation.class_tails.shapes import LIGHT, Shapes
 
 _SAMPLES_PER_SQUARED_Z = 2.5
@@ -23,18 +22,13 @@ def nearly_gaussian(rows: Shapes, columns: Shapes, log_q: float, sign: int) -> b
         return False
     means = np.ones((2, 2))
     for side in (rows, columns):
-        if not side.centred or side.fit is not None or side.has_gaps.any():
+        if not side.centred or side.fit is not None or side.has_gaps:
             return False
         # The kurtosis of Gaussian samples averages a little under 3, and P0 allows for that.
-        excess = side.moments[side.described[side.labels == LIGHT]] - (0, 3 * (n - 1) / (n + 1))
-        means *= np.abs([excess.mean(axis=0), (excess**2).mean(axis=0)])
+        light = side.described[side.labels == LIGHT]
+        excess = np.array([side.skewness[light], side.kurtosis[light] - 3 * (n - 1) / (n + 1)])
+        means *= np.abs([excess.mean(axis=1), (excess**2).mean(axis=1)])
     (skew, kurtosis), (skew_squared, kurtosis_squared) = means
     change = abs(sign) * skew / math.sqrt(n) * z**3 / 6 + kurtosis / n * z**4 / 24
     change += skew_squared / n * z**6 / 72 + kurtosis_squared / n**2 * z**8 / 1152
     return bool(change < _NEGLIGIBLE)
-
-
-def gaussian_quantiles(log_levels: np.ndarray, n: int, sign: int) -> np.ndarray:
-    two_sided = log_levels + abs(sign) * math.log(2)
-    grid = np.linspace(0, tail.rho_at(two_sided.min(), n), 2_000)
-    return np.interp(-two_sided, -tail.log_tail(grid, n), grid)

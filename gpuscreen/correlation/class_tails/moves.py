@@ -1,154 +1,184 @@
-"""The strength of one pairing of two variables, and swaps that keep it above a floor.
+"""A random walk of sixteen particles at once, each of which must stay above a level.
 
-A pairing matches x[k] with y[partner[k]]. Its strength is |r|, or `sign` * r where that is not 0.
+A group of particles is an array of (n + 2) places x 3 x LANES. At X is one variable in its sorted
+order; at Y, the values of another that those are paired with; and at RANK, the place of each of
+these in its own order. The last two places hold what `Side` has there.
+
 `gaps` is None for complete variables, so that their code is compiled apart from the slower kind.
 Otherwise it is the fewest shared samples on which a pairing has any strength.
 """
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-# Of a unit vector's sum of squares. Less than this on the shared samples is rounding error.
-_CONSTANT = 1e-12
+from gpuscreen.correlation.class_tails.lanes import (
+    LANES,
+    Lanes,
+    count,
+    filled,
+    load,
+    look_up,
+    sqrt,
+    store,
+    where,
+)
+
+X, Y, RANK = range(3)
+NOISE = 1e-5
+"""The mean of the exponential noise in a score. It breaks ties, and dwarfs float32's rounding."""
+# Of a unit vector's sum of squares. Less than this on the shared samples may be rounding error.
+_CONSTANT = 1e-5
 
 # Nothing here allocates, and counting references to rows would cost as much as the arithmetic.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
-inner = numba.njit(**_OPTIONS)
-_vectorised = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract"})
+inner = numba.njit(**_OPTIONS, no_cfunc_wrapper=True, forceinline=True)
 
-Sums = tuple[float, float, float, float, float, float]
+Sums = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
 """Over the shared samples: their count, and the sums of x, y, x^2, y^2 and xy."""
 
 
-@inner
-def signed(r: float, sign: int) -> float:
-    return sign * r if sign else abs(r)
+class Side(NamedTuple):
+    """The variables of one class."""
+
+    table: np.ndarray
+    """One a column: its n sorted values, a number that tells it apart, and the log of its weight.
+
+    The first columns are repeated at the end, so that sixteen can be read from any of them.
+    """
+    size: int
 
 
-@_vectorised
-def correlate(x: np.ndarray, y: np.ndarray, n: int, gaps: int | None) -> float:
-    """The correlation of two padded rows; with gaps, the equivalent one."""
-    if gaps is not None:
-        return _equivalent(_shared_sums(x, y, n), n, gaps)
-    total = 0.0
-    for k in range(len(x)):
-        total += np.float64(x[k]) * y[k]
-    return total
-
-
-@_vectorised
-def exceeds(
-    x: np.ndarray, y: np.ndarray, floor: float, sign: int, n: int, gaps: int | None
-) -> bool:
-    """Whether the strength of `correlate` is above `floor`, found more cheaply."""
-    if gaps is not None:
-        sums = _shared_sums(x, y, n)
-        # The equivalent correlation is never further from 0 than the actual one.
-        if floor > 0 and signed(_correlation(sums, gaps), sign) <= floor:
-            return False
-        return signed(_equivalent(sums, n, gaps), sign) > floor
-    total = np.float32(0)
-    for k in range(len(x)):
-        total += x[k] * y[k]
-    return signed(np.float64(total), sign) > floor
+class Walk(NamedTuple):
+    swaps: np.ndarray
+    """Pairs of places in one stratum. A leg tries `steps` of them, from a random start."""
+    steps: int
+    replacements: float
+    """How often a particle should replace its variable. Proposals are added until it does."""
+    exponentials: np.ndarray
+    sign: int
+    """Strength is `sign` * r, or |r| where this is 0."""
 
 
 @inner
-def swap(
-    x: np.ndarray,
-    y: np.ndarray,
-    partner: np.ndarray,
-    j: int,
-    k: int,
-    r: float,
-    floor: float,
-    sign: int,
-) -> float:
-    """Try to exchange the partners of places j and k in complete variables; return the new r."""
-    at_j, at_k = partner[j], partner[k]
-    change = (x[j] - x[k]) * (y[at_k] - y[at_j])
-    accepted = signed(r + change, sign) > floor
-    # Arithmetic stands in for a branch, which could not be predicted.
-    difference = (at_j ^ at_k) * accepted
-    partner[j], partner[k] = at_j ^ difference, at_k ^ difference
-    return r + change if accepted else r
+def below(random: np.ndarray, limit: int) -> int:
+    """From the top 32 bits of a 64-bit congruential generator, with Knuth's constants."""
+    random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return np.int64((random[0] >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
 
 
 @inner
-def swap_with_gaps(
-    x: np.ndarray,
-    y: np.ndarray,
-    partner: np.ndarray,
-    facing: np.ndarray,
-    swaps: np.ndarray,
-    floor: float,
-    sign: int,
-    fewest: int,
-) -> float:
-    """Try each swap in turn, where `facing` is y[partner]; return the equivalent correlation."""
-    n = len(partner)
-    sums = _shared_sums(x, facing, n)
-    floor_here = _rescaled(floor, (n - 2) / max(sums[0] - 2, 1))
-    for step in range(len(swaps)):
-        j, k = swaps[step, 0], swaps[step, 1]
-        at_j, at_k = partner[j], partner[k]
-        change = (np.float64(x[j]) - x[k]) * (np.float64(y[at_k]) - y[at_j])
-        floor_there = floor_here
-        if math.isnan(change):
-            proposed = _add(_add(sums, x[j], y[at_j], -1.0), x[k], y[at_k], -1.0)
-            proposed = _add(_add(proposed, x[j], y[at_k], 1.0), x[k], y[at_j], 1.0)
-            if proposed[0] != sums[0]:
-                floor_there = _rescaled(floor, (n - 2) / max(proposed[0] - 2, 1))
-        else:
-            proposed = (sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] + change)
-        if signed(_correlation(proposed, fewest), sign) > floor_there:
-            partner[j], partner[k] = at_k, at_j
-            sums, floor_here = proposed, floor_there
-    return _equivalent(sums, n, fewest)
+def exponential(walk: Walk, random: np.ndarray) -> Lanes:
+    return load(walk.exponentials, (below(random, len(walk.exponentials) - LANES),))
 
 
-@_vectorised
-def _shared_sums(x: np.ndarray, y: np.ndarray, n: int) -> Sums:
-    sums = (float(n - len(x)), 0.0, 0.0, 0.0, 0.0, 0.0)  # The padding is not samples.
-    for k in range(len(x)):
-        sums = _add(sums, x[k], y[k], 1.0)
+@inner
+def sums_of(group: np.ndarray, gaps: int | None) -> Sums:
+    zero = filled(0)
+    sums = (zero, zero, zero, zero, zero, zero)
+    for k in range(len(group) - 2):
+        sums = _add(sums, load(group, (k, X, 0)), load(group, (k, Y, 0)), 1, gaps)
     return sums
 
 
-@_vectorised
-def _add(sums: Sums, x: float, y: float, weight: float) -> Sums:
-    shared = (x == x) & (y == y)
-    a, b = np.float64(x) if shared else 0.0, np.float64(y) if shared else 0.0
+@inner
+def strength(sums: Sums, sign: int, gaps: int | None) -> Lanes:
+    m, x, y, xx, yy, r = sums
+    if gaps is not None:
+        spread_x, spread_y = m * xx - x * x, m * yy - y * y
+        varied = (m > gaps - 1) & (spread_x > m * _CONSTANT) & (spread_y > m * _CONSTANT)
+        r = where(varied, (m * r - x * y) / sqrt(spread_x * spread_y), 0)
+    return r * sign if sign else abs(r)
+
+
+@inner
+def limit(sums: Sums, limits: np.ndarray, gaps: int | None) -> Lanes:
+    """`limits` has the level's strength on each number of shared samples."""
+    if gaps is not None:
+        return look_up(limits, sums[0])
+    return filled(limits[len(limits) - 1])
+
+
+@inner
+def replace_variables(
+    group: np.ndarray,
+    side: Side,
+    proposals: int,
+    limits: np.ndarray,
+    noise: Lanes,
+    sums: Sums,
+    walk: Walk,
+    random: np.ndarray,
+    gaps: int | None,
+) -> tuple[Sums, int]:
+    """Propose other variables at X, by Metropolis's rule; also count those that are accepted."""
+    n, table, replaced, zero = len(group) - 2, side.table, 0, filled(0)
+    for _ in range(proposals):
+        first, new = below(random, side.size), (zero, zero, zero, zero, zero, zero)
+        for k in range(n):
+            new = _add(new, load(table, (k, first)), load(group, (k, Y, 0)), 1, gaps)
+        lighter_by = load(group, (n + 1, X, 0)) - load(table, (n + 1, first))
+        accepted = (
+            (strength(new, walk.sign, gaps) + noise > limit(new, limits, gaps))
+            & (load(table, (n, first)) != load(group, (n, Y, 0)))
+            & (exponential(walk, random) > lighter_by)
+        )
+        if count(accepted):
+            for k in range(n + 2):
+                values = where(accepted, load(table, (k, first)), load(group, (k, X, 0)))
+                store(group, (k, X, 0), values)
+            sums, replaced = _either(accepted, new, sums), replaced + count(accepted)
+    return sums, replaced
+
+
+@inner
+def swap_values(
+    group: np.ndarray,
+    limits: np.ndarray,
+    noise: Lanes,
+    sums: Sums,
+    walk: Walk,
+    random: np.ndarray,
+    gaps: int | None,
+) -> Sums:
+    """Try to exchange the partners of two places, again and again."""
+    start = below(random, len(walk.swaps) - walk.steps)
+    for step in range(start, start + walk.steps):
+        j, k = walk.swaps[step, 0], walk.swaps[step, 1]
+        x_j, x_k = load(group, (j, X, 0)), load(group, (k, X, 0))
+        y_j, y_k = load(group, (j, Y, 0)), load(group, (k, Y, 0))
+        new = (sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] + (x_j - x_k) * (y_k - y_j))
+        if gaps is not None:
+            new = _add(_add(sums, x_j, y_j, -1, gaps), x_k, y_k, -1, gaps)
+            new = _add(_add(new, x_j, y_k, 1, gaps), x_k, y_j, 1, gaps)
+        accepted = strength(new, walk.sign, gaps) > limit(new, limits, gaps) - noise
+        sums = _either(accepted, new, sums)
+        for row in (Y, RANK):
+            at_j, at_k = load(group, (j, row, 0)), load(group, (k, row, 0))
+            store(group, (j, row, 0), where(accepted, at_k, at_j))
+            store(group, (k, row, 0), where(accepted, at_j, at_k))
+    return sums
+
+
+@inner
+def _add(sums: Sums, x: Lanes, y: Lanes, times: int, gaps: int | None) -> Sums:
+    m, sum_x, sum_y, xx, yy, xy = sums
+    if gaps is not None:
+        shared = (x == x) & (y == y)
+        x, y, m = where(shared, x, 0), where(shared, y, 0), where(shared, m + times, m)
+        sum_x, sum_y = sum_x + x * times, sum_y + y * times
+        xx, yy = xx + x * x * times, yy + y * y * times
+    return m, sum_x, sum_y, xx, yy, xy + x * y * times
+
+
+@inner
+def _either(mask: Lanes, a: Sums, b: Sums) -> Sums:
     return (
-        sums[0] + (weight if shared else 0.0),
-        sums[1] + weight * a,
-        sums[2] + weight * b,
-        sums[3] + weight * a * a,
-        sums[4] + weight * b * b,
-        sums[5] + weight * a * b,
+        where(mask, a[0], b[0]),
+        where(mask, a[1], b[1]),
+        where(mask, a[2], b[2]),
+        where(mask, a[3], b[3]),
+        where(mask, a[4], b[4]),
+        where(mask, a[5], b[5]),
     )
-
-
-@inner
-def _correlation(sums: Sums, fewest: int) -> float:
-    m, x, y, xx, yy, xy = sums
-    spread_x, spread_y = m * xx - x * x, m * yy - y * y
-    if m < fewest or min(spread_x, spread_y) < m * _CONSTANT:
-        return 0.0
-    return (m * xy - x * y) / math.sqrt(spread_x * spread_y)
-
-
-@inner
-def _rescaled(r: float, power: float) -> float:
-    """The scalar form of `gaps.equivalent_r` and its inverse."""
-    if power == 1 or abs(r) >= 1 or r == 0:
-        return r
-    return math.copysign(math.sqrt(1 - (1 - r * r) ** power), r)
-
-
-@inner
-def _equivalent(sums: Sums, n: int, fewest: int) -> float:
-    return _rescaled(_correlation(sums, fewest), (sums[0] - 2) / (n - 2))

@@ -12,7 +12,8 @@ from scipy import special
 from gpuscreen import storage
 from gpuscreen.arrays import Array, dense, namespace, to_host
 from gpuscreen.correlation.blocks import in_blocks
-from gpuscreen.correlation.class_tails.shapes import Fit, Shapes, describe, from_zero
+from gpuscreen.correlation.class_tails.shapes import Fit, Shapes, describe
+from gpuscreen.correlation.scores import near_one, unit_scores
 from gpuscreen.engine.threads import single_threaded_blas
 
 _CLIP = 1.0  # In standard deviations of Gaussian noise.
@@ -24,14 +25,19 @@ _EXACT = 1e-3
 
 
 def describe_residuals(
-    values: Array, design: np.ndarray, threads: int = 1, *, root_weights: np.ndarray | None = None
+    values: Array,
+    design: np.ndarray,
+    log_q: float,
+    *,
+    root_weights: np.ndarray | None = None,
+    threads: int = 1,
 ) -> Shapes:
     """Shapes whose tails are those of the correlation after `design` is regressed out.
 
     `values`, samples x variables without gaps, is the data before weighting and regression, which
     would hide the ties that make a variable untestable. `design` is samples x terms, of full rank,
-    with the intercept, and already multiplied by any `root_weights`. `sample_tails` allows for the
-    samples that it costs. Drop the untestable variables, then ask `holds_with_covariates`.
+    with the intercept, and already multiplied by any `root_weights`. `estimate_tails` allows for
+    the samples that it costs. Drop the untestable variables, then ask `holds_with_covariates`.
     """
     xp, (n, p) = namespace(values), values.shape
     host_basis = np.linalg.qr(to_host(design))[0]
@@ -42,7 +48,8 @@ def describe_residuals(
     )
 
     def fit_block(part: slice) -> None:
-        block = from_zero(dense(values[:, part]))
+        block = near_one(dense(values[:, part]))
+        block -= block[0].copy()
         if root_weights is not None:
             block *= xp.asarray(root_weights)[:, None]
         block -= basis @ (basis.T @ block)
@@ -52,11 +59,10 @@ def describe_residuals(
 
     with single_threaded_blas():
         in_blocks(fit_block, values, threads)
-    return replace(
-        describe(residuals, threads=threads),
-        log_orderings=describe(values, threads=threads).log_orderings,
-        fit=Fit(basis.shape[1] - 1, float((host_basis**2).sum(axis=1).max()), scales),
-    )
+    tied = describe(unit_scores(values, threads).vectors, n, log_q, threads=threads).tied
+    shapes = describe(unit_scores(residuals, threads).vectors, n, 0, threads=threads)
+    fit = Fit(basis.shape[1] - 1, float((host_basis**2).sum(axis=1).max()), scales)
+    return replace(shapes, tied=tied, fit=fit)
 
 
 def _huber(residuals: Array, basis: Array) -> tuple[Array, Array]:

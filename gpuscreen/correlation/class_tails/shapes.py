@@ -1,34 +1,28 @@
-"""Each variable's sorted values, which are all that its permutation null depends on."""
+"""Classes of variables, and their sorted values, on which alone a permutation null depends."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy import special
 
-from gpuscreen import memory
-from gpuscreen.arrays import Array, dense, namespace, to_host
 from gpuscreen.compiled import kernel
 from gpuscreen.correlation.blocks import in_blocks
-from gpuscreen.correlation.scores import near_one
-from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.transfer import download
-from gpuscreen.engine.vectors import round_up
+from gpuscreen.engine.vectors import AnyVectors, SparseVectors
 
 CLASSES = 6
 TWO_LEVEL, LIGHT = 0, 1
 
-# Past this many values, the table holds some variables of each class, which stand for the rest.
-TABLE_VALUES = 1 << 25
-FEWEST_IN_TABLE = 32
-SMALL_CLASS_SHARE = 1 / 16
-RUN_GROWTH = 1.15
-
-_PADDING = 8
 _FEW_SAMPLES = 20
 _CLUMPED = 0.3  # In standard deviations.
+# Scores that differ by less than this are equal but for rounding.
+_ROUNDING = 1e-7
+# Of a variable's scores: two sums of powers, how many are positive, and a bit set by each of some.
+_SUMMARY = np.dtype([("cubes", "f8"), ("fourths", "f8"), ("above", "i8"), ("hashes", "u8")])
+_HASHED = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,74 +38,59 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """Variables as centred unit vectors, ascending within each stratum, and their classes.
+    """Some of the variables that were described. Arrays but `described` cover all of those."""
 
-    Each is flipped, if need be, to have its long tail at the top, and has its gaps in the middle of
-    their stratum. So a given place holds a like value in every variable of a class.
-    """
-
-    table: np.ndarray
-    """Float32, one vector a row, padded with zeros to whole registers. Selections share it."""
+    vectors: AnyVectors
+    gaps: np.ndarray
+    by_stratum: np.ndarray | slice
     bounds: np.ndarray
-    """Where each stratum starts in a row, and where the last one ends."""
-    rows: np.ndarray
-    """The row of `table` for each variable."""
+    """Where each stratum starts among the samples in that order, and where the last one ends."""
+    skewness: np.ndarray
+    kurtosis: np.ndarray
+    classes: np.ndarray
+    tied: np.ndarray
     described: np.ndarray
-    """The position of each variable among those that were described."""
-    labels: np.ndarray
-    """The class of each variable, in range(CLASSES), rising with kurtosis."""
-    log_orderings: np.ndarray
-    """The natural log of the number of distinct orderings of each variable's observed values."""
-    flipped: np.ndarray
-    has_gaps: np.ndarray
-    moments: np.ndarray
-    """For each variable described, its skewness before any flip and its kurtosis."""
-    centred: bool
+    """The position of each variable in `vectors`."""
     fit: Fit | None = None
-    tabulate: Callable[[np.ndarray], "Shapes"] | None = None
-    """Describes some variables again, where there are too many for a table of them all."""
 
     @property
     def n(self) -> int:
         return int(self.bounds[-1])
 
+    @property
+    def centred(self) -> bool:
+        return isinstance(self.vectors, SparseVectors) or self.vectors.dimension < self.n
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The class of each variable, in range(CLASSES), rising with kurtosis."""
+        return self.classes[self.described]
+
+    @property
+    def untestable(self) -> np.ndarray:
+        """Whether each variable's observed values have too few distinct orderings."""
+        return self.tied[self.described]
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.gaps[self.described].any())
+
     def take(self, positions: np.ndarray) -> Self:
-        return replace(
-            self,
-            rows=self.rows[positions],
-            described=self.described[positions],
-            labels=self.labels[positions],
-            log_orderings=self.log_orderings[positions],
-            flipped=self.flipped[positions],
-            has_gaps=self.has_gaps[positions],
-        )
+        return replace(self, described=self.described[positions])
 
-    def tabulated(self) -> Self:
-        """With a table, if need be of only the heaviest-tailed in each run of like variables."""
-        if self.tabulate is None:
-            return self
-        room = TABLE_VALUES / self.n
-        standing_in = np.empty(len(self), np.intp)
-        for label in np.unique(self.labels):
-            members = np.flatnonzero(self.labels == label)
-            members = members[np.argsort(-self.moments[self.described[members], 1], kind="stable")]
-            kept = max(room * len(members) / len(self), SMALL_CLASS_SHARE * room, FEWEST_IN_TABLE)
-            run, ranks = math.ceil(len(members) / kept), np.arange(len(members))
-            # Runs start at a length of one, since the heaviest few carry much of the tail.
-            short = np.unique((RUN_GROWTH ** np.arange(100) - 1).astype(int))
-            short = short[short * (RUN_GROWTH - 1) < run]
-            starts = np.union1d(short, ranks[::run])
-            standing_in[members] = members[starts[np.searchsorted(starts, ranks, "right") - 1]]
-        chosen, rows = np.unique(standing_in, return_inverse=True)
-        table = self.tabulate(self.described[chosen]).table
-        flipped = self.flipped[standing_in]
-        return replace(self, table=table, rows=rows, flipped=flipped, tabulate=None)
+    def ordered(self, positions: np.ndarray, flip: bool = False) -> np.ndarray:
+        """Some of `vectors` as float32 rows, ascending within each stratum, with NaN for gaps last.
 
-    def unflipped(self) -> Self:
-        """The variables with their own signs, as a one-sided tail needs them."""
-        table = self.table.copy()
-        _flip_rows(table, np.unique(self.rows[self.flipped]), self.bounds)
-        return replace(self, table=table, flipped=np.zeros(len(self), bool))
+        With `flip`, each has its long tail at the top, so that a place holds like values in all.
+        """
+        scores = self.vectors.rows(positions)
+        rows = np.empty((len(positions), self.n), np.float32)
+        signs = np.where(flip & (self.skewness[positions] < 0), -1.0, 1.0)
+        _by_sample(scores, signs, self.gaps[positions], rows)
+        rows = rows[:, self.by_stratum]
+        for first, end in pairwise(self.bounds.tolist()):
+            rows[:, first:end].sort(axis=1)
+        return rows
 
     def holds_with_covariates(self, log_q: float) -> bool:
         """Whether tails out to `log_q` can be relied on, given what was regressed out.
@@ -134,180 +113,164 @@ class Shapes:
         return bool(sparse <= 0.01 and two_level <= 0.02)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.described)
 
 
 def describe(
-    values: Array,
+    vectors: AnyVectors,
+    n: int,
+    log_q: float,
     *,
+    gaps: np.ndarray | None = None,
     strata: np.ndarray | None = None,
-    centre: bool = True,
     threads: int = 1,
-    on: Placement | None = None,
-    only: np.ndarray | None = None,
 ) -> Shapes:
-    """The shapes of the columns of `values`, which are sorted `on` a device or on their own.
+    """The shapes of unit scores on `n` samples, whose pairs will be tested at the level `log_q`.
 
-    No column may be constant or hold an infinity; NaN is a gap. With `strata`, an integer for each
-    sample, values are exchangeable only among samples that share one. Without `centre`, the
-    statistic is the cosine of the columns as they are, which must then have no gaps. With `only`,
-    just those columns are described, and all of them are in the table.
+    `gaps` counts the missing values of each, where its score is 0. With `strata` instead, an
+    integer for each sample, values are exchangeable only among samples that share one.
     """
-    xp, (n, p) = on.xp if on else namespace(values), values.shape
-    whole_table = only is not None or n * p <= TABLE_VALUES
-    p = p if only is None else len(only)
-    if strata is None:
-        by_stratum, bounds = slice(None), np.array([0, n])
-    else:
-        strata = np.asarray(to_host(strata))
-        by_stratum = xp.asarray(np.argsort(strata, kind="stable"))
+    p, bounds = len(vectors), np.array([0, n])
+    gaps = np.zeros(p, np.int64) if gaps is None else gaps
+    by_stratum: np.ndarray | slice = slice(None)
+    if strata is not None:
+        by_stratum = np.argsort(strata, kind="stable")
         bounds = np.append(0, np.unique(strata, return_counts=True)[1].cumsum())
-    width = round_up(n, _PADDING)
-    table = memory.zeros((p if whole_table else 0, width), np.float32)
-    moments, log_orderings, shortest_half = np.empty((p, 2)), np.empty(p), np.empty(p)
-    flipped, has_gaps = np.empty(p, bool), np.empty(p, bool)
-    log_counts = np.log(np.maximum(np.arange(n + 1), 1))
+    sums = _summarise(vectors, n, threads)
+    observed, clumped = n - gaps, np.zeros(p, bool)
+    moments = sums["cubes"] * np.sqrt(observed), sums["fourths"] * observed
+    results = np.empty(p, np.uint8), np.zeros(p, bool), np.arange(p)
+    shapes = Shapes(vectors, gaps, by_stratum, bounds, *moments, *results)
 
-    def describe_block(part: slice) -> None:
-        block = dense(values[:, part if only is None else xp.asarray(only[part])])
-        block = (on.put(block) if on else block)[by_stratum]
-        ordered = (from_zero if centre else near_one)(block).T.astype(np.float32, order="C")
-        for first, end in pairwise(bounds.tolist()):
-            stratum = xp.ascontiguousarray(ordered[:, first:end])  # CuPy sorts no other kind.
-            stratum.sort(axis=1)
-            ordered[:, first:end] = stratum
-        ordered = download(ordered)
-
-        def standardise(own: slice) -> None:
-            at = slice(part.start + own.start, part.start + own.stop)
-            units = (
-                table[at] if whole_table else np.zeros((own.stop - own.start, width), np.float32)
-            )
-            results = units, moments[at], log_orderings[at], flipped[at], has_gaps[at]
-            _standardise(ordered[own], bounds, log_counts, centre, *results)
-            if n <= _FEW_SAMPLES:
-                shortest_half[at] = (units[:, n // 2 : n] - units[:, : n - n // 2]).min(axis=1)
-
-        in_blocks(standardise, ordered.T, 1 if xp is np else threads)
-
-    def tabulate(chosen: np.ndarray) -> Shapes:
-        return describe(values, strata=strata, centre=centre, threads=threads, only=chosen)
-
-    in_blocks(describe_block, np.broadcast_to(0, (n, p)), threads, gpu=xp is not np)
-    return Shapes(
-        table=table,
-        bounds=bounds,
-        rows=np.arange(p),
-        described=np.arange(p),
-        labels=_classify(moments[:, 1], shortest_half, n, stratified=len(bounds) > 2),
-        log_orderings=log_orderings,
-        flipped=flipped,
-        has_gaps=has_gaps,
-        moments=moments,
-        centred=centre,
-        tabulate=None if whole_table else tabulate,
+    # Most variables need no sort: they have enough distinct values, or enough above their mean.
+    log_factorials, above = special.gammaln(np.arange(n + 1) + 1), sums["above"]
+    largest_tie = observed + 1 - np.bitwise_count(sums["hashes"]) + (gaps > 0)
+    at_least = log_factorials[observed] - np.minimum(
+        log_factorials.take(largest_tie, mode="clip"),
+        log_factorials[above] + log_factorials[observed - above],
     )
+    doubtful = np.flatnonzero((at_least < -log_q) | (strata is not None or n <= _FEW_SAMPLES))
+
+    def sort_block(part: slice) -> None:
+        own = doubtful[part]
+        log_orderings, shortest_half = _ties(shapes.ordered(own), bounds, log_factorials)
+        shapes.tied[own] = log_orderings < -log_q
+        clumped[own] = shortest_half * math.sqrt(n) < _CLUMPED
+
+    in_blocks(sort_block, np.broadcast_to(0, (n, len(doubtful))), threads, vectors.on_gpu)
+    shapes.classes[:] = _classify(shapes.kurtosis, clumped & (strata is None), n)
+    return shapes
 
 
-def _classify(
-    kurtosis: np.ndarray, shortest_half: np.ndarray, n: int, stratified: bool
-) -> np.ndarray:
+def _classify(kurtosis: np.ndarray, clumped: np.ndarray, n: int) -> np.ndarray:
     """Two-level variables fall below the first cut; a lone spike has a kurtosis of nearly n."""
-    cuts = np.append(1.5, 3 * (max(n, 3) / 3) ** (np.arange(CLASSES - 2) / 5))
-    labels = np.searchsorted(cuts, kurtosis).astype(np.uint8)
+    labels = np.zeros(len(kurtosis), np.uint8)
+    for cut in (1.5, *(3 * (max(n, 3) / 3) ** (np.arange(CLASSES - 2) / 5))):
+        labels += kurtosis > cut
     # Correlated variables have like shapes, so dividing Gaussian ones would only cost power.
     light = kurtosis <= min(3 + 12 / math.sqrt(n), 5.2)  # About 99% of Gaussian variables.
     if np.count_nonzero(light) >= 0.95 * len(light):
         labels[light & (labels > LIGHT)] = LIGHT
-        if n <= _FEW_SAMPLES and not stratified:
+        if n <= _FEW_SAMPLES:
             # Among few samples, two or three spikes have a Gaussian kurtosis. The rest lie close.
-            labels[(labels == LIGHT) & (shortest_half * math.sqrt(n) < _CLUMPED)] = LIGHT + 1
+            labels[(labels == LIGHT) & clumped] = LIGHT + 1
     return labels
 
 
-def from_zero(block: Array) -> Array:
-    """Columns moved into [0, 2], where float32 keeps their shape at any offset and scale."""
-    xp = namespace(block)
-    block = near_one(block)
-    block -= xp.nanmin(block, axis=0)
-    return block
+def _summarise(vectors: AnyVectors, n: int, threads: int) -> np.ndarray:
+    sums = np.empty(len(vectors), _SUMMARY)
+
+    def sum_block(part: slice) -> None:
+        if isinstance(vectors, SparseVectors):
+            stored = vectors.stored
+            pointers = stored.indptr[part.start : part.stop + 1]
+            _sum_sparse(stored.data, pointers, vectors.means[part], n, sums[part])
+        else:
+            block = vectors.padded[part]
+            block = download(block.astype(np.float32)) if vectors.on_gpu else block
+            _sum_dense(block, vectors.dimension, n, sums[part])
+
+    in_blocks(sum_block, np.broadcast_to(0, (n, len(vectors))), threads, gpu=vectors.on_gpu)
+    return sums
 
 
 @kernel(error_model="numpy", fastmath={"reassoc", "contract"})
-def _standardise(
-    ordered: np.ndarray,
-    bounds: np.ndarray,
-    log_counts: np.ndarray,
-    centre: bool,
-    table: np.ndarray,
-    moments: np.ndarray,
-    log_orderings: np.ndarray,
-    flipped: np.ndarray,
-    has_gaps: np.ndarray,
+def _first_and_shift(scores: np.ndarray, n: int) -> tuple[float, float]:
+    """What `scores.in_samples` puts before the coordinates, and what it adds to each."""
+    total = 0.0
+    for k in range(len(scores) * (len(scores) < n)):
+        total += scores[k]
+    first = total / -math.sqrt(n)
+    return first, first / (math.sqrt(n) + 1)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.record) -> None:
+    """Of `values` + `shift`, made up to `n` with copies of `rest`."""
+    copies = n - len(values)
+    cubes, fourths, above = copies * rest**3, copies * rest**4, copies * (rest > _ROUNDING)
+    for k in range(len(values)):
+        score = values[k] + shift
+        cubes += score * score * score
+        fourths += (score * score) * (score * score)
+        above += score > _ROUNDING
+    hashes = 0
+    for k in range(min(len(values), _HASHED)):
+        hashes |= 1 << (np.int32(values[k] * 1e5) & 63)
+    sums["cubes"], sums["fourths"], sums["above"], sums["hashes"] = cubes, fourths, above, hashes
+
+
+@kernel(_nrt=False)
+def _sum_dense(padded: np.ndarray, dimension: int, n: int, sums: np.ndarray) -> None:
+    for v in range(len(padded)):
+        first, shift = _first_and_shift(padded[v, :dimension], n)
+        _sum_powers(padded[v, :dimension], shift, first, n, sums[v])
+
+
+@kernel(_nrt=False)
+def _sum_sparse(
+    data: np.ndarray, pointers: np.ndarray, means: np.ndarray, n: int, sums: np.ndarray
 ) -> None:
-    """Fill the last five arguments from rows that are sorted within strata, with gaps last."""
+    for v in range(len(means)):
+        _sum_powers(data[pointers[v] : pointers[v + 1]], -means[v], -means[v], n, sums[v])
+
+
+@kernel(_nrt=False)
+def _by_sample(scores: np.ndarray, signs: np.ndarray, gaps: np.ndarray, rows: np.ndarray) -> None:
+    n, reflected = rows.shape[1], rows.shape[1] - scores.shape[1]
+    for v in range(len(rows)):
+        first, shift = _first_and_shift(scores[v], n)
+        rows[v, 0] = signs[v] * first
+        row = rows[v, reflected:]
+        for k in range(len(row)):
+            row[k] = signs[v] * (scores[v, k] + shift)
+        # A value that equals the mean scores 0 too, and it is all one which is taken for the gap.
+        left = gaps[v]
+        for k in range(n if left else 0):
+            if left and abs(rows[v, k]) < _ROUNDING:
+                rows[v, k], left = np.nan, left - 1
+
+
+@kernel()
+def _ties(
+    ordered: np.ndarray, bounds: np.ndarray, log_factorials: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log of each row's distinct orderings, and the shortest span of over half its values."""
     n = ordered.shape[1]
-    for row in range(len(ordered)):
-        values, unit = ordered[row], table[row]
-        total, observed = 0.0, 0
-        for k in range(n):
-            present = values[k] == values[k]
-            total += values[k] if present else 0.0
-            observed += present
-        mean = total / observed if centre else 0.0
-        squares = cubes = fourths = 0.0
-        for k in range(n):
-            centred = values[k] - mean if values[k] == values[k] else 0.0
-            squares += centred * centred
-            cubes += centred * centred * centred
-            fourths += centred * centred * centred * centred
-        scale = 1 / math.sqrt(squares)
-        for k in range(n):
-            unit[k] = (values[k] - mean) * scale
-        moments[row, 0] = math.sqrt(observed) * cubes * scale**3
-        moments[row, 1] = observed * fourths / (squares * squares)
-        flipped[row], has_gaps[row], log_orderings[row] = cubes < 0, observed < n, 0.0
+    log_orderings, shortest_half = np.empty(len(ordered)), np.empty(len(ordered))
+    for v in range(len(ordered)):
+        row, total, shortest = ordered[v], 0.0, 2.0
         for stratum in range(len(bounds) - 1):
-            first, end = bounds[stratum], bounds[stratum + 1]
-            log_orderings[row] += _log_orderings(values[first:end], log_counts)
-            if observed < n:
-                _centre_gaps(unit[first:end])
-        if cubes < 0:
-            _flip(unit, bounds)
-
-
-@kernel()
-def _log_orderings(ordered: np.ndarray, log_counts: np.ndarray) -> float:
-    """The log of m! over the product of the factorials of the ties, one factor at a time."""
-    total, tied = 0.0, 1
-    for k in range(1, len(ordered)):
-        if math.isnan(ordered[k]):
-            break
-        tied = tied + 1 if ordered[k] == ordered[k - 1] else 1
-        total += log_counts[k + 1] - log_counts[tied]
-    return total
-
-
-@kernel()
-def _centre_gaps(ordered: np.ndarray) -> None:
-    observed = len(ordered)
-    while observed and math.isnan(ordered[observed - 1]):
-        observed -= 1
-    gaps = len(ordered) - observed
-    for k in range(observed - 1, observed // 2 - 1, -1):
-        ordered[k], ordered[k + gaps] = ordered[k + gaps], ordered[k]
-
-
-@kernel()
-def _flip(unit: np.ndarray, bounds: np.ndarray) -> None:
-    for stratum in range(len(bounds) - 1):
-        low, high = bounds[stratum], bounds[stratum + 1] - 1
-        while low <= high:
-            unit[low], unit[high] = -unit[high], -unit[low]
-            low, high = low + 1, high - 1
-
-
-@kernel()
-def _flip_rows(table: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> None:
-    for row in rows:
-        _flip(table[row], bounds)
+            first = tie = bounds[stratum]
+            end = bounds[stratum + 1]
+            while end > first and math.isnan(row[end - 1]):
+                end -= 1
+            for k in range(first + 1, end):
+                if row[k] - row[k - 1] > _ROUNDING:
+                    total, tie = total - log_factorials[k - tie], k
+            total += log_factorials[end - first] - log_factorials[end - tie]
+        for k in range(n - n // 2):
+            span = row[k + n // 2] - row[k]
+            shortest = span if span < shortest else shortest
+        log_orderings[v], shortest_half[v] = total, shortest
+    return log_orderings, shortest_half

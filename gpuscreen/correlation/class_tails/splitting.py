@@ -1,8 +1,8 @@
-"""One run of multilevel splitting: the quantiles of a block's tail, a halving at a time.
+"""One run of multilevel splitting: points on a block's tail, a stage at a time.
 
 A particle is a variable from each side and a pairing of their values. Its score is its strength
-plus a little exponential noise, which breaks ties. At each halving the weaker half of the particles
-is replaced by copies of the stronger half, and the copies take a random walk above the median.
+plus a little noise. At each stage the strongest particles survive, exchange their sides, and walk
+above the score of the best that did not. The places that they pass are the next stage's particles.
 """
 
 import math
@@ -10,85 +10,59 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuscreen import memory
 from gpuscreen.compiled import kernel
 from gpuscreen.correlation.class_tails import moves
-from gpuscreen.correlation.class_tails.moves import inner, signed
+from gpuscreen.correlation.class_tails.lanes import LANES, count, load, store, where
+from gpuscreen.correlation.class_tails.moves import NOISE, RANK, Side, Walk, X, Y, below, inner
+from gpuscreen.correlation.tail import Floats
 
-NOISE = 1e-6
-BATCH = 8
-"""Copies that walk in step, so that the processor can overlap their swaps."""
-_KNOTS = 4  # Quantiles kept from each halving.
-
-
-class Side(NamedTuple):
-    table: np.ndarray
-    members: np.ndarray
-    """The rows of `table` that are in the class."""
+OFFSPRING = 4
+"""One particle in this many survives a stage."""
+LEGS = 4
+"""Scores taken on the way from one particle to the next. They sharpen the tail at little cost."""
+_KNOTS = 6  # Points kept from each stage.
 
 
-class Walk(NamedTuple):
-    bounds: np.ndarray
-    swaps: np.ndarray
-    """Pairs of places in one stratum. A round tries `steps` of them, from a random start."""
-    steps: int
-    replacements: float
-    """How often a round should replace its variable. Proposals are added until it does."""
-    most_proposals: int
-    sign: int
-
-
-class _Particles(NamedTuple):
-    """After the particles come BATCH spare ones, which hold copies between their two rounds."""
-
-    partners: np.ndarray
-    variables: np.ndarray
-    """The rows of the two variables, first the one whose places index `partners`."""
-    r: np.ndarray
-
-
-class _Scratch(NamedTuple):
-    facing: np.ndarray
-    floors: np.ndarray
-    spare: np.ndarray
+class _Room(NamedTuple):
+    particles: np.ndarray
+    survivors: np.ndarray
+    scores: np.ndarray
+    """LEGS x particles. The last row has those of the particles themselves."""
+    shared: np.ndarray
+    order: np.ndarray
+    limits: np.ndarray
     random: np.ndarray
-
-
-def log_levels(halvings: int) -> np.ndarray:
-    """The log tail at each quantile that `split` returns."""
-    within = np.log1p(-np.arange(1, _KNOTS + 1) / (2 * _KNOTS))
-    return (within - math.log(2) * np.arange(halvings)[:, None]).ravel()
 
 
 def split(
     rows: Side,
     columns: Side,
     walk: Walk,
+    bounds: np.ndarray,
     *,
-    same: bool,
     gaps: int | None,
-    size: int,
-    halvings: int,
+    groups: int,
+    most_proposals: int,
+    log_depth: float,
     seed: int,
-) -> np.ndarray:
-    """Scores at `log_levels(halvings)`, from `size` particles, a multiple of 2 * BATCH.
-
-    `same` says that the sides are one class, whose variables are not paired with themselves.
-    """
-    room, n = size + BATCH, walk.bounds[-1]
-    place = np.uint16 if n <= 1 << 16 else np.uint32  # Narrow places keep a run in cache.
-    particles = _Particles(
-        np.empty((room, n), place), np.empty((room, 2), np.uint64), np.empty(room)
-    )
-    scratch = _Scratch(
-        np.zeros(rows.table.shape[1], np.float32),
-        np.empty(BATCH),
-        np.arange(size, room, dtype=np.uint64),
+) -> tuple[Floats, Floats]:
+    """Rising scores and their log tails, down to `log_depth`, from `groups` of survivors."""
+    n, size = bounds[-1], groups * OFFSPRING * LANES
+    everyone = memory.zeros((groups * (OFFSPRING + 1), n + 2, 3, LANES), np.float32)
+    room = _Room(
+        everyone[groups:],
+        everyone[:groups],
+        np.empty((LEGS, size), np.float32),
+        np.empty(LANES, np.float32),
+        np.empty(size, np.int64),
+        np.empty(n + 1, np.float32),
         np.array([seed], np.uint64),
     )
-    scores, order = np.empty(size), np.empty(size, np.uint64)
-    quantiles = np.empty((halvings, _KNOTS))
-    _split(rows, columns, walk, same, gaps, particles, scratch, scores, order, quantiles)
-    return quantiles.ravel()
+    # A stage may fall short of its share, but not all of them by half.
+    knots = np.empty((2, (2 - round(2 * log_depth / math.log(OFFSPRING))) * _KNOTS))
+    kept = _split(rows, columns, walk, bounds, gaps, most_proposals, log_depth, room, knots)
+    return knots[0, :kept], knots[1, :kept]
 
 
 @kernel(error_model="numpy", _nrt=False)
@@ -96,149 +70,138 @@ def _split(
     rows: Side,
     columns: Side,
     walk: Walk,
-    same: bool,
+    bounds: np.ndarray,
     gaps: int | None,
-    particles: _Particles,
-    scratch: _Scratch,
-    scores: np.ndarray,
-    order: np.ndarray,
-    quantiles: np.ndarray,
-) -> None:
-    size, half = len(scores), len(scores) // 2
-    for particle in range(size):
-        _draw(rows, columns, walk, same, gaps, particles, scratch, particle)
-    level = -2.0
-    of_columns = of_rows = math.ceil(walk.replacements)
-    for halving in range(len(quantiles)):
-        for particle in range(size):
-            strength = signed(particles.r[particle], walk.sign)
-            scores[particle] = max(level, strength) + _noise(scratch.random)
+    most_proposals: int,
+    log_depth: float,
+    room: _Room,
+    knots: np.ndarray,
+) -> int:
+    particles, survivors, scores, _, order, limits, random = room
+    size, n = len(order), len(limits) - 1
+    level, log_tail = -2.0, 0.0
+    proposals = others_proposals = 1
+    for particle in range(len(survivors) * LANES):
+        _draw(rows, columns, bounds, survivors[particle // LANES], particle % LANES, random)
+    for kept in range(0, knots.shape[1], _KNOTS):
+        for shared in range(n if gaps is None else 0, n + 1):
+            limits[shared] = _rescaled(level, (n - 2) / max(shared - 2, 1))
+        replaced = _walk(rows, proposals, walk, gaps, room) / size
+        # Few are accepted where a few variables carry the tail, and those must not be missed.
+        wanted = math.ceil(proposals * walk.replacements / max(replaced, 1e-3))
+        proposals, others_proposals = others_proposals, min(wanted, most_proposals, rows.size)
+        rows, columns = columns, rows
+
         _rank(scores, order)
         for knot in range(_KNOTS):
-            level = quantiles[halving, knot] = scores[order[(knot + 1) * half // _KNOTS - 1]]
-        if halving == len(quantiles) - 1:
-            return
-        new_columns = new_rows = 0
-        for start in range(0, half, BATCH):
-            copies, sources = order[start : start + BATCH], order[half + start :][:BATCH]
-            common = walk, same, particles, scratch, level
-            new_columns += _round(columns, rows, sources, scratch.spare, of_columns, gaps, *common)
-            new_rows += _round(rows, columns, scratch.spare, copies, of_rows, gaps, *common)
-        of_columns = _proposals(of_columns, new_columns / half, columns, walk)
-        of_rows = _proposals(of_rows, new_rows / half, rows, walk)
-
-
-@inner
-def _proposals(made: int, accepted: float, side: Side, walk: Walk) -> int:
-    """Few are accepted where a few variables carry the tail, and those must not be missed."""
-    wanted = made * walk.replacements / max(accepted, 1e-3)
-    return min(math.ceil(wanted), walk.most_proposals, len(side.members))
+            above = round(size * math.exp(-math.log(OFFSPRING) * (knot + 1) / _KNOTS))
+            level = np.float64(scores[LEGS - 1, order[above]])
+            knots[0, kept + knot] = level
+            knots[1, kept + knot] = log_tail + math.log(_share_above(scores, level))
+        log_tail = knots[1, kept + _KNOTS - 1]
+        if log_tail < log_depth:
+            return kept + _KNOTS
+        _exchange_sides(particles, order[: size // OFFSPRING], survivors)
+    return knots.shape[1]
 
 
 @inner
 def _draw(
-    rows: Side,
-    columns: Side,
-    walk: Walk,
-    same: bool,
-    gaps: int | None,
-    particles: _Particles,
-    scratch: _Scratch,
-    particle: int,
+    rows: Side, columns: Side, bounds: np.ndarray, group: np.ndarray, lane: int, random: np.ndarray
 ) -> None:
     """Make a particle a uniform pair of variables under a uniform pairing."""
-    random, partner = scratch.random, particles.partners[particle]
-    i, j = _below(random, len(rows.members)), _below(random, len(columns.members) - same)
-    i, j = rows.members[i], columns.members[j + (same and j >= i)]
-    for stratum in range(len(walk.bounds) - 1):
-        first = walk.bounds[stratum]
-        for k in range(first, walk.bounds[stratum + 1]):
-            other = first + _below(random, k - first + 1)
-            partner[k] = partner[other]
-            partner[other] = k
-    for k in range(len(partner)):
-        scratch.facing[k] = columns.table[j, partner[k]]
-    particles.variables[particle, 0], particles.variables[particle, 1] = i, j
-    particles.r[particle] = moves.correlate(rows.table[i], scratch.facing, len(partner), gaps)
+    n = bounds[-1]
+    i, j = _variable(rows, random), _variable(columns, random)
+    while rows.table[n, i] == columns.table[n, j]:
+        i, j = _variable(rows, random), _variable(columns, random)
+    for stratum in range(len(bounds) - 1):
+        for k in range(bounds[stratum], bounds[stratum + 1]):
+            other = bounds[stratum] + below(random, k - bounds[stratum] + 1)
+            group[k, RANK, lane] = group[other, RANK, lane]
+            group[other, RANK, lane] = k
+    group[n, RANK, lane], group[n + 1, RANK, lane] = n, n + 1
+    for k in range(n + 2):
+        group[k, X, lane] = rows.table[k, i]
+        group[k, Y, lane] = columns.table[np.uint32(group[k, RANK, lane]), j]
 
 
 @inner
-def _round(
-    own: Side,
-    other: Side,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    proposals: int,
-    gaps: int | None,
-    walk: Walk,
-    same: bool,
-    particles: _Particles,
-    scratch: _Scratch,
-    level: float,
-) -> int:
-    """Copy a batch with its sides exchanged, then propose other variables of `own`, then swaps.
+def _variable(side: Side, random: np.ndarray) -> int:
+    """Weights are at most 1, so they can be chances of acceptance."""
+    while True:
+        drawn = below(random, side.size)
+        if below(random, 1 << 30) < math.exp(side.table[-1, drawn]) * (1 << 30):
+            return drawn
 
-    A move is accepted if the particle's score stays above `level`. Returns how many variables were.
-    """
-    partners, variables, r = particles
-    facing, floors, _, random = scratch
-    n, sign, replaced = partners.shape[1], walk.sign, 0
-    start = _below(random, len(walk.swaps) - walk.steps)
-    swaps = walk.swaps[start : start + walk.steps]
-    for lane in range(BATCH):
-        source, target = sources[lane], targets[lane]
-        j, i = variables[source, 0], variables[source, 1]
-        y, old, partner = other.table[j], partners[source], partners[target]
-        for k in range(n):
-            place = old[k]
-            partner[place], facing[place] = k, y[k]
-        # The noise is drawn afresh, given that the score is above the level.
-        floor = floors[lane] = min(level, signed(r[source], sign)) - _noise(random)
-        for _ in range(proposals):
-            proposed = own.members[_below(random, len(own.members))]
-            accepted = moves.exceeds(own.table[proposed], facing, floor, sign, n, gaps)
-            accepted &= not (same & (proposed == j))
-            i = proposed if accepted else i
-            replaced += accepted
-        variables[target, 0], variables[target, 1] = i, j
-        if gaps is None:
-            r[target] = moves.correlate(own.table[i], facing, n, gaps)
-        else:
-            r[target] = moves.swap_with_gaps(
-                own.table[i], y, partner, facing, swaps, floor, sign, gaps
-            )
-    if gaps is None:
-        for step in range(len(swaps)):
-            one, another = swaps[step, 0], swaps[step, 1]
-            for lane in range(BATCH):
-                at = targets[lane]
-                x, y = own.table[variables[at, 0]], other.table[variables[at, 1]]
-                r[at] = moves.swap(x, y, partners[at], one, another, r[at], floors[lane], sign)
+
+@inner
+def _walk(side: Side, proposals: int, walk: Walk, gaps: int | None, room: _Room) -> int:
+    """Fill the particles and the scores from the survivors; count the variables replaced."""
+    particles, survivors, scores, shared, _, limits, random = room
+    n, replaced = len(limits) - 1, 0
+    for place in range(len(particles)):
+        group = survivors[place // OFFSPRING]
+        sums = moves.sums_of(group, gaps)
+        for leg in range(LEGS):
+            # The noise is drawn afresh, given that the score is above the level.
+            short = moves.limit(sums, limits, gaps) - moves.strength(sums, walk.sign, gaps)
+            noise = where(short > 0, short, 0) + moves.exponential(walk, random) * NOISE
+            if not leg:
+                sums, accepted = moves.replace_variables(
+                    group, side, proposals, limits, noise, sums, walk, random, gaps
+                )
+                replaced += accepted
+            sums = moves.swap_values(group, limits, noise, sums, walk, random, gaps)
+            store(scores, (leg, place * LANES), moves.strength(sums, walk.sign, gaps) + noise)
+            if gaps is not None:
+                store(shared, (0,), sums[0])
+                for lane in range(LANES):
+                    at, power = place * LANES + lane, max(shared[lane] - 2, 1) / (n - 2)
+                    scores[leg, at] = _rescaled(scores[leg, at], power)
+        for k in range(n + 2):
+            for row in range(3):
+                store(particles, (place, k, row, 0), load(group, (k, row, 0)))
     return replaced
 
 
 @inner
+def _rescaled(r: float, power: float) -> float:
+    """The scalar form of `gaps.equivalent_r` and its inverse."""
+    if power == 1 or abs(r) >= 1:
+        return r
+    return math.copysign(math.sqrt(1 - (1 - r * r) ** power), r)
+
+
+@inner
 def _rank(scores: np.ndarray, order: np.ndarray) -> None:
-    """An argsort by counting, which for a few hundred scores beats one that branches."""
-    for i in range(len(scores)):
+    """Strongest first, by counting, which for a few hundred scores beats a sort that branches."""
+    for rank in range(len(order)):
+        order[rank] = -1
+    for particle in range(len(order)):
         rank = 0
-        for j in range(len(scores)):
-            rank += (scores[j] < scores[i]) | ((scores[j] == scores[i]) & (j < i))
-        order[rank] = i
+        for first in range(0, len(order), LANES):
+            rank += count(load(scores, (LEGS - 1, first)) > scores[LEGS - 1, particle])
+        while order[rank] >= 0:  # A tie.
+            rank += 1
+        order[rank] = particle
 
 
 @inner
-def _bits(random: np.ndarray) -> np.uint64:
-    """The top 32 bits of a 64-bit congruential generator, with Knuth's constants."""
-    random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return random[0] >> np.uint64(32)
+def _share_above(scores: np.ndarray, level: float) -> float:
+    above = 0
+    for leg in range(LEGS):
+        for first in range(0, scores.shape[1], LANES):
+            above += count(load(scores, (leg, first)) > level)
+    return max(above, 1) / scores.size
 
 
 @inner
-def _below(random: np.ndarray, count: int) -> np.int64:
-    return np.int64(_bits(random) * np.uint64(count) >> np.uint64(32))
-
-
-@inner
-def _noise(random: np.ndarray) -> float:
-    return -NOISE * math.log((_bits(random) + 0.5) / 2**32)
+def _exchange_sides(particles: np.ndarray, chosen: np.ndarray, survivors: np.ndarray) -> None:
+    """Copy the `chosen` particles, each with the variable at Y now at X and in its own order."""
+    for place in range(len(chosen)):
+        source, own = particles[chosen[place] // LANES], np.uint64(chosen[place] % LANES)
+        target, lane = survivors[place // LANES], np.uint64(place % LANES)
+        for k in range(len(source)):
+            at = np.uint32(source[k, RANK, own])
+            target[at, X, lane], target[at, Y, lane] = source[k, Y, own], source[k, X, own]
+            target[at, RANK, lane] = k
