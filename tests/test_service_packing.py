@@ -71,3 +71,26 @@ def test_packing_does_not_keep_the_values_alive():
         assert alive() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("rows", [0, 3, 70_000])
+@pytest.mark.parametrize("odd_name", ["g0", "other", None, ("chr1", 2), "caf\udce9"])
+def test_plain_tables_keep_their_types_whether_or_not_positions_decide_names(
+    tmp_path, rows, odd_name
+):
+    positions = np.arange(rows) % 300 * 2
+    names = np.array([f"g{k}" for k in range(600)], object)[positions]
+    names[:1] = np.fromiter([odd_name], object)
+    table = pd.DataFrame(
+        {
+            "source": names,
+            "source_index": positions,
+            "signed": positions - 1,
+            "huge": positions << 40,
+            "r": np.float32(np.where(positions, positions / 7, np.nan)),
+            "flag": positions > 2,
+        }
+    )
+    table["target"] = np.array([f"t{k}" for k in range(600)], object)[positions]
+    table["target_index"] = positions
+    pd.testing.assert_frame_equal(again(table, tmp_path), table, check_exact=True)

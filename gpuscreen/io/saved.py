@@ -10,26 +10,26 @@ import json
 import math
 import os
 import re
-import shutil
 import sys
-import tempfile
 import typing
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
 from gpuscreen.arrays import is_sparse, on_gpu, to_host
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.files import PathName, Writer, digest, publish
+from gpuscreen.io import packed_tables
 from gpuscreen.io.packing import unzipped
-from gpuscreen.io.source import BLOCK_BYTES, refusing_damage, start_reading
-from gpuscreen.io.writers import input_digests, write_json, write_npy
+from gpuscreen.io.source import refusing_damage, start_reading
+from gpuscreen.io.writers import input_digests, write_json
 from gpuscreen.matrix import Matrix
 from gpuscreen.results import Result
 
@@ -42,12 +42,14 @@ _LARGEST_COPIED = 1 << 30
 _DATA_FILE = re.compile(r"data/\w+\.(parquet|npy)")
 _OWN_MODULE = re.compile(r"gpuscreen(\.[a-z]\w*)+")
 
+_Part = Callable[[IO[bytes]], object]
+
 
 def save(result: Result, folder: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
     """Save any result so that `load` gives it back. An earlier one in `folder` is replaced."""
     if not isinstance(result, Result):
         raise InputError(f"Expected a result, not a {type(result).__name__}.")
-    publish(_writers(result, Path(folder)), inputs, input_digests(result))
+    publish(_folder_writers(result, Path(folder)), inputs, input_digests(result))
     return Path(folder)
 
 
@@ -64,7 +66,8 @@ def load(path: PathName) -> Any:
 def pack(value: Any, file: PathName | IO[bytes]) -> None:
     """Write a result, a Matrix, a DataFrame, a Series or an array as one file, losing nothing.
 
-    The file is a zip of the saved form. The same value always gives the same bytes.
+    The file is a zip of the saved form, with plain tables as in `packed_tables`. Packing a
+    value again gives the same bytes.
     """
     if isinstance(file, str | os.PathLike):
         publish({Path(file): partial(_pack, value)})
@@ -73,14 +76,11 @@ def pack(value: Any, file: PathName | IO[bytes]) -> None:
 
 
 def _pack(value: Any, file: Path | IO[bytes]) -> None:
-    with tempfile.TemporaryDirectory(prefix="gpuscreen-") as folder:
-        paths = write_folder(value, Path(folder))
-        with zipfile.ZipFile(file, "w") as archive:
-            for path in paths:
-                member = zipfile.ZipInfo(path.relative_to(folder).as_posix())  # undated
-                member.file_size = path.stat().st_size
-                with path.open("rb") as content, archive.open(member, "w") as copy:
-                    shutil.copyfileobj(content, copy, BLOCK_BYTES)
+    manifest, parts = _saved_form(value, packed=True)
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, write in (parts | {_MANIFEST: partial(_write_manifest, manifest)}).items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:  # undated
+                write(member)
 
 
 def is_packed(file: Path) -> bool:
@@ -102,13 +102,8 @@ def unpack(path: PathName) -> Any:
 
 def write_folder(value: Any, folder: Path) -> list[Path]:
     """Write the saved form of anything that `pack` takes into a new folder, not atomically."""
-    if not isinstance(value, Result | Matrix | pd.DataFrame | pd.Series | np.ndarray):
-        raise InputError(
-            "Expected a result, a Matrix, a DataFrame, a Series or an array, not a "
-            f"{type(value).__name__}."
-        )
+    writers = _folder_writers(value, folder)
     (folder / "data").mkdir(parents=True)
-    writers = _writers(value, folder)
     for path, write in writers.items():
         write(path)
     return list(writers)
@@ -132,16 +127,43 @@ def read_folder(folder: Path, *, trusted: bool = False) -> Any:
         return _Decoder(folder, manifest["digests"], trusted).decode(manifest["result"], kinds)
 
 
-def _writers(value: Any, folder: Path) -> dict[Path, Writer]:
-    encoder = _Encoder(folder)
+def _saved_form(value: Any, *, packed: bool) -> tuple[dict[str, Any], dict[str, _Part]]:
+    """The manifest, and what writes each of the files that it names."""
+    if not isinstance(value, Result | Matrix | pd.DataFrame | pd.Series | np.ndarray):
+        raise InputError(
+            "Expected a result, a Matrix, a DataFrame, a Series or an array, not a "
+            f"{type(value).__name__}."
+        )
+    encoder = _Encoder(packed)
     manifest = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
         "module": type(value).__module__,
         "result": encoder.encode(value, "result"),
-        "digests": encoder.digests,
+        "digests": None,  # A zip has checksums of its own.
     }
-    return encoder.writers | {folder / _MANIFEST: partial(write_json, manifest)}
+    return manifest, encoder.parts
+
+
+def _folder_writers(value: Any, folder: Path) -> dict[Path, Writer]:
+    manifest, parts = _saved_form(value, packed=False)
+    digests = manifest["digests"] = {}
+
+    def write(name: str, draft: Path) -> None:
+        with draft.open("wb") as stream:
+            parts[name](stream)
+        digests[name] = digest(draft)
+
+    writers: dict[Path, Writer] = {folder / name: partial(write, name) for name in parts}
+    return writers | {folder / _MANIFEST: partial(write_json, manifest)}  # once it has the digests
+
+
+def _write_manifest(manifest: dict[str, Any], stream: IO[bytes]) -> None:
+    """A packed one holds the names of the variables, which `json` takes ten times as long over."""
+    try:
+        stream.write(msgspec.json.encode(manifest))
+    except UnicodeEncodeError:  # A file's name need not be UTF-8, and only escapes can hold that.
+        stream.write(json.dumps(manifest).encode())
 
 
 def _subclasses(kind: type[Any]) -> Iterator[type]:
@@ -171,11 +193,9 @@ def _is_mixed(cells: pd.Series | pd.Index) -> bool:
 
 
 class _Encoder:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.writers: dict[Path, Writer] = {}
-        self.digests: dict[str, str] = {}
-        """Filled as the files are written, which is before the manifest is."""
+    def __init__(self, packed: bool) -> None:
+        self._packed = packed
+        self.parts: dict[str, _Part] = {}
 
     def encode(self, value: Any, name: str) -> Any:
         if isinstance(value, np.generic):
@@ -185,7 +205,7 @@ class _Encoder:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, pd.DataFrame):
-            return self._table(value, name)
+            return self._columns(value, name) or self._table(value, name)
         if isinstance(value, pd.Series):
             table = self._table(value.to_frame("values"), name)
             return {"$": "series", "name": self.encode(value.name, name), "table": table}
@@ -198,7 +218,8 @@ class _Encoder:
         if isinstance(value, range | pd.Index):
             value = list(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            return {"$": "array", "file": self._file(name, "npy", partial(write_npy, value))}
+            write = partial(np.save, arr=value, allow_pickle=False)
+            return {"$": "array", "file": self._file(name, "npy", write)}
         if _is_record(type(value)):
             names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
             fields = {field: self.encode(getattr(value, field), field) for field in names}
@@ -208,10 +229,25 @@ class _Encoder:
                 return {key: self.encode(item, name) for key, item in value.items()}
             return {"$": "dict", "items": self.encode([list(i) for i in value.items()], name)}
         if isinstance(value, list | tuple | np.ndarray):
-            items = list(value) if _are_names(value) else [self.encode(i, name) for i in value]
+            items = value.tolist() if isinstance(value, np.ndarray) else list(value)
+            if not _are_names(items):
+                items = [self.encode(item, name) for item in items]
             kind = "tuple" if isinstance(value, tuple) else "objects"
             return items if isinstance(value, list) else {"$": kind, "items": items}
         return str(value)
+
+    def _columns(self, frame: pd.DataFrame, name: str) -> dict[str, Any] | None:
+        if not (columns := self._packed and packed_tables.taken_apart(frame)):
+            return None
+        entries = {
+            heading: (
+                {"objects": self.encode(own.values, name), "at": own.at}
+                if isinstance(own, packed_tables.Objects)
+                else {"file": self._file(name, "npy", own.write), "narrowed": own.narrowed}
+            )
+            for heading, own in columns.items()
+        }
+        return {"$": "columns", "columns": entries}
 
     def _table(self, frame: pd.DataFrame, name: str) -> dict[str, Any]:
         stored, labels = frame.copy(deep=False), {}
@@ -231,22 +267,16 @@ class _Encoder:
         file = self._file(name, "parquet", partial(stored.to_parquet, use_dictionary=texts))
         return {"$": "table", "file": file, "json": mixed} | labels
 
-    def _file(self, name: str, suffix: str, write: Writer) -> str:
+    def _file(self, name: str, suffix: str, write: _Part) -> str:
         file = f"data/{name}.{suffix}"
-        if self._folder / file in self.writers:
-            file = f"data/{name}_{len(self.writers)}.{suffix}"
-        digests = self.digests  # A reference to self would keep the arrays until a collection.
-
-        def write_and_hash(draft: Path) -> None:
-            write(draft)
-            digests[file] = digest(draft)
-
-        self.writers[self._folder / file] = write_and_hash
+        if file in self.parts:
+            file = f"data/{name}_{len(self.parts)}.{suffix}"
+        self.parts[file] = write
         return file
 
 
 class _Decoder:
-    def __init__(self, folder: Path, digests: dict[str, str], trusted: bool) -> None:
+    def __init__(self, folder: Path, digests: dict[str, str] | None, trusted: bool) -> None:
         self._folder = folder
         self._digests = digests
         self._trusted = trusted
@@ -267,6 +297,8 @@ class _Decoder:
                 mapped = np.lib.format.open_memmap(self._checked(file), "r")
                 stays_on_disk = self._trusted or mapped.nbytes > _LARGEST_COPIED
                 return np.asarray(mapped) if stays_on_disk else np.array(mapped)
+            case {"$": "columns", "columns": columns}:
+                return self._columns(columns)
             case {"$": "table", "file": file, "json": mixed}:
                 return self._labelled(self._table(self._checked(file), mixed), value)
             case {
@@ -313,6 +345,17 @@ class _Decoder:
             frame[heading] = pd.Series(np.fromiter(cells, object), frame.index, object)
         return frame
 
+    def _columns(self, columns: dict[str, Any]) -> pd.DataFrame:
+        arrays = {}
+        for heading, entry in columns.items():
+            if "file" in entry:
+                mapped = np.lib.format.open_memmap(self._checked(entry["file"]), "r")
+                arrays[heading] = np.array(mapped, np.int64 if entry["narrowed"] else None)
+        for heading in columns.keys() - arrays.keys():
+            objects, at = self.decode(columns[heading]["objects"], []), columns[heading]["at"]
+            arrays[heading] = objects.take(arrays[at]) if at else objects
+        return pd.DataFrame({heading: arrays[heading] for heading in columns}, copy=False)
+
     def _labelled(self, frame: pd.DataFrame, entry: dict[str, Any]) -> pd.DataFrame:
         if "index" in entry:
             name, labels = self.decode(entry["index"], [])
@@ -325,9 +368,8 @@ class _Decoder:
         file = self._folder / name
         if self._trusted:
             return file
-        if not (
-            _DATA_FILE.fullmatch(name) and file.is_file() and digest(file) == self._digests[name]
-        ):
+        present = _DATA_FILE.fullmatch(name) and file.is_file()
+        if not present or (self._digests is not None and digest(file) != self._digests[name]):
             raise InputError(
                 f"{quoted(name)} of {self._folder.name} is missing or has changed since it was "
                 "saved. Copy the whole folder again."

@@ -30,6 +30,7 @@ def main() -> None:
                 continue
             if not _answered(request):
                 gc.collect()  # A traceback may hold the arrays of the call in a cycle.
+            channel.free_later.clear()
             _free_gpu_memory()
 
 

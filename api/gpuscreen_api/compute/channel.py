@@ -15,6 +15,8 @@ STOP = b"stop"
 _SECONDS_BETWEEN_REPORTS = 0.05
 
 _last_report = 0.0
+free_later: list[Any] = []
+"""What a call leaves until its answer has been sent, since freeing a million names takes time."""
 
 
 @functools.cache

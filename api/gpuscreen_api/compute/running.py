@@ -3,6 +3,7 @@
 import gc
 import importlib.util
 import io
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) -> Outcome:
-    """Call the library, with `overrides` from the server's settings, and pack the result."""
+    """Call the library, with `overrides` from the server's settings, and sync the packed result."""
     call = JOBS[job.kind]
     progress = {"progress": channel.report} if call.fields else {}
     result = call.function(*job.arguments(), **job.options | overrides | progress)
@@ -36,9 +37,12 @@ def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) ->
     whole_rows = sum(link["rows"] for name, link in tables.items() if name != "edges")
     answer = answer and whole_rows <= _MOST_ROWS_SENT_BACK
     with draft.open("wb") as file, ThreadPoolExecutor(1) as pool:
-        packing = pool.submit(gs.io.pack, result, file)  # mostly without the GIL
+        gs.io.pack(result, file)
+        file.flush()
+        syncing = pool.submit(os.fsync, file)
         body = b"".join(result_pieces(result, job.id)) if answer else None
-        packing.result()
+        syncing.result()
+    channel.free_later.append(result)
     return Outcome(tables, body)
 
 

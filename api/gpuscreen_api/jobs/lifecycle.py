@@ -23,7 +23,7 @@ from gpuscreen_api.jobs.admission import admit
 from gpuscreen_api.metrics import Metrics
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.datasets import Datasets
-from gpuscreen_api.storage.folder import DataFolder, discard, sync
+from gpuscreen_api.storage.folder import DataFolder, discard
 from gpuscreen_api.storage.records import Lane, Record, Records
 
 MOST_INTERRUPTIONS = 5
@@ -192,7 +192,6 @@ class Jobs:
 
     def succeed(self, active: Active, draft: Path, outcome: Outcome) -> None:
         tables = {name: TableLink(**link) for name, link in outcome.tables.items()}
-        sync(draft)
         with self._changing:
             if not active.job.finished:
                 self._folder.install(draft, self._records.result_file(active.user, active.job.id))

@@ -1,0 +1,82 @@
+"""How `pack` holds a plain table: each column of numbers as .npy, and the rest in the manifest.
+
+The service packs a result before it answers. For a million edges, Parquet would take longer than
+the screen did.
+"""
+
+from typing import IO, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+_MOST_COLUMNS = 500
+_ROWS_AT_ONCE = 1 << 15  # 256 KiB: larger writes wait for huge pages, and miss the cache
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray
+    stored_as: np.dtype
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether these are int64 positions, stored in fewer bytes."""
+        return self.stored_as != self.values.dtype
+
+    def write(self, stream: IO[bytes]) -> None:
+        """As a .npy file."""
+        header = {"descr": self.stored_as.str, "fortran_order": False, "shape": self.values.shape}
+        np.lib.format.write_array_header_1_0(stream, header)
+        for start in range(0, len(self.values), _ROWS_AT_ONCE):
+            piece = self.values[start : start + _ROWS_AT_ONCE]
+            stream.write(np.ascontiguousarray(piece, self.stored_as).data)
+
+
+class Objects(NamedTuple):
+    values: np.ndarray
+    at: str | None = None
+    """If given, the cells are `values` taken at the positions in this other column."""
+
+
+def taken_apart(frame: pd.DataFrame) -> dict[str, Numbers | Objects] | None:
+    """None for a table that has more to it than named columns of NumPy's numbers or objects."""
+    headings = frame.columns
+    is_plain = (
+        0 < len(headings) <= _MOST_COLUMNS
+        and all(type(heading) is str for heading in headings)
+        and not (headings.has_duplicates or headings.name or frame.attrs)
+        and frame.index.identical(pd.RangeIndex(len(frame)))
+        and all(isinstance(kind, np.dtype) and kind.kind in "biufO" for kind in frame.dtypes)
+    )
+    if not is_plain:
+        return None
+    columns = {str(name): np.ascontiguousarray(cells.to_numpy()) for name, cells in frame.items()}
+    return {
+        name: _objects(name, columns) if values.dtype == object else _numbers(values)
+        for name, values in columns.items()
+    }
+
+
+def _numbers(values: np.ndarray) -> Numbers:
+    top = _top(values)
+    return Numbers(values, np.min_scalar_type(top) if top < 1 << 32 else values.dtype)
+
+
+def _objects(name: str, columns: dict[str, np.ndarray]) -> Objects:
+    """Where `source_index` decides `source`, each variable's name is held once."""
+    values, at = columns[name], f"{name}_index"
+    if at not in columns or (top := _top(positions := columns[at])) >= len(values):
+        return Objects(values)
+    rows = np.zeros(top + 1, np.intp)
+    pieces = [slice(k, k + _ROWS_AT_ONCE) for k in range(0, len(values), _ROWS_AT_ONCE)]
+    for piece in pieces:
+        rows[positions[piece]] = np.arange(*piece.indices(len(values)))
+    # Comparing the objects' addresses is several times quicker than comparing the objects.
+    addresses = np.frombuffer(values.data, np.uintp)
+    by_position = addresses[rows]
+    same = all((by_position.take(positions[own]) == addresses[own]).all() for own in pieces)
+    return Objects(values[rows], at) if same else Objects(values)
+
+
+def _top(positions: np.ndarray) -> int:
+    """The largest, or 2**63 and more if these are not int64, or any is negative."""
+    return int(positions.view(np.uint64).max(initial=0)) if positions.dtype == np.int64 else 1 << 63
