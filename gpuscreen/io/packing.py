@@ -8,13 +8,13 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from gpuscreen.errors import InputError
-from gpuscreen.io.source import Allowance, Reading, decompressed, refusing_damage
+from gpuscreen.errors import InputError, quoted
+from gpuscreen.io.source import BLOCK_BYTES, Allowance, Reading, decompressed, refusing_damage
 
 MAX_FILES = 20_000
 MAX_NESTING = 8
@@ -52,7 +52,7 @@ def unpacked(reading: Reading) -> Iterator[tuple[Reading, str]]:
             for _ in range(MAX_NESTING + 1):
                 kind = _kind(reading)
                 if kind == "compressed":
-                    reading = replace(reading, file=decompress(reading, scratch()))
+                    reading = replace(reading, file=_decompress(reading, scratch()))
                 elif kind in ("zip", "tar"):
                     reading = replace(reading, file=_extract(reading, kind, scratch()))
                 elif kind == "folder" and _is_one_table(files := files_in(reading)):
@@ -98,16 +98,16 @@ def _kind(reading: Reading) -> str:
             return _zip_kind(reading)
     if kind:
         return kind
-    start = first_bytes(reading)
+    start = _first_bytes(reading)
     for signature, what in _NOT_READ.items():
         if re.match(signature, start):
             raise InputError(f"{reading.name} is {what}.")
     return "compressed" if _signed(start) else "text"
 
 
-def first_bytes(reading: Reading) -> bytes:
-    with closing(decompressed(replace(reading, allowance=Allowance(reading.name, 0)))) as chunks:
-        return next(chunks, b"")[:512]
+def _first_bytes(reading: Reading) -> bytes:
+    with decompressed(replace(reading, allowance=Allowance(reading.name, 0))) as content:
+        return content.read(512) or b""
 
 
 def _signed(start: bytes) -> str | None:
@@ -129,9 +129,9 @@ def _zip_kind(reading: Reading) -> str:
     return "xlsx" if "xl/workbook.xml" in names else "zip"
 
 
-def decompress(reading: Reading, target: Path) -> Path:
-    with target.open("xb") as stream:
-        stream.writelines(decompressed(reading))
+def _decompress(reading: Reading, target: Path) -> Path:
+    with target.open("xb") as copy, decompressed(reading) as content:
+        shutil.copyfileobj(content, copy, BLOCK_BYTES)
     return target
 
 
@@ -146,7 +146,7 @@ def _extract(reading: Reading, kind: str, folder: Path) -> Path:
             target = folder / path
             if ".." in path.parts or not target.is_relative_to(folder):
                 raise InputError(
-                    f"{reading.name} holds {name!r:.80}, which lies outside it. Pack it again "
+                    f"{reading.name} holds {quoted(name)}, which lies outside it. Pack it again "
                     "from within its folder."
                 )
             shown = path.parent if path.name in ZARR_FILES else path
@@ -168,7 +168,7 @@ def _tar_members(reading: Reading) -> Iterator[tuple[str, IO[bytes] | None]]:
         for member in archive:
             if not (member.isfile() or member.isdir()):
                 raise InputError(
-                    f"{reading.name} holds {member.name!r:.80} as a link or a device. Pack the "
+                    f"{reading.name} holds {quoted(member.name)} as a link or a device. Pack the "
                     "files themselves, with tar --dereference --hard-dereference."
                 )
             reading.allowance.spend(member.size)

@@ -1,20 +1,21 @@
 """From a path to blocks of text, within limits."""
 
-import codecs
+import copy
+import io
 import itertools
 import stat
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.files import PathName
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 64 << 20
 MAX_LINES_ABOVE = 100_000
 MAX_UNPACKED_BYTES = 64 << 30
@@ -25,6 +26,7 @@ FOLDER_BYTES = 20 << 30
 """The size that a folder counts as."""
 FREE_BYTES = 64 << 20
 """What a file of any size may expand to."""
+_DOUBTFUL_EXPANSION = 25
 
 ENCODING_BYTES = 8 << 20
 """How much of a file its encoding is told from."""
@@ -86,7 +88,7 @@ class Reading:
             alike = [item for item in offered if item.lower() == wanted.lower()]
             matches = [wanted] if wanted in offered else alike
         if len(matches) != 1:
-            lacks = "" if wanted is None else f"has no {wanted!r:.60}; it "
+            lacks = "" if wanted is None else f"has no {quoted(wanted)}; it "
             raise InputError(
                 f"{self.name} {lacks}holds {some_of(offered, 12)}. "
                 f"Set {option_name(option)} to one of these."
@@ -135,42 +137,82 @@ def refusing_damage(file: Path) -> Iterator[None]:
         ) from error
 
 
-def decompressed(reading: Reading) -> Generator[bytes, None, None]:
-    """The content, in chunks that end at a line feed where there is one near."""
+class _Metered(io.RawIOBase):
+    """What a file unpacks to, held to its allowance."""
+
+    def __init__(self, content: Any, file: IO[bytes], reading: Reading, look_ahead: bool) -> None:
+        self._content, self._file, self._reading = content, file, reading
+        self._look_ahead = look_ahead
+        self._size = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        reading, count = self._reading, self._content.readinto(buffer)
+        self._size += count
+        if self._look_ahead and self._size > _DOUBTFUL_EXPANSION * self._file.tell():
+            self._look_ahead = False
+            allowance = copy.copy(reading.allowance)
+            allowance.spend(count - self._size)  # the start is about to be counted again
+            with decompressed(replace(reading, allowance=allowance)) as whole:
+                while whole.read(BLOCK_BYTES):
+                    pass
+        Allowance(reading.name, self._file.tell()).spend(self._size)  # long before a bomb's end
+        reading.allowance.spend(count)
+        return count
+
+
+@contextmanager
+def decompressed(reading: Reading, look_ahead: bool = False) -> Iterator[io.RawIOBase]:
+    """The content of a file, whether or not it is compressed.
+
+    Args:
+        look_ahead: Measure a file that expands greatly before going on. Parsing is far slower than
+            unpacking, and would hold up a refusal.
+    """
     from xopen import xopen
 
-    size = 0
     # A stream opened by descriptor has no name, so xopen goes by content and not by suffix.
     with (
         refusing_damage(reading.file),
         reading.file.open("rb") as named,
-        open(named.fileno(), "rb", closefd=False) as raw,
-        xopen(raw, "rb", threads=0) as stream,
+        open(named.fileno(), "rb", closefd=False) as file,
+        xopen(file, "rb", threads=0) as content,
     ):
-        while chunk := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
-            size += len(chunk)
-            Allowance(reading.name, raw.tell()).spend(size)  # stops a bomb long before its end
-            reading.allowance.spend(len(chunk))
-            yield chunk
+        yield _Metered(content, file, reading, look_ahead)
 
 
-def _as_utf8(chunks: Iterator[bytes], reading: Reading) -> Iterator[bytes]:
+def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
+    """The file as blocks of whole lines in UTF-8, each line ending in a line feed."""
     import chardet
 
-    head = list(itertools.islice(chunks, ENCODING_BYTES // BLOCK_BYTES + 1))
-    found = chardet.detect(b"".join(head), max_bytes=ENCODING_BYTES, include_encodings=_ENCODINGS)
-    encoding = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
-    if not encoding.lower().startswith("utf"):
-        reading.notes.append(
-            f"{reading.name} was read as {encoding}. If names look wrong, save it as UTF-8."
+    with decompressed(reading, look_ahead=True) as content:
+        stream = io.BufferedReader(content, ENCODING_BYTES)
+        found = chardet.detect(
+            stream.peek(), max_bytes=ENCODING_BYTES, include_encodings=_ENCODINGS
         )
-    chunks = itertools.chain(iter(head), chunks)
-    del head  # so that it is freed once it has been read
-    try:
-        for text in codecs.iterdecode(chunks, encoding):
-            yield text.replace("\ufeff", "").encode()
-    except UnicodeError as error:
-        raise _not_text(reading) from error
+        encoding = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+        if not encoding.lower().startswith("utf"):
+            reading.notes.append(
+                f"{reading.name} was read as {encoding}. If names look wrong, save it as UTF-8."
+            )
+        text = io.TextIOWrapper(stream, encoding)
+        size = BLOCK_BYTES // 8  # Blocks start small, so that threads share a short file too.
+        try:
+            while block := text.read(size) + (rest := text.readline(MAX_LINE_BYTES)):
+                if "\0" in block:
+                    raise _not_text(reading)
+                if len(rest) == MAX_LINE_BYTES:
+                    raise InputError(
+                        f"{reading.name} has a line longer than the limit of "
+                        f"{MAX_LINE_BYTES >> 20} MiB. Save the table transposed, or as .npy."
+                    )
+                block += "" if block.endswith("\n") else "\n"
+                yield block.replace("\ufeff", "").encode()
+                size = min(size + BLOCK_BYTES // 8, BLOCK_BYTES)
+        except UnicodeError as error:
+            raise _not_text(reading) from error
 
 
 def _not_text(reading: Reading) -> InputError:
@@ -178,31 +220,6 @@ def _not_text(reading: Reading) -> InputError:
         f"{reading.name} is not text in one encoding, nor any other format that can be read. "
         "Save the table as TSV or CSV in UTF-8."
     )
-
-
-def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
-    """The file as blocks of whole lines in UTF-8, each line ending in a line feed."""
-    unfinished: list[bytes] = []
-    ended_in_return = False
-    for chunk in _as_utf8(decompressed(reading), reading):
-        if b"\0" in chunk:
-            raise _not_text(reading)
-        text = chunk.removeprefix(b"\n") if ended_in_return else chunk
-        ended_in_return = chunk.endswith(b"\r")
-        if b"\r" in text:
-            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if end := text.rfind(b"\n") + 1:
-            yield b"".join([*unfinished, text[:end]])
-            unfinished = []
-        if end < len(text):
-            unfinished.append(text[end:])
-        if sum(map(len, unfinished)) > MAX_LINE_BYTES:
-            raise InputError(
-                f"{reading.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
-                "Save the table transposed, or as .npy."
-            )
-    if unfinished:
-        yield b"".join([*unfinished, b"\n"])
 
 
 class Text:

@@ -1,0 +1,91 @@
+"""Find the cells in a block of lines, without copying them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from gpuscreen.io.spelling import split_line
+
+_NEWLINE, _QUOTE, _TAB = b'\n"\t'
+_MARGIN = b"0" * 24  # lets `kernels.plain_numbers` load whole words around any cell
+
+
+class Grid:
+    """The cells of a block, numbered from its top left.
+
+    Attributes:
+        data: The block's bytes after a line feed, between margins.
+        before, ends: The position before each cell's first byte, and that after its last.
+        first_cells, widths: The first cell of each line, and how many it has.
+    """
+
+    def __init__(
+        self, block: bytes, separator: str, positions: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        """`positions` does what `numpy.flatnonzero` does."""
+        self._positions = positions
+        self._cut(block, separator)
+        if b'"' in block and not self._unquote():
+            # No file that gets this far holds a NUL, so it can stand in for the separator.
+            lines = ("\0".join(split_line(line, separator)) for line in block.decode().split("\n"))
+            self._cut("\n".join(lines).encode(), separator := "\0")
+        if separator == " ":
+            self._keep((self.ends - self.before > 1) | (self.data.take(self.ends) == _QUOTE))
+        first_cells = np.searchsorted(self.before, self._newlines).astype(np.int32)
+        self.first_cells, self.widths = first_cells[:-1], np.diff(first_cells)
+
+    def _cut(self, block: bytes, separator: str) -> None:
+        self.separator = separator
+        self.data = data = np.frombuffer(b"".join([_MARGIN, b"\n", block, _MARGIN]), np.uint8)
+        between = data == _NEWLINE
+        self._newlines = self._positions(between)
+        between |= data == ord(separator)
+        if separator == " ":
+            between |= data == _TAB
+        bounds = self._positions(between)
+        self.before, self.ends = bounds[:-1], bounds[1:]
+
+    def _unquote(self) -> bool:
+        """Join what each pair of quotes encloses, unless some quote is not at a cell's edge."""
+        is_quote = self.data == _QUOTE
+        opening = self._positions(is_quote[1:].take(self.before))
+        closing = self._positions(np.roll(is_quote, 1).take(self.ends))
+        if not 2 * len(opening) == 2 * len(closing) == np.count_nonzero(is_quote):
+            return False
+        before, ends = self.before[opening] + 1, self.ends[closing] - 1
+        split = np.flatnonzero(opening != closing)
+        lines = (np.searchsorted(self._newlines, at[split]) for at in (before, ends))
+        if (before >= ends).any() or (ends[:-1] > before[1:]).any() or not np.array_equal(*lines):
+            return False
+        self.before = self.before.copy()
+        self.before[opening], self.ends[opening] = before, ends
+        if len(split):
+            depth = np.zeros(len(self.ends) + 1, np.int8)
+            depth[opening[split] + 1], depth[closing[split] + 1] = 1, -1
+            self._keep(depth.cumsum(dtype=np.int8)[:-1] == 0)
+        return True
+
+    def _keep(self, kept: np.ndarray) -> None:
+        if not kept.all():
+            self.before, self.ends = self.before[kept], self.ends[kept]
+
+    def cells(self, lines: np.ndarray, columns: np.ndarray | list[int]) -> np.ndarray:
+        """Those in these columns, line after line. Both must be in order."""
+        return (self.first_cells[lines, None] + np.asarray(columns, np.int32)).ravel()
+
+    def texts(self, lines: np.ndarray, columns: np.ndarray | list[int]) -> pa.Array:
+        return self.text_of(self.cells(lines, columns))
+
+    def text_of(self, cells: np.ndarray) -> pa.Array:
+        offsets = np.zeros(2 * len(cells) + 1, np.int32)  # a gap, a cell, a gap, ...
+        offsets[1::2], offsets[2::2] = self.before.take(cells) + 1, self.ends.take(cells)
+        return self._strings(offsets).take(np.arange(1, 2 * len(cells), 2, np.int32))
+
+    def lines(self) -> pa.Array:
+        """The text of each line, with its line feed."""
+        return self._strings(self._newlines.astype(np.int32) + 1)
+
+    def _strings(self, offsets: np.ndarray) -> pa.Array:
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
