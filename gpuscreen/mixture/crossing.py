@@ -7,9 +7,10 @@ mass that survives, so that tiny probabilities keep their relative accuracy.
 
 import math
 
-import numba
 import numpy as np
 from scipy import special
+
+from gpuscreen.compiled import kernel
 
 
 def crossing_probability(
@@ -37,7 +38,7 @@ def crossing_probability(
     return min(1.0, _recur(n, start, ignore_below, times, least, most, log_factorials, negligible))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _recur(
     n: int,
     mass: np.ndarray,
