@@ -33,7 +33,7 @@ def _posed(
 ) -> tuple[str, list[Draft], options.ScreenOptions]:
     """The kind, matrices and options of one of `SCREENS`."""
     common = {"seed": int(rng.integers(2**31)), "threads": 1, "device": "cpu"}
-    if screen != "theory":
+    if screen not in ("theory", "persistent", "hubs"):
         common["permutations"] = 199  # Their number changes the power, and not the level.
     if screen == "cross":
         a, b = map(gs.Matrix, np.split(values, [values.shape[1] // 4], axis=1))
@@ -66,12 +66,11 @@ def familywise_error(
     for _ in range(matrices):
         kind, drafts, chosen = _posed(screen, source(rng, n, p), rng)
         scanner = Scanner(chosen, None)
-        design = Design(kind, prepare(drafts, chosen, scanner, kind == "persistent"), chosen)
+        design = Design.of(kind, prepare(drafts, chosen, scanner, kind == "persistent"), chosen)
         _, calibrated, cutting = settle_design(design, scanner)
         if cutting.attainable:
-            errors += permutation.at_cuts(
-                calibrated.search, cutting.cuts, shuffles, chosen.seed + 1
-            ).with_findings
+            fresh = permutation.at_cuts(calibrated.search, cutting.cuts, shuffles, chosen.seed + 1)
+            errors += round(fresh.false_positive_rate * (shuffles + 1)) - 1
     return errors / (matrices * shuffles)
 
 

@@ -1,6 +1,8 @@
 """Error rates on data that is not Gaussian: a quick slice of studies/error_rates.py."""
 
 import itertools
+import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from brute_force import correlations, edge_set, pairs_where
 from scipy import stats
 
 import gpuscreen as gs
+from gpuscreen.correlation.options import AutoOptions, PersistentOptions
+from gpuscreen.correlation.plan import Plan
 from gpuscreen.correlation.shuffling import Shuffle
 from studies import findings
 from studies.error_rates import SCREENS, familywise_error
@@ -158,3 +162,44 @@ def test_permuted_error_rates_follow_the_whole_cut(rng):
     assert gs.auto(a, min_abs_r=0.99, calibration="permutation").false_positive_rate == 1 / 200
     each = gs.persistent([a, b], rho=0.75, require="each", calibration="permutation")
     assert each.false_positive_rate > 0.5
+
+
+@pytest.mark.parametrize("kind", ["persistent", "hubs"])
+def test_a_few_pooled_permutations_cut_about_where_many_do(rng, kind):
+    values = np.exp(
+        rng.normal(size=(40, 400)) / 2 + rng.normal(size=(40, 1)) * (np.arange(400) < 40)
+    )
+    screen = {
+        "persistent": partial(gs.persistent, np.split(values, 2), alpha=0.1),
+        "hubs": partial(gs.auto, values, hub_degree=2, alpha=0.1),
+    }[kind]
+    few, many = screen(), screen(permutations=399)
+    assert few.run.options["permutations"] == 24
+    assert np.allclose(few.thresholds["rho"], many.thresholds["rho"], atol=0.02)
+    assert 0.08 < few.false_positive_rate <= 0.1
+    assert few.discoveries["p_value"].between(1 / 25**2, 0.1).all()
+    assert few.discoveries.equals(screen(permutations=24, threads=1).discoveries)
+    with pytest.raises(gs.InputError, match="Give permutations=32 or more"):
+        screen(alpha=0.001, permutations=24)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "p", "options"),
+    [
+        ("auto", 8, 250, {}),
+        ("auto", 30, 250, {}),
+        ("auto", 30, 50, {"hub_degree": 2}),
+        ("auto", 30, 250, {"hub_degree": 2, "alpha": 0.01}),
+        ("persistent", 8, 250, {}),
+        ("persistent", 8, 250, {"subsets": True}),
+        ("persistent", 30, 250, {"require": "each"}),
+    ],
+)
+def test_the_plan_foresees_the_permutations(rng, kind, n, p, options):
+    values = rng.normal(size=(2, n, p))
+    result = (
+        gs.auto(values[0], **options) if kind == "auto" else gs.persistent([*values], **options)
+    )
+    declared = {"auto": AutoOptions, "persistent": PersistentOptions}[kind](**options)
+    plan = Plan(kind, declared, [p] * (1 if kind == "auto" else 2))
+    assert plan.permutations(math.lgamma(n + 1)) == (result.run.options["permutations"] or 0)

@@ -2,28 +2,25 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation import class_tails, rates
+from gpuscreen.correlation import class_tails
 from gpuscreen.correlation.class_tails import Shapes
 from gpuscreen.correlation.nulls import Gaussian, Null, Sampled
-from gpuscreen.correlation.options import DEFAULT_ALPHA, ScreenOptions
+from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairing import Pairing
-from gpuscreen.correlation.permutation import rank_at
+from gpuscreen.correlation.plan import Plan, rank_at, tails_reach
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.correlation.searches import HubSearch, PersistentSearch, Search
 from gpuscreen.errors import InputError
 
 HIGHEST_THRESHOLD = 0.999
-# Sampled tails are relied on while the level spans this many orderings, which leaves room for ties.
-SPARE_ORDERINGS = 64
 # Where permuted screens set the cut, it may lie this much deeper, in logs, than theory has it.
 EXTRA_DEPTH = 4.0
-ERRORS_SEEN = 10
-DEFAULT_PERMUTATIONS = (199, 1_999)
 _GAUSSIAN_ONLY = "calibration='theory', which holds for Gaussian data only."
 UNTESTABLE = "too many ties for any one pair to be significant"
 
@@ -35,58 +32,18 @@ class Calibrated:
     """How many permuted screens settle the error rates; 0 where the null alone does."""
     pairs_trusted: bool
     """Whether the null holds for single pairs, out to their familywise level."""
+    pooled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """The kind of screen, and its sides: one, two, or one for each treatment."""
+class Design(Plan):
+    """A plan with its data. A probe has fewer variables than `sizes`, whose levels it takes."""
 
-    kind: str
     sides: list[Side]
-    options: ScreenOptions
-    stands_for: list[int] | None = None
-    """For a probe, the variables on each side of the whole screen, whose levels it takes."""
 
-    @property
-    def sizes(self) -> list[int]:
-        return self.stands_for or [len(side) for side in self.sides]
-
-    @property
-    def hub_degree(self) -> int:
-        return getattr(self.options, "hub_degree", 1)
-
-    @property
-    def in_each(self) -> bool:
-        return getattr(self.options, "require", None) == "each"
-
-    @property
-    def alpha(self) -> float:
-        """The level that was asked for or, with a fixed cut, the customary one."""
-        return self.options.alpha or getattr(self.options, "fdr", None) or DEFAULT_ALPHA
-
-    @property
-    def paper_family(self) -> rates.Auto | rates.Cross | rates.Hub | rates.Persistent:
-        p = self.sizes[0]
-        if self.kind == "cross":
-            return rates.Cross(p, self.sizes[1])
-        if self.kind == "persistent":
-            return rates.Persistent(p, len(self.sides))
-        return rates.Hub(p, self.hub_degree) if self.hub_degree > 1 else rates.Auto(p)
-
-    @property
-    def pair_family(self) -> rates.Family:
-        """The family in which a single edge makes a finding."""
-        if self.kind == "persistent":
-            return rates.Persistent(self.sizes[0], 1)
-        return self.paper_family if self.kind == "cross" else rates.Auto(self.sizes[0])
-
-    @property
-    def family(self) -> rates.Family:
-        return self.pair_family if self.in_each else self.paper_family
-
-    @property
-    def level(self) -> float:
-        return self.family.pair_level(self.alpha)
+    @classmethod
+    def of(cls, kind: str, sides: list[Side], options: ScreenOptions) -> Self:
+        return cls(kind, options, [len(side) for side in sides], sides)
 
     @property
     def groups(self) -> list[list[int]]:
@@ -137,28 +94,21 @@ class Design:
 
 def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
     """The design, less the variables that cannot be tested, and how it is to be judged."""
-    options = design.options
-    if options.calibration == "theory":
-        return design, Calibrated(design.search(scanner, [*design.gaussians()]), 0, True)
-    if options.calibration == "permutation":
-        count = _permutations(design, "calibration='permutation'")
-        return design, Calibrated(design.search(scanner, [*design.gaussians()]), count, False)
+    options, orderings = design.options, min(map(_log_orderings, design.sides))
+    if options.calibration != "adaptive":
+        count, search = (
+            _permutations(design, orderings),
+            design.search(scanner, [*design.gaussians()]),
+        )
+        return design, Calibrated(search, count, pairs_trusted=not count)
 
     shapes = shapes_of(design, scanner.threads)
-    orderings = min(map(_log_orderings, design.sides)) - math.log(SPARE_ORDERINGS)
-    enough_samples = orderings >= -design.level
     _check_shapes(design, shapes)
+    enough_samples = tails_reach(design.level, orderings)
     if enough_samples and options.rho is None and not options.given("top"):
         design, shapes, enough_samples = _without_untestable(design, shapes)
-    count = 0
-    if design.hub_degree > 1 or design.family.treatments > 1:
-        # These multiply tails, which magnifies the differences within a class.
-        count = _permutations(design, "A hub screen" if design.kind == "auto" else "A joint screen")
-    elif not enough_samples:
-        # Its scans are short, and its power hangs on the cut more steeply than with many samples.
-        subject = "A screen with so few samples or distinct values"
-        count = _permutations(design, subject, errors=50 if options.alpha else ERRORS_SEEN)
-    pair_level = design.pair_family.pair_level(design.alpha)
+        orderings *= enough_samples
+    count = _permutations(design, orderings)
     nulls: list[Null] = []
     for group in design.groups:
         lead = design.sides[group[0]]
@@ -167,7 +117,7 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
             lead.draft.note(f"Pairs that share fewer than {fewest_shared} samples were not tested.")
         tails = class_tails.estimate_tails(
             *(shapes[k] for k in group),
-            log_q=min(pair_level, design.level - EXTRA_DEPTH * bool(count)),
+            log_q=min(design.pair_level, design.level - EXTRA_DEPTH * bool(count)),
             sign=options.direction,
             fewest_shared=fewest_shared,
             to_rank=not enough_samples and not options.given("fdr"),
@@ -177,7 +127,8 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
         )
         nulls.append(Sampled(tails, lead.n, fewest_shared))
     search = design.search(scanner, nulls, [own.labels for own in shapes])
-    return design, Calibrated(search, count, enough_samples and orderings >= -pair_level)
+    trusted = tails_reach(design.pair_level, orderings)
+    return design, Calibrated(search, count, trusted, design.pools(count, orderings))
 
 
 def shapes_of(design: Design, threads: int) -> list[Shapes]:
@@ -235,25 +186,37 @@ def _without_untestable(design: Design, shapes: list[Shapes]) -> tuple[Design, l
         side.draft.dropped.append((UNTESTABLE, side.index[own]))
     sides = [side.without(own) for side, own in zip(design.sides, unwanted, strict=True)]
     shapes = [own.take(np.flatnonzero(~out)) for own, out in zip(shapes, unwanted, strict=True)]
-    return replace(design, sides=sides), shapes, True
+    # A probe keeps the sizes that it stands for.
+    whole = design.sizes == [len(side) for side in design.sides]
+    sizes = [len(side) for side in sides] if whole else design.sizes
+    return replace(design, sides=sides, sizes=sizes), shapes, True
 
 
-def _permutations(design: Design, needed_by: str, errors: int = ERRORS_SEEN) -> int:
-    """By default, enough that `errors` of them pass the cut."""
-    alpha, (fewest, most) = design.alpha, DEFAULT_PERMUTATIONS
-    jointly = design.family.treatments > 1 and design.options.calibration == "adaptive"
-    otherwise = "require='each', or " * jointly + _GAUSSIAN_ONLY
+def _permutations(design: Design, log_orderings: float) -> int:
+    """`Plan.permutations`, unless they cannot be run or could not show the error rate."""
+    if not (count := design.permutations(log_orderings)):
+        return 0
+    options, alpha = design.options, design.alpha
+    needed_by, otherwise = "A screen with so few samples or distinct values", _GAUSSIAN_ONLY
+    if options.calibration == "permutation":
+        needed_by = "calibration='permutation'"
+    elif design.hub_degree > 1:
+        needed_by = "A hub screen"
+    elif design.edges_needed > 1:
+        needed_by, otherwise = "A joint screen", f"require='each', or {otherwise}"
     if not all(side.exchangeable for side in design.sides):
         raise InputError(
             f"{needed_by} shuffles samples that are alike, and after "
-            f"{' and '.join(design.options.adjustments)} too few are. "
+            f"{' and '.join(options.adjustments)} too few are. "
             f"Use covariates that are groups, or {otherwise}"
         )
-    count = design.options.permutations or int(max(min(round(errors / alpha, 6) - 1, most), fewest))
-    if rank_at(alpha, count) < 1:
+    fewest = 1 / alpha
+    if pools := design.pools(count, log_orderings):
+        fewest **= 1 / design.edges_needed
+    if count < fewest if pools else rank_at(alpha, count) < 1:
         raise InputError(
             f"{needed_by} counts errors in permuted data, and {count:,} permutations cannot show "
-            f"a rate of {alpha:g}. Give permutations={min(1 / alpha, 1e18):.0f} or more, or a "
-            f"larger rate, or {otherwise}"
+            f"a rate of {alpha:g}. Give permutations={math.ceil(round(min(fewest, 1e18), 6))} or "
+            f"more, or a larger rate, or {otherwise}"
         )
     return count

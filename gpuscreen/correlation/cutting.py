@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuscreen.correlation import permutation, selection
+from gpuscreen.correlation import permutation, pooling, selection
 from gpuscreen.correlation.calibration import HIGHEST_THRESHOLD, Calibrated, Design
 from gpuscreen.correlation.pairing import Cut
 from gpuscreen.correlation.permutation import Permuted
@@ -37,11 +37,11 @@ def settle(design: Design, calibrated: Calibrated) -> Cutting:
                 search, cutting.cuts, count, options.seed, design.in_each
             )
         return cutting
-    permuted = (
-        permutation.at_alpha(search, design.alpha, least_r, count, options.seed, design.in_each)
-        if count
-        else None
-    )
+    permuted, posed = None, (search, design.alpha, least_r, count, options.seed)
+    if calibrated.pooled:
+        permuted = pooling.at_alpha(*posed)
+    elif count:
+        permuted = permutation.at_alpha(*posed, design.in_each)
     if options.given("fdr"):
         return _step_up(design, search, least_r, permuted)
     cuts = permuted.cuts if permuted else search.cuts(design.level, least_r)

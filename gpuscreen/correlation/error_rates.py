@@ -1,19 +1,14 @@
 """How often a screen errs when nothing is correlated, and the p-values that follow."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from gpuscreen.correlation import overlap, rates
 from gpuscreen.correlation.calibration import Calibrated, Design
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.correlation.permutation import Permuted, log_p_values
-
-Adjust = Callable[[np.ndarray], np.ndarray]
-"""From levels to the natural logs of familywise adjusted p-values."""
+from gpuscreen.correlation.permutation import Adjust, Permuted
 
 # Pairs drawn to see how many samples they share.
 OVERLAPS_DRAWN = 20_000
@@ -42,9 +37,9 @@ def error_rates(
         )
         rate, discoveries, false_edges = _from_null(design, calibrated.search.pairings, cuts)
         return ErrorRates(rate, discoveries, false_edges, family.adjusted_log_p, edges, single)
-    if not calibrated.pairs_trusted:
-        single = partial(log_p_values, permuted.best_edge)
-    variables = single if design.in_each else partial(log_p_values, permuted.best)
+    if permuted.of_single_edges and not calibrated.pairs_trusted:
+        single = permuted.of_single_edges
+    variables = single if design.in_each else permuted.of_variables
     # An edge in every treatment makes its ends discoveries, so their p-value bounds its own.
     edges = variables if jointly else single
     return ErrorRates(

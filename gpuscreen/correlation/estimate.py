@@ -175,7 +175,7 @@ def _design(
         side.without(np.random.default_rng(options.seed).permutation(len(side)) >= count)
         for side in sides
     ]
-    return Design(job.kind, sides, options, sizes)
+    return Design(job.kind, options, sizes, sides)
 
 
 def _calibrating(design: Design, scanner: Scanner) -> tuple[float, float, Calibrated]:

@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpuscreen.arrays import namespace
 from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.overlap import Gaps
 from gpuscreen.correlation.pairing import Cut, Pairing
+from gpuscreen.correlation.plan import rank_at
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.correlation.scores import in_samples
@@ -24,10 +26,14 @@ from gpuscreen.engine.threads import for_each, single_threaded_blas
 from gpuscreen.engine.vectors import AnyVectors, Recipe, SparseVectors, Vectors
 
 # Keeps a level that a permuted screen reached on the failing side of its own threshold.
-_BELOW = 1e-7
+BELOW = 1e-7
 # The first screens look as far up as the level at which theory expects about five findings.
 _PROBE_ALPHA = 0.99
 _COPIES_BYTES = 200 << 20
+
+
+Adjust = Callable[[np.ndarray], np.ndarray]
+"""From levels to the natural logs of familywise adjusted p-values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,36 +43,25 @@ class Permuted:
     level: float
     """The level of `cuts`, where alpha set them."""
     cuts: list[Cut]
-    best: np.ndarray
-    """The level of the best discovery of each, ascending; infinite where it is far from passing."""
-    best_edge: np.ndarray
-    """The same for the best edge in any one pairing."""
-    with_findings: int
-    """How many had a discovery at `cuts`; and the mean numbers of discoveries and edges there."""
+    false_positive_rate: float
     discoveries: float
     edges: float
-
-    @property
-    def false_positive_rate(self) -> float:
-        return (1 + self.with_findings) / (1 + len(self.best))
-
-
-def log_p_values(best: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The log of the share of screens, the real one among them, that did as well as each level."""
-    as_good = np.searchsorted(best, levels + _BELOW / 2, side="right")
-    return np.log((1 + as_good) / (1 + len(best)))
+    """With `discoveries`, the mean number at `cuts`."""
+    of_variables: Adjust
+    of_single_edges: Adjust | None = None
+    """For the claim that a variable has an edge in one given pairing."""
 
 
-def rank_at(alpha: float, count: int) -> int:
-    """A finding must beat all but this many, less one, of `count` permuted screens."""
-    return math.floor(alpha * (count + 1) + 1e-9)
+def cuts_below(search: Search, level: float, least_r: float) -> list[Cut]:
+    """The cuts that a finding of just that level fails."""
+    return [Cut(cut.strength + 2 * RESOLUTION, least_r) for cut in search.cuts(level - BELOW)]
 
 
 def at_alpha(
     search: Search, alpha: float, least_r: float, count: int, seed: int, each: bool
 ) -> Permuted:
     """The cuts that at most `alpha` of screens pass. With `each`, no one pairing may pass them."""
-    shuffler, rank = _Shuffler(search, seed), rank_at(alpha, count)
+    shuffler, rank = Shuffler(search, seed), rank_at(alpha, count)
     best, best_edge = np.full(count, np.inf), np.full(count, np.inf)
     deciding = best_edge if each else best
     leading = [search.family.pair_level(max(_PROBE_ALPHA, alpha))] * rank
@@ -79,29 +74,43 @@ def at_alpha(
 
     shuffler.run(screen, range(count))
     level = leading[rank - 1]
-    cuts = [Cut(cut.strength + 2 * RESOLUTION, least_r) for cut in search.cuts(level - _BELOW)]
+    cuts = cuts_below(search, level, least_r)
     passing = _count(shuffler, cuts, np.flatnonzero(deciding < level).tolist())
-    return Permuted(level, cuts, np.sort(best), np.sort(best_edge), *_errors(passing, count, each))
+    return _permuted(level, cuts, best, best_edge, passing, each)
 
 
 def at_cuts(search: Search, cuts: list[Cut], count: int, seed: int, each: bool = False) -> Permuted:
-    screens = _count(_Shuffler(search, seed), cuts, range(count))
-    best, best_edge = np.sort(screens[:, :2], axis=0).T
-    return Permuted(math.nan, cuts, best, best_edge, *_errors(screens, count, each))
+    screens = _count(Shuffler(search, seed), cuts, range(count))
+    return _permuted(math.nan, cuts, screens[:, 0], screens[:, 1], screens, each)
 
 
-def _errors(screens: np.ndarray, count: int, each: bool) -> tuple[int, float, float]:
-    """How many of `screens` err, and the mean discoveries and edges of all `count`."""
-    best, best_edge, discoveries, edges = screens.T
-    erring = int(np.isfinite(best_edge if each else best).sum())
-    return erring, float(discoveries.sum()) / count, float(edges.sum()) / count
+def _permuted(
+    level: float,
+    cuts: list[Cut],
+    best: np.ndarray,
+    best_edge: np.ndarray,
+    counted: np.ndarray,
+    each: bool,
+) -> Permuted:
+    """From `_best_of` every screen, and `_count` of at least those that err at `cuts`."""
+    erring = int(np.isfinite(counted[:, 1 if each else 0]).sum())
+    discoveries, edges = (counted[:, 2:].sum(axis=0) / len(best)).tolist()
+    adjusting = (partial(_log_p_values, np.sort(own)) for own in (best, best_edge))
+    return Permuted(level, cuts, (1 + erring) / (1 + len(best)), discoveries, edges, *adjusting)
+
+
+def _log_p_values(best: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The log of the share of screens, the real one among them, that did as well as each level."""
+    as_good = np.searchsorted(best, levels + BELOW / 2, side="right")
+    return np.log((1 + as_good) / (1 + len(best)))
 
 
 def _best_of(findings: Findings) -> tuple[float, float]:
+    """The levels of the best discovery, and of the best edge in any one pairing."""
     return findings.levels.min(), min(links.level.min() for links in findings.links)
 
 
-def _count(shuffler: "_Shuffler", cuts: list[Cut], draws: Sequence[int]) -> np.ndarray:
+def _count(shuffler: "Shuffler", cuts: list[Cut], draws: Sequence[int]) -> np.ndarray:
     """For each draw, in no set order: `_best_of`, its discoveries and its edges."""
     rows = []
 
@@ -113,7 +122,7 @@ def _count(shuffler: "_Shuffler", cuts: list[Cut], draws: Sequence[int]) -> np.n
     return np.reshape(rows, (-1, 4))
 
 
-class _Shuffler:
+class Shuffler:
     def __init__(self, search: Search, seed: int) -> None:
         self._search, self._seed = search, seed
         self._sides = [

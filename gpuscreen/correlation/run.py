@@ -38,7 +38,7 @@ def run_screen(
     timed = Stopwatch()
     digests = list(dict.fromkeys(draft.matrix.digest for draft in drafts if draft.matrix.digest))
     with timed("prepare"):
-        design = Design(kind, prepare(drafts, options, scanner, kind == "persistent"), options)
+        design = Design.of(kind, prepare(drafts, options, scanner, kind == "persistent"), options)
         _check_hub_degree(design)
         inflation, background, remarks = diagnostics.examine(design)
     with timed("calibrate"):
