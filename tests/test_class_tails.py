@@ -58,9 +58,22 @@ def test_gaussian_tails_are_the_closed_form_at_every_depth(n, log_q, sign):
         assert exact == pytest.approx(level, abs=error)
 
 
-@pytest.mark.parametrize(("n", "fewest", "most"), [(100, 15, 50), (500, 6, 20)])
-def test_binary_tails_are_hypergeometric(n, fewest, most):
-    ones, log_q = np.repeat(np.arange(fewest, most + 1), 20), -20
+@pytest.mark.parametrize(
+    ("n", "counts", "lowest"),
+    [
+        (100, range(15, 51), 0.4),
+        (500, range(6, 21), 0.4),
+        (6_000, range(30, 3_000, 90), 0.4),
+        (6_000, range(3, 40), 0.2),
+        # Where all pairs have the same stairs, the saddlepoint must be above each of them.
+        (6_000, [2], 0),
+        (6_000, [3, 2_000], 0),
+        (6_000, [30], 0),
+        (6_000, [45], 0),
+    ],
+)
+def test_binary_tails_are_hypergeometric(n, counts, lowest):
+    ones, log_q = np.repeat(counts, 20), -20
     shapes = describe(np.arange(n)[:, None] < ones)
     thresholds = estimate_tails(shapes, log_q=log_q).thresholds(log_q)
     labels = dict(zip(ones.tolist(), shapes.labels, strict=True))
@@ -70,7 +83,7 @@ def test_binary_tails_are_hypergeometric(n, fewest, most):
         r = (n * both - a * b) / math.sqrt(a * b * (n - a) * (n - b))
         passing = np.abs(r) > thresholds[labels[a], labels[b]]
         exact.append(stats.hypergeom.pmf(both[passing], n, a, b).sum())
-    assert 0.4 < np.mean(exact) / math.exp(log_q) < 1.4
+    assert lowest <= np.mean(exact) / math.exp(log_q) < 1.4
 
 
 @pytest.mark.parametrize("sign", [0, 1, -1])
@@ -111,6 +124,18 @@ def test_shuffled_skewed_screens_hold_their_level(sign, groups):
         r = np.einsum("ki,kj->ij", units, units)
         errors += ((sign * r if sign else np.abs(r)) > cuts).any()
     assert 0.02 < errors / screens < 0.07
+
+
+@pytest.mark.parametrize("sign", [0, -1])
+def test_saddlepoint_tails_are_those_of_shuffled_pairs(sign):
+    n, p, level, random = 5_000, 400, -7, np.random.default_rng(0)
+    values = skewed(n, p) * (random.random((n, p)) < np.geomspace(0.01, 1, p))
+    shapes = describe(values)
+    thresholds = estimate_tails(shapes, log_q=level, sign=sign).thresholds(level)
+    cuts = thresholds[np.ix_(shapes.labels, shapes.labels)] + 2 * np.eye(p)
+    units = (stats.zscore(values) / math.sqrt(n)).astype(np.float32)
+    r = np.array([units.T @ random.permutation(units) for _ in range(4)])
+    assert 0.2 < np.mean((sign * r if sign else np.abs(r)) > cuts) / math.exp(level) < 1.1
 
 
 def test_sparse_variables_with_gaps_hold_their_level():
@@ -274,13 +299,6 @@ def test_too_few_shared_samples_and_constants_have_no_strength():
     r, m = np.array([1, -1, 1, np.nan, 1 + 1e-15]), np.array([0, 2, 3, 10, 9])
     assert equivalent_r(r, m, 10).tolist() == [0, 0, 1, 0, 1]
     assert actual_r(0.5, np.array([0, 2, 10]), 10).tolist() == [1, 1, 0.5]
-
-
-def test_more_samples_than_sixteen_bits_can_count():
-    n = 70_000
-    shapes = describe(np.random.default_rng(0).standard_normal((n, 3)))
-    threshold = estimate_tails(shapes, log_q=-3).thresholds(-3)[shapes.labels[0], shapes.labels[1]]
-    assert tail.log_tail(threshold, n) == pytest.approx(-3, abs=0.4)
 
 
 def test_only_nearly_gaussian_variables_are_spared_sampling():

@@ -7,6 +7,11 @@ import numpy as np
 from gpuscreen.compiled import kernel
 from gpuscreen.correlation.tail import Floats
 
+Block = tuple[int, int]
+"""The classes of the rows and of the columns."""
+Points = tuple[Floats, Floats]
+"""Rising strengths, and the log of a tail at each."""
+
 _ROUNDING = 1e-12
 
 

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from gpuscreen.correlation import tail
-from gpuscreen.correlation.class_tails import sampling
-from gpuscreen.correlation.class_tails.curves import Tails
+from gpuscreen.correlation.class_tails import saddlepoint, sampling
+from gpuscreen.correlation.class_tails.curves import Block, Tails
 from gpuscreen.correlation.class_tails.gaps import FEWEST_SHARED, actual_r
 from gpuscreen.correlation.class_tails.light import nearly_gaussian
 from gpuscreen.correlation.class_tails.moves import NOISE
-from gpuscreen.correlation.class_tails.sampling import Block
 from gpuscreen.correlation.class_tails.shapes import CLASSES, LIGHT, Shapes
 from gpuscreen.correlation.tail import Floats
 
+SADDLEPOINT_FROM = 5_000
 _SPACING = 0.2  # Of a curve's log levels.
 _SPARE_DEPTH = 1.6
 # Tails are overstated by this much, in logs, at log_q, to offset the sampling error.
@@ -58,17 +59,21 @@ def estimate_tails(
     light = all(own[LIGHT] > _MOSTLY * own.sum() for own in sizes)
     closed_form = light and (to_rank or nearly_gaussian(rows, columns, log_q, sign))
     found = -_SPACING * np.arange(1, (_SPARE_DEPTH - log_q) / _SPACING + 1)
-    sampled = sampling.sample(
-        rows,
-        columns,
-        {block: own for block, own in shares.items() if not closed_form or block != (LIGHT, LIGHT)},
-        log_depth=found[-1],
-        sign=sign,
-        gaps=fewest_shared if rows.has_gaps or columns.has_gaps else None,
-        seed=seed,
-        threads=threads,
-        check=check,
-    )
+    wanted = {
+        block: own for block, own in shares.items() if not closed_form or block != (LIGHT, LIGHT)
+    }
+    gaps = fewest_shared if rows.has_gaps or columns.has_gaps else None
+    common: dict[str, Any] = {
+        "log_depth": found[-1],
+        "sign": sign,
+        "threads": threads,
+        "check": check,
+    }
+    # With fewer samples, sampling is as quick.
+    if rows.n >= SADDLEPOINT_FROM and gaps is None and len(rows.bounds) == 2:
+        estimated = saddlepoint.approximate(rows, columns, [*wanted], **common)
+    else:
+        estimated = sampling.sample(rows, columns, wanted, gaps=gaps, seed=seed, **common)
 
     # The error is least where one block of light-tailed variables has most of the particles.
     claimed = found + (_MARGIN_IF_LIGHT if light else _MARGIN) * np.sqrt(found / log_q)
@@ -76,7 +81,7 @@ def estimate_tails(
     gaussian = tail.log_tail(_GRID, rows.n) - abs(sign) * math.log(2)
     strengths = np.full((CLASSES, CLASSES, 1 + len(claimed) + len(beyond)), 2.0)
     for a, b in shares:
-        points, log_tail = sampled.get((a, b), (_GRID, gaussian))
+        points, log_tail = estimated.get((a, b), (_GRID, gaussian))
         known = np.interp(-found, -log_tail, points, right=2.0)
         if rows.fit is not None:
             known = np.where(
@@ -84,7 +89,7 @@ def estimate_tails(
             )
         # Twice the noise clears both a tie and the rounding to float32.
         known = np.maximum(known, 0) + 2 * NOISE
-        slope = _CLAIMED_SLOPE if (a, b) in sampled else 1
+        slope = _CLAIMED_SLOPE if (a, b) in estimated else 1
         further = _extrapolate(known, claimed, beyond, gaussian, slope)
         strengths[a, b] = np.concatenate([[0], known, np.where(beyond < deepest, 2, further)])
         if within:

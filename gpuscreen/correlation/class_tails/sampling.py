@@ -6,15 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuscreen.correlation.class_tails import splitting
+from gpuscreen.correlation.class_tails.curves import Block, Points
 from gpuscreen.correlation.class_tails.lanes import LANES
 from gpuscreen.correlation.class_tails.moves import Side, Walk
 from gpuscreen.correlation.class_tails.shapes import Shapes
 from gpuscreen.correlation.tail import Floats
 from gpuscreen.engine.threads import for_each
-
-Block = tuple[int, int]
-Points = tuple[Floats, Floats]
-"""Rising strengths, and the log of a tail at each."""
 
 # The tables of one matrix hold about this many values, which stay in a core's cache, but not so
 # few variables that they miss its variety, unless those would be too large.
