@@ -4,7 +4,15 @@ from pathlib import Path
 import pytest
 
 # `make gpu-check` needs only the numeric libraries, so it leaves out the tests of file formats.
-FOR_FILES = ("anndata", "chardet", "openpyxl", "polars", "python_calamine", "xlsxwriter", "xopen")
+FOR_FILES = (
+    "anndata",
+    "chardet",
+    "openpyxl",
+    "polars",
+    "python_calamine",
+    "rustpy_xlsxwriter",
+    "xopen",
+)
 if not all(map(find_spec, FOR_FILES)):
     collect_ignore_glob = ["test_read*", "test_write*", "test_matrix.py"]
 

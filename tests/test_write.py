@@ -75,6 +75,13 @@ def test_names_are_text_in_a_workbook(tmp_path):
         io.write_table(pd.DataFrame({"a": np.zeros(1 << 20)}), tmp_path / "t.xlsx")
 
 
+def test_a_long_table_keeps_its_order(tmp_path):
+    names = pd.Categorical.from_codes(np.arange(300_000) % 3 - 1, ["a", "=b"])
+    table = pd.DataFrame({"variable": names, "r": np.arange(300_000) + 0.5})
+    back = pd.read_csv(io.write_table(table, tmp_path / "t.tsv"), sep="\t")
+    pd.testing.assert_frame_equal(back, table.astype({"variable": object}))
+
+
 def test_names_of_mixed_types(tmp_path):
     path = io.write_table(pd.DataFrame({"variable": ["a", 1, ("b", 2)]}), tmp_path / "t.parquet")
     assert pd.read_parquet(path)["variable"].tolist() == ["a", "1", "('b', 2)"]

@@ -27,6 +27,12 @@ def study(seed=0):
     return gs.Matrix(values, NAMES)
 
 
+def star():
+    """Its two points have one edge each, so they are no hubs."""
+    points = study().values[:, [0, 2]]
+    return np.column_stack([points[:, 0], points.sum(axis=1), points[:, 1]])
+
+
 OPTIONS = {"rho": 0.9, "calibration": "theory"}
 R = np.corrcoef(study().values[:, :8].T)
 
@@ -38,6 +44,7 @@ def results():
         "unnamed": gs.auto(study().values, **OPTIONS),
         "empty": gs.auto(study(), **OPTIONS | {"rho": 0.9999}),
         "cross": gs.cross(study(), study().values[:, :3], **OPTIONS),
+        "hubs": gs.auto(star(), hub_degree=2, **OPTIONS | {"rho": 0.5}),
         "persistent": gs.persistent([study().values, study(1).values], **OPTIONS),
     }
 
@@ -57,7 +64,7 @@ def test_names_that_xml_cannot_hold(tmp_path):
     assert sorted(graph) == ["('b', 2)", "1 [2]", "1 [3]", "a\\x01"]
 
 
-@pytest.mark.parametrize("kind", ["auto", "unnamed", "empty", "cross", "persistent"])
+@pytest.mark.parametrize("kind", ["auto", "unnamed", "empty", "cross", "hubs", "persistent"])
 def test_network_formats_agree(results, tmp_path, kind):
     for format in ("graphml", "cytoscape"):
         io.write(results[kind], tmp_path, format=format)
@@ -69,6 +76,9 @@ def test_network_formats_agree(results, tmp_path, kind):
     assert sorted(nodes["name"]) == sorted(graph)
     assert networkx.utils.edges_equal(networkx.from_pandas_edgelist(edges).edges, graph.edges)
     assert len(edges) == results[kind].n_edges
+    held = results[kind].edges
+    for end in ("source", "target"):
+        assert [graph.nodes[name]["index"] for name in edges[end]] == held[f"{end}_index"].tolist()
 
 
 def annotated(names):

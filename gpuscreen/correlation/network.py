@@ -61,37 +61,48 @@ def adjacency(result: "ScreenResult") -> Any:
     return matrix if result.kind == "cross" else matrix + matrix.T
 
 
+def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
+    edges, found, cross = _all_edges(result), result.discoveries, result.kind == "cross"
+    # Variables are numbered through both sides.
+    first_of_b = np.broadcast_to(result.p_input, 2)[0] * cross
+    known = found["index"].to_numpy() + (first_of_b * (found["side"] == "b") if cross else 0)
+    ends = np.concatenate([edges["source_index"], edges["target_index"] + first_of_b])
+    rows, numbers = pd.factorize(np.concatenate([known, ends]))
+    rows, nodes = rows[len(found) :], found.reset_index(drop=True)
+
+    if len(numbers) > len(found):  # An end of an edge need not be a discovery in a hub screen.
+        names = np.empty(len(numbers), object)
+        names[rows] = np.concatenate([edges["source"], edges["target"]], dtype=object)
+        names[: len(found)] = found["variable"]
+        in_b = (numbers >= first_of_b) & cross
+        whole = [name for name, kind in found.dtypes.items() if kind.kind in "biu"]
+        nodes[whole] = nodes[whole].convert_dtypes()  # so that they can be missing
+        nodes = nodes.reindex(range(len(numbers))).assign(
+            variable=pd.Series(names).infer_objects(),
+            index=numbers - first_of_b * in_b,
+            **({"side": np.where(in_b, "b", "a")} if cross else {}),
+        )
+
+    places = (nodes["side"].astype(str) if cross else "") + nodes["index"].astype(str)
+    spelled = nodes["variable"].astype(str) + " [" + places + "]"
+    repeated = nodes["variable"].duplicated(keep=False)
+    nodes.insert(0, "name", nodes["variable"].astype(object).mask(repeated, spelled))
+    source, target = rows.reshape(2, -1)
+    links = edges.drop(columns=["source_index", "target_index"])
+    return nodes, links.assign(source=source, target=target)
+
+
 def graph(result: "ScreenResult") -> Any:
     import networkx
 
-    edges, cross = _all_edges(result), result.kind == "cross"
-    nodes = {(row.get("side"), row["index"]): row for row in result.discoveries.to_dict("records")}
-    records = edges.to_dict("records")
-    for row in records:  # An end of an edge need not be a discovery in a hub screen.
-        for end, side in (("source", "a"), ("target", "b")):
-            index = row[f"{end}_index"]
-            nodes.setdefault(
-                (side if cross else None, index), {"variable": row[end], "index": index}
-            )
-    repeats = pd.Index([row["variable"] for row in nodes.values()], tupleize_cols=False).duplicated(
-        keep=False
+    nodes, edges = tables(result)
+    names = nodes.pop("name").to_numpy()
+    ends = [names[edges.pop(end)] for end in ("source", "target")]
+    present = (
+        {field: value for field, value in row.items() if not pd.isna(value)}
+        for row in nodes.to_dict("records")
     )
-    labels = {
-        key: f"{row['variable']} [{key[0] or ''}{key[1]}]" if repeated else row["variable"]
-        for (key, row), repeated in zip(nodes.items(), repeats, strict=True)
-    }
     network = networkx.Graph()
-    network.add_nodes_from((labels[key], row) for key, row in nodes.items())
-    network.add_edges_from(
-        (
-            labels["a" if cross else None, row["source_index"]],
-            labels["b" if cross else None, row["target_index"]],
-            {
-                name: value
-                for name, value in row.items()
-                if not str(name).startswith(("source", "target"))
-            },
-        )
-        for row in records
-    )
+    network.add_nodes_from(zip(names, present, strict=True))
+    network.add_edges_from(zip(*ends, edges.to_dict("records"), strict=True))
     return network

@@ -156,6 +156,14 @@ class ScreenResult(Result):
         """
         return network.adjacency(self)
 
+    def to_network_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The nodes and edges of `to_networkx`, as tables.
+
+        A node has its `name` and the columns of `discoveries`. An edge's `source` and `target` are
+        rows of the nodes.
+        """
+        return network.tables(self)
+
     def to_networkx(self) -> Any:
         """The edges as a `networkx.Graph`, with the columns of the tables as attributes.
 

@@ -1,68 +1,104 @@
 """The network of a screen, in the forms that Cytoscape, Gephi and igraph open."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from xml.sax.saxutils import escape
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from gpuscreen.errors import InputError
-from gpuscreen.results import Result, plain
+from gpuscreen.io.table_files import arrow_table, by_batches, is_text
 
 _NOT_IN_XML = re.compile("[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+# XML reads a tab or a line break in an attribute as a space.
+_ENTITIES = {'"': "&quot;", "\t": "&#9;", "\n": "&#10;"}
+_GRAPHML_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
 
 
-def network_of(result: Result) -> Any:
-    """The result's graph, with text for node ids and only plain, present values as attributes."""
-    import networkx
+class Network:
+    """The tables of `ScreenResult.to_network_tables`, with each end of an edge named."""
 
-    if not hasattr(result, "to_networkx"):
-        raise InputError("Only a correlation screen has a network. Write this result as tables.")
-    graph, network = result.to_networkx(), networkx.Graph()
-    ids: dict[Any, str] = {}
-    for node, fields in graph.nodes.items():
-        name = _legal(str(node))
-        while name in network:  # Escaping can make two names alike.
-            name += "'"
-        ids[node] = name
-        network.add_nodes_from([(name, {"name": name} | _attributes(fields))])
-    network.add_edges_from(
-        (ids[a], ids[b], {"interaction": _sign(fields["r"])} | _attributes(fields))
-        for a, b, fields in graph.edges(data=True)
-    )
-    return network
+    def __init__(self, nodes: pd.DataFrame, edges: pd.DataFrame) -> None:
+        names: dict[str, None] = {}
+        for name in (_legal(str(name)) for name in nodes["name"]):
+            while name in names:  # Spelling out a character can make two names alike.
+                name += "'"
+            names[name] = None
+        self._nodes = nodes.assign(name=pd.Series(list(names), dtype=object))
+        self._edges = edges.assign(
+            **{end: _labelled(edges[end].to_numpy(), list(names)) for end in ("source", "target")}
+        )
+        signs = _labelled((edges["r"].to_numpy() < 0).astype(int), ["positive", "negative"])
+        self._edges.insert(2, "interaction", signs)
+
+    def cytoscape_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Nodes and edges, under the headings that Cytoscape recognises when it imports them."""
+        return self._nodes, self._edges
+
+    def write_graphml(self, file: Path) -> None:
+        """Arrow joins the text. NetworkX's writer would take a minute for a million edges."""
+        nodes = self._nodes.copy()
+        nodes.insert(0, "id", nodes["name"], allow_duplicates=True)
+        elements = [("node", nodes, 1), ("edge", self._edges, 2)]
+        head = [
+            '<?xml version="1.0" encoding="utf-8"?>',
+            '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">',
+            *(
+                f'<key id="{tag}{k}" for="{tag}" attr.name="{_escaped(name)}" '
+                f'attr.type="{_GRAPHML_TYPES.get(kind.kind, "string")}"/>'
+                for tag, table, keys in elements
+                for k, (name, kind) in enumerate(table.dtypes.iloc[keys:].items())
+            ),
+            '<graph edgedefault="undirected">\n',
+        ]
+        with file.open("wb") as stream:
+            stream.write("\n".join(head).encode())
+            for element in elements:
+                stream.writelines(_elements(*element))
+            stream.write(b"</graph>\n</graphml>\n")
 
 
-def write_graphml_file(network: Any, file: Path) -> None:
-    import networkx
-
-    with file.open("wb") as stream:
-        networkx.write_graphml(network, stream, infer_numeric_types=True)
+def _labelled(codes: np.ndarray, labels: list[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))
 
 
-def cytoscape_tables(network: Any) -> dict[str, pd.DataFrame]:
-    """Tables under the headings that Cytoscape recognises when it imports them."""
-    nodes = pd.DataFrame(list(network.nodes.values()) or {"name": []})
-    edges = [{"source": a, "target": b} | fields for a, b, fields in network.edges(data=True)]
-    return {
-        "cytoscape_nodes": nodes,
-        "cytoscape_edges": pd.DataFrame(edges or {"source": [], "target": [], "interaction": []}),
-    }
+def _elements(tag: str, table: pd.DataFrame, keys: int) -> Iterator[bytes]:
+    """One a row. The first `keys` columns are its attributes, and the others its data."""
+
+    def text_of(batch: pa.RecordBatch) -> pa.Buffer:
+        cells = [_spelled(column) for column in batch.columns]
+        parts = [f"<{tag}"]
+        for name, column in zip(batch.schema.names[:keys], cells, strict=False):
+            parts += [f' {name}="', column, '"']
+        parts.append(">")
+        for k, column in enumerate(cells[keys:]):
+            # Joining is null where the cell is, and that is then left out.
+            data = pc.binary_join_element_wise(f'<data key="{tag}{k}">', column, "</data>", "")
+            parts.append(data)
+        lines = pc.binary_join_element_wise(*parts, f"</{tag}>\n", "", null_handling="skip")
+        return lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()]
+
+    return by_batches(text_of, arrow_table(table))
 
 
-def _sign(r: float) -> str:
-    return "negative" if r < 0 else "positive"
+def _spelled(column: pa.Array) -> pa.Array:
+    """As XML, or null where there is no finite value."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_finite(column), column, None)
+    if not is_text(column):
+        return column.cast(pa.string())
+    texts = column.cast(pa.string())
+    awkward = pc.match_substring_regex(texts, '[^ -~]|[&<>"]')
+    mended = pa.array(map(_escaped, texts.filter(awkward).to_pylist()), pa.string())
+    return pc.replace_with_mask(texts, awkward, mended)
+
+
+def _escaped(text: object) -> str:
+    return escape(_legal(str(text)), _ENTITIES)
 
 
 def _legal(text: str) -> str:
     return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def _attributes(fields: Mapping[str, Any]) -> dict[str, Any]:
-    values = ((_legal(name), plain(value)) for name, value in fields.items())
-    return {
-        name: value if isinstance(value, int | float) else _legal(str(value))
-        for name, value in values
-        if value is not None
-    }

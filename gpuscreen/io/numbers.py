@@ -32,19 +32,17 @@ def to_numbers(text: pa.Array, decimal_mark: str | None = None) -> tuple[np.ndar
         return np.empty(0), text
     if decimal_mark != "comma":
         try:
-            text[:512].cast(pa.float64())  # failing is slow, so find out on a few cells
+            text[:: len(text) // 512 + 1].cast(pa.float64())  # failing is slow, so try a few cells
             return text.cast(pa.float64()).to_numpy(), text
         except pa.ArrowInvalid:
             pass
-    if _holds(text, PADDING):
-        text = pc.utf8_trim(text, PADDING)
-    text = _with_missing_as_null(text)
+    text = _with_missing_as_null(trimmed(text))
     plain = _ungrouped(text, decimal_mark)
-    if _holds(plain, ","):
+    if may_hold(plain, ","):
         validity, offsets, data = plain.buffers()
         pointed = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(b",", b".")))
         plain = pa.Array.from_buffers(text.type, len(text), [validity, offsets, pointed])
-    if _holds(plain, "\u2212"):
+    if may_hold(plain, "\u2212"):
         plain = pc.replace_substring(plain, "\u2212", "-")
     try:
         values = plain.cast(pa.float64())
@@ -81,7 +79,7 @@ def spellings(text: pa.Array, points_may_group: bool) -> dict[str, int]:
     ".?"), no mark (""), and no mark in a number of thousands ("1000").
     """
     found = {}
-    marks = [mark for mark in ",." if _holds(text, mark)]
+    marks = [mark for mark in ",." if may_hold(text, mark)]
     for mark in marks:
         for cells in (text[:64], text):  # the first few nearly always settle it
             marked = pc.match_substring(cells, mark)
@@ -117,6 +115,10 @@ def check_decimal_marks(examples: Mapping[str, str], name: str, usual: str = ",.
         )
 
 
+def trimmed(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim(text, PADDING) if may_hold(text, PADDING) else text
+
+
 def flags(booleans: pa.Array) -> np.ndarray:
     return booleans.to_numpy(zero_copy_only=False, writable=True)
 
@@ -125,7 +127,7 @@ def _first(booleans: pa.Array) -> int:
     return pc.index(booleans, True).as_py()
 
 
-def _holds(text: pa.Array, characters: str) -> bool:
+def may_hold(text: pa.Array, characters: str) -> bool:
     """Whether any cell may hold one of `characters`: never a false no."""
     data = text.buffers()[2].to_pybytes()
     return any(character.encode()[0] in data for character in characters)
@@ -147,7 +149,7 @@ def _with_missing_as_null(text: pa.Array) -> pa.Array:
 def _ungrouped(text: pa.Array, decimal_mark: str | None) -> pa.Array:
     other = ".,".replace(DECIMAL_MARKS[decimal_mark], "") if decimal_mark else ""
     marks = GROUP_MARKS + other
-    if not _holds(text, marks):
+    if not may_hold(text, marks):
         return text
     grouped = pc.match_substring_regex(text, f"^{grouped_number(marks)}$")
     text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
