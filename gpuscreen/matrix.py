@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ MOST_A_SIDE = 100_000_000
 MOST_VALUES = 2 * 10**12
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Matrix:
     """Values as samples x variables, with their names where they have any.
 
@@ -41,15 +41,15 @@ class Matrix:
         variables_in: Whether it had its variables in "rows" or in "columns".
     """
 
-    values: Array = field(repr=False)
-    variables: Sequence[Hashable] | None = field(default=None, repr=False)
-    samples: Sequence[Hashable] | None = field(default=None, repr=False)
-    sample_info: pd.DataFrame | None = field(default=None, repr=False)
+    values: Array
+    variables: Sequence[Hashable] | None = None
+    samples: Sequence[Hashable] | None = None
+    sample_info: pd.DataFrame | None = None
     notes: Sequence[str] = ()
     source: str | None = None
-    digest: str | None = field(default=None, repr=False)
-    format: str | None = field(default=None, repr=False)
-    variables_in: str | None = field(default=None, repr=False)
+    digest: str | None = None
+    format: str | None = None
+    variables_in: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", _numeric_array(self.values))
@@ -70,6 +70,11 @@ class Matrix:
             object.__setattr__(
                 self, "sample_info", self.in_sample_order(self.sample_info, "sample_info")
             )
+
+    def __repr__(self) -> str:
+        origin = f" from {self.source}" if self.source else ""
+        size = f"Matrix of {self.n:,} samples x {self.p:,} variables{origin}"
+        return "\n".join([size, *(f"Note: {note}" for note in self.notes)])
 
     @property
     def n(self) -> int:
@@ -103,7 +108,17 @@ class Matrix:
             return table.sort_index()
         return table
 
-    def take_samples(self, positions: np.ndarray) -> Self:
+    def take_samples(self, chosen: Any) -> Self:
+        """The samples at these positions, or those for which a mask is true."""
+        if isinstance(chosen, pd.Series) and chosen.dtype.kind == "b":
+            chosen = self.in_sample_order(chosen.to_frame(), "The mask").iloc[:, 0]
+        try:
+            positions = np.arange(self.n)[np.asarray(chosen) if len(chosen) else []]
+        except (IndexError, TypeError) as error:
+            raise InputError(
+                f"Those are not samples of this matrix ({error}). Give positions below "
+                f"{self.n:,}, or one True or False a sample."
+            ) from error
         info = self.sample_info
         samples = None if self.samples is None else [self.samples[k] for k in positions]
         rows = pd.RangeIndex(len(positions)) if samples is None else pd.Index(samples)

@@ -83,3 +83,14 @@ def test_refusals(data, message):
 def test_names_must_fit():
     with pytest.raises(InputError, match="3 variable names for 2 variables"):
         Matrix(VALUES, SAMPLES)
+
+
+def test_samples_are_taken_by_position_or_mask():
+    info = pd.DataFrame({"group": list("xyx")}, list("abc"))
+    matrix = Matrix(np.arange(6).reshape(3, 2), None, list("abc"), info)
+    for chosen in ([0, 2], [True, False, True], (info["group"] == "x").iloc[[1, 0, 2]]):
+        taken = matrix.take_samples(chosen)
+        assert (taken.samples, taken.values[:, 0].tolist()) == (["a", "c"], [0, 4])
+    assert repr(taken) == "Matrix of 2 samples x 2 variables"
+    with pytest.raises(InputError, match="one True or False a sample"):
+        matrix.take_samples([True, False])
