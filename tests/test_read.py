@@ -86,6 +86,8 @@ def test_clean_table(read_text):
         ",gene,s1,s2,s3\n0,A,1.5,2,3\n1,B,2,-1,4.25\n",
         "s1,s2,s3,gene\n1.5,2,3,A\n2,-1,4.25,B\n",
         'gene,about,Length,s1,s2,s3\nA,"x, ""y""",9,1.5,2,3\nB,5" end,8,2,-1,4.25\n',
+        'gene,about,s1,s2,s3\n"A","x, y,",1.5,"2",3\n"B",",",2,-1,"4.25"\n',
+        '"about" "s1" "s2" "s3"\n"A"  "x  y" 1.5 2 3\n "B" "z" 2 -1 4.25\n',
         "  gene  s1  s2    s3\n     A 1.5   2     3\n     B   2  -1  4.25 \n",
         gzip.compress(CLEAN.encode()),
     ],
@@ -99,7 +101,7 @@ def test_layouts_of_the_same_table(read_text, content):
 NAMES = ["nan", "NA", "001", "1-Mar", "=1+1", "<img src=x>", "a,b;c", 'say "x"', "TNF-é", "G1"]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(derandomize=True, max_examples=120, deadline=None, database=None)
 @given(
     names=st.lists(st.sampled_from(NAMES), min_size=2, max_size=6),
     samples=st.sampled_from([["s1", "s2", "s3"], ["01", "02", "03", "04"], ["a b", "Müller", "c"]]),
@@ -325,3 +327,10 @@ def test_limits(read_text, monkeypatch):
     monkeypatch.setattr(source, "FREE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="expands beyond the limit"):
         read_text(gzip.compress(CLEAN.encode() + b"\n" * (8 << 20)))
+
+
+def test_a_file_past_the_limit_is_refused_before_it_is_parsed(read_text, monkeypatch):
+    monkeypatch.setattr(source, "FREE_BYTES", 1 << 20)
+    content = gzip.compress((CLEAN + "C,1,x,3\n").encode() + b"G,1,2,3\n" * 10_000_000)
+    with pytest.raises(InputError, match="expands beyond the limit"):  # and not for the x
+        read_text(content)

@@ -59,6 +59,30 @@ def test_an_unfamiliar_heading_beside_numbered_samples(reread):
         assert "read as samples: 'no drug'" in matrix.notes[0]
 
 
+@pytest.mark.parametrize("samples", [["liver", "lung", "brain", "skin", "gut"], [*SAMPLES, "s5"]])
+@pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.parametrize("heading", ["Size", "TSS distance hg38"])
+def test_unfamiliar_annotation_is_told_by_its_values(reread, samples, centred, heading):
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(300, 5)) + (0 if centred else rng.normal(8, 3, (300, 1)))
+    frame = pd.DataFrame(values.round(4), [f"G{k}x" for k in range(300)], samples)
+    check(reread(frame.to_csv()), frame)
+    odd = after({heading: rng.lognormal(7, 1, 300).round(1)}, frame)
+    with pytest.raises(InputError, match=f"{heading}'. If they are annotation.*skip_columns"):
+        reread(odd.to_csv())
+    check(matrix := reread(odd.to_csv(), skip_columns=heading), frame)
+    assert "left out as asked" in matrix.notes[0]
+    check(matrix := reread(odd.to_csv(), skip_columns="none"), odd)
+    assert "read as samples" in matrix.notes[-1]
+
+
+def test_a_failed_sample_is_still_a_sample(reread):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.poisson(rng.lognormal(4, 2, (300, 1)), (300, 4)), columns=SAMPLES)
+    frame = frame.assign(s10=0).rename("G{}x".format)
+    check(reread(frame.to_csv()), frame)
+
+
 def test_row_numbers_are_not_names(reread):
     plain = LOGS.reset_index()
     check(reread(plain.set_axis(NUMBERS).to_csv()), LOGS)  # filtered and sorted

@@ -33,7 +33,7 @@ def test_values(file, dtype, order):
 @pytest.mark.parametrize(
     ("array", "message"),
     [
-        (VALUES.astype(object), "type object"),
+        (VALUES.astype(object), "Python objects"),
         (VALUES * 1j, "real numbers"),
         (np.zeros(3), r"shape \(3,\)"),
         (np.zeros((0, 3)), r"shape \(0, 3\)"),
@@ -50,7 +50,7 @@ def test_damaged_headers(file):
     with file.open("wb") as stream:
         header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**9)}
         np.lib.format.write_array_header_1_0(stream, header)
-    with pytest.raises(InputError, match="declares 1,000,000 x 1,000,000,000 values but holds 0"):
+    with pytest.raises(InputError, match="cut short"):
         read(file)
     file.write_bytes(file.read_bytes()[:30])
     with pytest.raises(InputError, match="damaged"):

@@ -13,7 +13,7 @@ from gpuscreen.cli.terminal import Run, wants_progress
 from gpuscreen.declare import description, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import read, read_table
-from gpuscreen.mixture import Discovery, multistage, npy
+from gpuscreen.mixture import Discovery, multistage
 from gpuscreen.mixture.calls import FROM_SIZES, ON_SCORES
 from gpuscreen.mixture.inputs import wants_matrix
 
@@ -71,4 +71,4 @@ def _read_scores(given: argparse.Namespace, path: str) -> Any:
         raise InputError("Those reading options are for a matrix. Give --groups or --outcome too.")
     if given.client:
         return given.client.read_table(path, **reading)
-    return npy.read_scores(path) if npy.holds_array(path) else read_table(path, **reading)
+    return read_table(path, **reading)

@@ -1,9 +1,8 @@
 """Reading matrices and tables from files, and writing results to them."""
 
-from gpuscreen.io.formats import VariablesIn, read
+from gpuscreen.io.formats import VariablesIn, read, read_table
 from gpuscreen.io.into_anndata import add_to_anndata
 from gpuscreen.io.saved import load, pack, save, unpack
-from gpuscreen.io.tables import read_table
 from gpuscreen.io.writers import (
     NetworkFormat,
     TableFormat,

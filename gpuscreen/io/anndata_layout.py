@@ -84,10 +84,11 @@ def read_anndata(file: Any, reading: Reading) -> Matrix:
             "layer picks one of those."
         )
     values = read_values(file[places[layer]], reading)
-    obs = _frame(file, "obs", reading)
-    var = _frame(file, raw + "var" if places[layer] == raw + "X" else "var", reading)
+    axes = ["obs", raw + "var" if places[layer] == raw + "X" else "var"]
     if reading.variables_in == "rows":
-        values, obs, var = values.T, var, obs
+        values, axes = values.T, axes[::-1]
+    obs = _frame(file, axes[0], reading)
+    var = _frame(file, axes[1], reading, index_only=not reading.names_from)
     names = var.index
     if reading.names_from:
         names = pd.Index(var[reading.choose("names_from", list(var.columns))])
@@ -128,7 +129,7 @@ def read_values(item: Any, reading: Reading) -> Any:
     return allowed_sparse(read_sparse(item, texts([kind])[0][:3], shape, reading), reading)
 
 
-def _frame(file: Any, key: str, reading: Reading) -> pd.DataFrame:
+def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> pd.DataFrame:
     """The annotation of one axis, as text."""
     item = allowed(file[key], reading)
     if not _is_array(item):
@@ -136,6 +137,8 @@ def _frame(file: Any, key: str, reading: Reading) -> pd.DataFrame:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about older layouts, which it reads all the same
+            if index_only:
+                return pd.DataFrame(index=texts(read_elem(item[item.attrs["_index"]])))
             frame = read_elem(item)
         return pd.DataFrame({str(k): texts(v) for k, v in frame.items()}, texts(frame.index))
     # Before anndata 0.7: one compound data set, with the names of categories kept elsewhere.

@@ -15,6 +15,7 @@ from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.columns import SAMPLE_WORDS, Columns
 from gpuscreen.io.layout import no_rows
 from gpuscreen.io.source import Reading, option_name
+from gpuscreen.io.strays import check_for_strays
 from gpuscreen.matrix import VARIABLE_WORDS, Matrix, check_extent, check_fits
 
 _FEW_COLUMNS = 20
@@ -73,6 +74,7 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
     if reading.variables_in is None:
         _check_names(names, headings, name)
         _check_orientation(columns, len(values), reading)
+    check_for_strays(columns, values, reading)
     if names and "" in names:
         notes.append(f"Rows of {name} without a name: {names.count(''):,}.")
     rows = {

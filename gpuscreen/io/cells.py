@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.grid import Grid
 from gpuscreen.io.layout import Layout
-from gpuscreen.io.numbers import finite_numbers, flags, spellings
+from gpuscreen.io.numbers import finite_numbers, flags, spellings, trimmed
 from gpuscreen.io.source import Reading, option_name
 from gpuscreen.io.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width
 
@@ -49,7 +49,7 @@ class BlockParser:
 
         grid = Grid(block, self.layout.separator, kernels.positions if compiled else np.flatnonzero)
         lines = self._rows_with_data(grid, first_line)
-        texts = {column: _trimmed(grid.texts(lines, [column])) for column in self.text_columns}
+        texts = {column: _as_list(grid.texts(lines, [column])) for column in self.text_columns}
         names = [] if self.columns.names is None else texts[self.columns.names]
 
         def place(position: int) -> str:
@@ -96,11 +96,11 @@ class BlockParser:
             unusual |= flags(pc.starts_with(bare, mark))
         if columns.empty:
             full = np.flatnonzero(~unusual)
-            gaps = pc.utf8_trim(grid.texts(full, columns.empty), PADDING)
+            gaps = trimmed(grid.texts(full, columns.empty))
             filled = flags(pc.not_equal(gaps, ""))
             unusual[full] = filled.reshape(len(full), len(columns.empty)).any(axis=1)
         for k in np.flatnonzero(keep & unusual).tolist():
-            cells = _trimmed(grid.texts(np.array([k]), np.arange(grid.widths[k])))
+            cells = _as_list(grid.texts(np.array([k]), np.arange(grid.widths[k])))
             keep[k] = self._is_data(cells, first_line + k)
         return np.flatnonzero(keep)
 
@@ -129,5 +129,5 @@ class BlockParser:
         return True
 
 
-def _trimmed(text: pa.Array) -> list[str]:
-    return pc.utf8_trim(text, PADDING).to_pylist()
+def _as_list(text: pa.Array) -> list[str]:
+    return trimmed(text).to_numpy(zero_copy_only=False).tolist()

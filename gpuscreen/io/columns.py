@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -59,6 +60,8 @@ _MEASURES = [
     *("numreads", "est_counts", "expected_count", "tpm", "fpkm", "isopct"),
     *("tpm_unstranded", "fpkm_unstranded", "fpkm_uq_unstranded"),
 ]
+_OUTER = 6
+"""How many columns at each end of the values may be annotation."""
 
 Cells = Callable[[int], list[str]]
 """Gives the first cells of a column."""
@@ -76,6 +79,8 @@ class Columns:
     """Annotation of the rows, which is kept if they are samples."""
     empty: list[int]
     """Columns without a heading, which must hold nothing."""
+    unlike: list[int]
+    """Outer columns of values that are not headed like the other samples."""
 
 
 def heads_names(heading: str) -> bool:
@@ -124,11 +129,34 @@ def find_columns(
 
     listed = sorted(k for k in annotation if headings[k] or not _counts_rows(cells(k)))
     info = listed if reading.variables_in == "columns" else []
-    if listed:
-        fate = "kept as sample annotation" if info else "left out"
-        shown = some_of([headings[k] or k + 1 for k in listed], 12)
-        reading.notes.append(f"Annotation columns of {name} were {fate}: {shown}.")
-    return Columns(header, len(headings), names, values, info, empty)
+    for chosen, words in (
+        (info, "Annotation columns of {} were kept as sample annotation"),
+        (
+            [k for k in listed if not info and k not in skipped],
+            "Annotation columns of {} were left out",
+        ),
+        ([k for k in listed if not info and k in skipped], "Columns of {} were left out as asked"),
+    ):
+        if shown := some_of([headings[k] or k + 1 for k in chosen], 12):
+            reading.notes.append(f"{words.format(name)}: {shown}.")
+    guessed = header and not declared and reading.variables_in != "columns"
+    unlike = _headed_unlike(headings, values) if guessed else []
+    return Columns(header, len(headings), names, values, info, empty, unlike)
+
+
+def _headed_unlike(headings: list[str], values: list[int]) -> list[int]:
+    """Samples' headings tend to share their length or start, or to differ only in digits."""
+    examined = {k: headings[k].lower() for k in values[:100] + values[-100:]}
+    if len({len(heading) for heading in examined.values()}) == 1:
+        return []
+    stems = Counter(re.sub(r"\d+", "", heading) for heading in examined.values())
+    starts = Counter(heading[:3] for heading in examined.values())
+    return [
+        k
+        for k in sorted({*values[:_OUTER], *values[-_OUTER:]})
+        if stems[re.sub(r"\d+", "", examined[k])] == 1
+        and 2 * starts[examined[k][:3]] <= len(examined)
+    ]
 
 
 def _position(wanted: str, option: str, headings: list[str], name: str) -> int | None:

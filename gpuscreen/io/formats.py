@@ -1,16 +1,19 @@
-"""Hand a file to the reader for its format."""
+"""Read a matrix or a table, by handing the file to the reader for its format."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Literal
 
+import pandas as pd
+
 from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.files import PathName, digest
+from gpuscreen.io.npy import read_scores
 from gpuscreen.io.packing import unpacked
-from gpuscreen.io.sheet import with_sample_sheet
-from gpuscreen.io.source import start_reading
+from gpuscreen.io.source import Reading, start_reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.memory import limited
 
@@ -60,7 +63,10 @@ def read(
     ] = None,
     skip_columns: Annotated[
         str | Sequence[str] | None,
-        About("Further columns of annotation, by heading or number; * stands for any text."),
+        About(
+            "Columns to leave out, such as annotation or bad samples, by heading or number; "
+            "* stands for any text."
+        ),
     ] = None,
     decimal_mark: Annotated[
         Literal["point", "comma"] | None,
@@ -91,15 +97,47 @@ def read(
     if isinstance(skip_columns, str):
         options["skip_columns"] = [skip_columns]
     outer = replace(start_reading(path), **options)
-    with limited(memory_limit), ThreadPoolExecutor(1) as pool, unpacked(outer) as (reading, kind):
-        # A folder's reader knows which of its files to hash.
-        file = next((item.file for item in (outer, reading) if item.file.is_file()), None)
-        hashing = file and pool.submit(digest, file)
+    with limited(memory_limit), _opened(outer) as (reading, kind, file_digest):
         reader, applicable = _READERS[kind]
         matrix = pkgutil.resolve_name(f"gpuscreen.io.{reader}")(reading)
-        file_digest = hashing.result() if hashing else matrix.digest
+        matrix = replace(matrix, digest=file_digest() or matrix.digest)
     for name in sorted(options.keys() - applicable - {"variables_in"}):
         if getattr(reading, name) is not None:
             reading.notes.append(f"{name} does not apply to {outer.name}, and was ignored.")
-    matrix = replace(matrix, notes=reading.notes, source=outer.name, digest=file_digest)
-    return matrix if sample_sheet is None else with_sample_sheet(matrix, sample_sheet)
+    matrix = replace(matrix, notes=reading.notes, source=outer.name)
+    if sample_sheet is None:
+        return matrix
+    from gpuscreen.io.sheet import with_sample_sheet  # Loads Arrow.
+
+    return with_sample_sheet(matrix, sample_sheet)
+
+
+def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
+    """Read a table of named columns, such as the results of limma or DESeq2.
+
+    A column of numbers becomes float64, with NaN where one is missing. Any other column is text
+    exactly as written, and so is a column of ids that are whole numbers. A column without a heading
+    is named "column 1", "column 2" and so on. `attrs` holds `source`, `digest` and `notes`.
+
+    Args:
+        path: Delimited text, xlsx, Parquet, Arrow, or a .npy of one column, named "values".
+        sheet: The worksheet of a workbook, or the file in an archive.
+    """
+    from gpuscreen.io.tables import read_frame  # Loads Arrow.
+
+    outer = replace(start_reading(path), sheet=sheet)
+    with _opened(outer) as (reading, kind, file_digest):
+        frame = read_scores(reading) if kind == "npy" else read_frame(reading, kind)
+        frame.attrs = {"source": outer.name, "digest": file_digest(), "notes": reading.notes}
+    return frame
+
+
+@contextmanager
+def _opened(outer: Reading) -> Iterator[tuple[Reading, str, Callable[[], str | None]]]:
+    """What `unpacked` gives, and a wait for the digest, which is worked out meanwhile.
+
+    A folder has none here, since only its reader knows which of its files count.
+    """
+    with ThreadPoolExecutor(1) as pool, unpacked(outer) as (reading, kind):
+        file = next((own.file for own in (outer, reading) if own.file.is_file()), None)
+        yield reading, kind, pool.submit(lambda: file and digest(file)).result

@@ -1,11 +1,9 @@
-"""Read a NumPy array file."""
+"""Read a NumPy array file. Nothing is unpickled."""
 
-import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from numpy.lib import format as npy_format
+import pandas as pd
 
 from gpuscreen import storage
 from gpuscreen.errors import InputError
@@ -14,53 +12,55 @@ from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
 
 
+def read_npy(reading: Reading) -> Matrix:
+    stored = _mapped(reading)
+    if stored.dtype.kind not in "biuf" or stored.ndim != 2 or not stored.size:
+        raise _unfit(stored, reading, "real numbers in two dimensions, samples x variables")
+    check_shape(stored.shape[0], stored.shape[1], reading.name, streamed=True)
+    variables_in = reading.variables_in or "columns"
+    values = storage.read_dense(_Pieces(reading, _oriented(reading).shape))
+    return check_finite(Matrix(values, format="npy", variables_in=variables_in), reading.name)
+
+
+def read_scores(reading: Reading) -> pd.DataFrame:
+    stored = _mapped(reading)
+    if stored.dtype.kind not in "iuf" or stored.size not in stored.shape:
+        remedy = "one real number a case; for samples x variables, give groups or outcome"
+        raise _unfit(stored, reading, remedy)
+    check_shape(stored.size, 1, reading.name)
+    return pd.DataFrame({"values": np.array(stored, np.float64).ravel()}, copy=False)
+
+
 @dataclass(frozen=True)
-class _Stored:
-    """Samples x variables in a file, mapped anew for each piece so that none stays in memory."""
+class _Pieces:
+    """Samples x variables, mapped anew for each piece so that none stays in memory."""
 
-    file: Path
-    offset: int
-    dtype: np.dtype
-    own_shape: tuple[int, ...]
-    fortran_order: bool
-    transposed: bool
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.own_shape[::-1] if self.transposed else self.own_shape
+    reading: Reading
+    shape: tuple[int, ...]
 
     def __getitem__(self, place: tuple[slice, slice]) -> np.ndarray:
-        order = "F" if self.fortran_order != self.transposed else "C"
-        return np.memmap(self.file, self.dtype, "r", self.offset, self.shape, order)[place]  # type: ignore[call-overload]
+        return _oriented(self.reading)[place]
 
 
-def read_npy(reading: Reading) -> Matrix:
-    """Check the header before any value is read. Nothing is unpickled."""
-    file, variables_in = reading.file, reading.variables_in or "columns"
-    with file.open("rb") as stream:
-        try:
-            first_version = npy_format.read_magic(stream) == (1, 0)
-            shape, fortran_order, dtype = (
-                npy_format.read_array_header_1_0(stream)
-                if first_version
-                else npy_format.read_array_header_2_0(stream)
-            )
-        except Exception as error:  # NumPy lets the errors of Python's own parser through
-            raise InputError(
-                f"{file.name} has a damaged .npy header. Save it again with numpy.save."
-            ) from error
-        if dtype.kind not in "biuf" or len(shape) != 2 or min(shape) < 1:
-            raise InputError(
-                f"{file.name} holds an array of shape {shape} and type {dtype}. "
-                "Save real numbers in two dimensions, samples x variables."
-            )
-        count, held = math.prod(shape), file.stat().st_size - stream.tell()
-        if count * dtype.itemsize > held:
-            raise InputError(
-                f"{file.name} is cut short: it declares {shape[0]:,} x {shape[1]:,} values but "
-                f"holds {held // dtype.itemsize:,}. Copy or save it again."
-            )
-        check_shape(shape[0], shape[1], file.name, streamed=True)
-        stored = _Stored(file, stream.tell(), dtype, shape, fortran_order, variables_in == "rows")
-    values = storage.read_dense(stored)
-    return check_finite(Matrix(values, format="npy", variables_in=variables_in), file.name)
+def _oriented(reading: Reading) -> np.ndarray:
+    return _mapped(reading).T if reading.variables_in == "rows" else _mapped(reading)
+
+
+def _mapped(reading: Reading) -> np.ndarray:
+    """Mapping checks the declared size against the file, before any memory is spent."""
+    try:
+        return np.lib.format.open_memmap(reading.file, "r")
+    except OSError as error:  # The address space is capped.
+        raise MemoryError from error
+    except Exception as error:  # NumPy lets the errors of Python's own parser through
+        raise InputError(
+            f"{reading.name} is damaged or cut short, or holds Python objects. Save the numbers "
+            "again with numpy.save."
+        ) from error
+
+
+def _unfit(stored: np.ndarray, reading: Reading, wanted: str) -> InputError:
+    return InputError(
+        f"{reading.name} holds an array of shape {stored.shape} and type {stored.dtype}. "
+        f"Save {wanted}."
+    )

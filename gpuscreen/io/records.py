@@ -13,6 +13,7 @@ from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, some_of
 from gpuscreen.io.columns import heads_names
+from gpuscreen.io.numbers import trimmed
 from gpuscreen.io.source import Reading
 from gpuscreen.io.spelling import (
     PADDING,
@@ -150,21 +151,24 @@ def _holds_numbers(column: tuple[str, ...]) -> bool:
 
 def _even_columns(body: bytes, separator: str, width: int) -> list[pa.Array] | None:
     """The columns of a long table, quickly, or None unless it is a plain rectangle."""
-    if separator == " " or b"\n#" in body or body.startswith(b"#") or b' "' in body:
+    # Looking for one byte is far quicker than looking for two.
+    commented = b"#" in body and (b"\n#" in body or body.startswith(b"#"))
+    quoted = b'"' in body
+    if separator == " " or commented or (quoted and b' "' in body):
         return None
     names = [str(k) for k in range(width)]
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(body),
-            arrow_csv.ReadOptions(column_names=names, block_size=1 << 24),
+            arrow_csv.ReadOptions(column_names=names, block_size=1 << 22),
             arrow_csv.ParseOptions(
-                delimiter=separator.replace(_ONE_COLUMN, "\t"), newlines_in_values=True
+                delimiter=separator.replace(_ONE_COLUMN, "\t"), newlines_in_values=quoted
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
-    columns = [pc.utf8_trim(column, PADDING).combine_chunks() for column in table.columns]
+    columns = [trimmed(column.combine_chunks()) for column in table.columns]
     filled = pc.not_equal(columns[0], "")
     for column in columns[1:]:
         filled = pc.or_(filled, pc.not_equal(column, ""))

@@ -1,56 +1,33 @@
 """Read a general table, whose columns hold text or numbers."""
 
 from collections.abc import Set
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.files import PathName, digest
 from gpuscreen.io.assemble import SUMMARY_ROWS, repeated
 from gpuscreen.io.columns import heads_names
-from gpuscreen.io.packing import unpacked
-from gpuscreen.io.source import Reading, start_reading, text_blocks
+from gpuscreen.io.numbers import check_decimal_marks, flags, spellings, to_numbers
+from gpuscreen.io.records import text_columns
+from gpuscreen.io.source import Reading, text_blocks
 from gpuscreen.io.spelling import INFINITY, evident_decimal_mark
 
 
-def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
-    """Read a table of named columns, such as the results of limma or DESeq2.
-
-    A column of numbers becomes float64, with NaN where one is missing. Any other column is text
-    exactly as written, and so is a column of ids that are whole numbers. A column without a heading
-    is named "column 1", "column 2" and so on. `attrs` holds `source`, `digest` and `notes`.
-
-    Args:
-        path: Delimited text, plain or compressed, xlsx, Parquet or Arrow.
-        sheet: The worksheet of a workbook, or the file in an archive.
-    """
-    outer = replace(start_reading(path), sheet=sheet)
-    with unpacked(outer) as (reading, kind):
-        columns = named_columns(reading, kind, frozenset())
-        first = next(iter(columns.values()))
-        if len(first) > 1 and (last := first[-1].as_py()) in SUMMARY_ROWS:
-            columns = {heading: cells[:-1] for heading, cells in columns.items()}
-            reading.notes.append(f"The last row of {reading.name}, {last!r}, was left out.")
-        frame = pd.DataFrame(
-            {
-                heading: _typed(cells, heading, len(columns) > 1, reading)
-                for heading, cells in columns.items()
-            }
-        )
-        hashed = digest(outer.file if outer.file.is_file() else reading.file)
-    frame.attrs = {"source": outer.name, "digest": hashed, "notes": reading.notes}
-    return frame
+def read_frame(reading: Reading, kind: str) -> pd.DataFrame:
+    columns = named_columns(reading, kind, frozenset())
+    first = next(iter(columns.values()))
+    if len(first) > 1 and (last := first[-1].as_py()) in SUMMARY_ROWS:
+        columns = {heading: cells[:-1] for heading, cells in columns.items()}
+        reading.notes.append(f"The last row of {reading.name}, {last!r}, was left out.")
+    typed = {name: _typed(own, name, len(columns) > 1, reading) for name, own in columns.items()}
+    return pd.DataFrame(typed)
 
 
-def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str, Any]:
+def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str, pa.Array]:
     """The columns that hold anything, as Arrow arrays of text, by heading."""
-    import pyarrow.compute as pc
-
-    from gpuscreen.io.records import text_columns
-
     if kind == "text":
         header, columns = text_columns(b"".join(text_blocks(reading)), reading, row_names)
     elif kind == "xlsx":
@@ -80,11 +57,7 @@ def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str,
     return named
 
 
-def _typed(cells: Any, heading: str, has_others: bool, reading: Reading) -> np.ndarray:
-    import pyarrow.compute as pc
-
-    from gpuscreen.io.numbers import check_decimal_marks, flags, spellings, to_numbers
-
+def _typed(cells: pa.Array, heading: str, has_others: bool, reading: Reading) -> np.ndarray:
     def text() -> np.ndarray:
         return cells.to_numpy(zero_copy_only=False)
 

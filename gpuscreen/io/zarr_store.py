@@ -1,8 +1,10 @@
 """Read a Zarr store: AnnData, or one array of samples x variables."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import zarr
 
@@ -19,6 +21,7 @@ _CODECS = {
     *("blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd", "delta", "shuffle", "bytes"),
     *("transpose", "crc32c", "sharding_indexed", "vlen-utf8", "vlen-bytes"),
 }
+_CODEC_FIELDS = ("codecs", "index_codecs", "filters", "compressor")
 
 
 def read_zarr(reading: Reading) -> Matrix:
@@ -45,21 +48,22 @@ def read_zarr(reading: Reading) -> Matrix:
 
 
 def _check_codecs(file: Path, reading: Reading) -> None:
-    names: list[str] = []
-
-    def note(fields: dict) -> dict:
-        for key in ("codecs", "index_codecs", "filters", "compressor"):
-            listed = fields.get(key) or []
-            for codec in listed if isinstance(listed, list) else [listed]:
-                own = codec if isinstance(codec, dict) else {"name": codec}
-                names.extend(str(own[label]) for label in ("id", "name") if label in own)
-        return fields
-
-    fields = json.loads(file.read_bytes())
-    fields.pop("attributes", None)
-    json.loads(json.dumps(fields), object_hook=note)
+    names = _codecs_named(json.loads(file.read_bytes()) | {"attributes": None})
     if unknown := [name for name in names if name.removeprefix("numcodecs.") not in _CODECS]:
         raise InputError(
             f"{reading.name} is encoded with {some_of(unknown)}, which is not read. "
             "Save it with Zarr's default compression."
         )
+
+
+def _codecs_named(entry: Any, is_codec: bool = False) -> Iterator[str]:
+    """At any depth, since a codec's configuration may list further ones."""
+    if isinstance(entry, list):
+        for item in entry:
+            yield from _codecs_named(item, is_codec)
+    elif isinstance(entry, dict):
+        for key, item in entry.items():
+            names_codec = is_codec and key in ("id", "name")
+            yield from _codecs_named(item, names_codec or key in _CODEC_FIELDS)
+    elif is_codec and entry:
+        yield str(entry)

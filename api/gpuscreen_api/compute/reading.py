@@ -18,7 +18,6 @@ from gpuscreen.io.saved import is_packed, write_folder
 from gpuscreen.io.sheet import with_sample_sheet
 from gpuscreen.io.source import refusing_damage
 from gpuscreen.matrix import Matrix
-from gpuscreen.mixture import npy
 from gpuscreen.results import plain
 from gpuscreen_api.compute.stored import StoredFile, reworded
 from gpuscreen_api.failures import as_failure, over_limit
@@ -69,7 +68,7 @@ def _read(paths: list[Path], holds: str, reading: dict[str, Any], memory_limit: 
     elif reading.keys() - {"sheet"}:
         raise _for_a_matrix("Those reading options are")
     else:
-        value = npy.read_scores(file) if npy.holds_array(file) else read_table(file, **reading)
+        value = read_table(file, **reading)
     if sheet and not isinstance(value, Matrix):
         raise _for_a_matrix("A sample sheet is")
     return with_sample_sheet(value, sheet) if sheet else value
