@@ -270,3 +270,10 @@ def test_a_group_sequenced_more_deeply_does_not_differ(size):
     assert "raw sequencing counts" in found.notes[0]
     as_they_are = mixture.discover(values, groups=deeper, permutations=99, transform="none")
     assert len(as_they_are.selected) > 500
+
+
+def test_a_long_list_is_converted_in_order_on_threads():
+    z = np.random.default_rng(0).normal(size=600_001)
+    cases = mixture.fit(stats.norm.sf(z), kind="p", p_sides=1).cases
+    np.testing.assert_allclose(cases["z"], z, atol=1e-9)
+    np.testing.assert_allclose(cases["p_value"], stats.norm.sf(z), rtol=1e-9)

@@ -27,6 +27,7 @@ from gpuscreen.mixture.result import (
 
 _PUBLISHED_UPPER_TAIL = ("hc", "hc-abs", "hc-plus", "berk-jones-two-sided", "max", "mean")
 _TIE = 1e-9
+_POOLED_AT_ONCE = 1 << 18
 
 Calibration = Literal["exact", "extrapolated", "bound", "approximate", "permutation"]
 
@@ -257,16 +258,18 @@ def _permuted(analysis: Analysis, test: str, pooled: bool = False) -> Finding:
     assert labellings is not None
     scorer = _scorer(analysis, test, last=max(n // 2, 1))
     values: list[float] = []
-    reached = np.zeros(n)
+    reached, batch = np.zeros(n), []
     for z in labellings:
         extreme = extremity(z, side)
-        ordered = OrderedP.of(extreme, side)
         if not values:  # These are the true labels.
             order = np.argsort(extreme)
             observed = extreme[order] - _TIE
-        values.append(scorer(z, ordered))
-        if pooled:
-            reached += n - np.searchsorted(ordered.falling[::-1], observed)
+        values.append(scorer(z, OrderedP.of(extreme, side)))
+        batch += [extreme] * pooled
+        # Sorting many labellings together costs less than searching each.
+        if len(batch) == _POOLED_AT_ONCE // n + 1 or (pooled and len(values) == len(labellings)):
+            pool, batch = np.sort(batch, axis=None), []
+            reached += len(pool) - np.searchsorted(pool, observed)
 
     p = np.mean(np.array(values) >= values[0] - _TIE * max(1, abs(values[0])))
     statistic = scorer(analysis.z, None)

@@ -1,5 +1,6 @@
 """Which cases can be claimed?"""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ from gpuscreen.errors import InputError
 from gpuscreen.mixture import rules
 from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
 from gpuscreen.mixture.detection import Finding, default_finding
-from gpuscreen.mixture.models import Model
+from gpuscreen.mixture.models import Model, by_chunks
 from gpuscreen.mixture.options import DiscoverOptions
 from gpuscreen.mixture.profile import Fitted
 from gpuscreen.mixture.result import (
@@ -23,6 +24,7 @@ from gpuscreen.mixture.result import (
     percent,
     shared_fields,
 )
+from gpuscreen.parallel import in_order
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -121,10 +123,12 @@ def discovery_of(analysis: Analysis, fdr: float, rule: str = "auto", cost: float
         if plan.gate and plan.gate.pooled_p is not None:
             more["p_value"] = plan.gate.pooled_p
         if plan.log_odds:
-            more["lfdr"] = special.expit(np.max(plan.log_odds, axis=0))
+            more["lfdr"] = by_chunks(special.expit, functools.reduce(np.maximum, plan.log_odds))
         if plan.rankings:
-            q_values = np.max([ranking.q_values() for ranking in plan.rankings], axis=0)
-            more["q_value"] = np.maximum(q_values, plan.gate.p_value if plan.gate else 0)
+            each = in_order(rules.Ranking.q_values, plan.rankings)
+            more["q_value"] = functools.reduce(
+                np.maximum, each, plan.gate.p_value if plan.gate else 0
+            )
         return more
 
     level = fdr if plan.rankings or rule == "oracle" else None

@@ -8,7 +8,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
+from gpuscreen.parallel import in_order
+
 _CHUNK = 1 << 15  # Temporaries of this length stay in cache.
+_SPAN = 8 * _CHUNK  # What a thread takes at a time.
 _LEAST_SD = 1e-30  # Its square, and those of scores in its units, must stay in range.
 _TABLE_REACH = 12.0
 _TABLE_POINTS = 24_001
@@ -79,10 +82,14 @@ class Tabulated:
 
 
 def by_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    """Apply an elementwise function without making temporaries as long as x."""
+    """Apply an elementwise function without temporaries as long as x; on threads, if x is long."""
     result = np.empty(len(x))
-    for start in range(0, len(x), _CHUNK):
-        result[start : start + _CHUNK] = function(x[start : start + _CHUNK])
+
+    def fill(first: int) -> None:
+        for start in range(first, min(first + _SPAN, len(x)), _CHUNK):
+            result[start : start + _CHUNK] = function(x[start : start + _CHUNK])
+
+    list((in_order if len(x) > _SPAN else map)(fill, range(0, len(x), _SPAN)))
     return result
 
 
@@ -100,15 +107,20 @@ class NormalMixture:
         return float(self.weights.sum())
 
     def log_odds(self, z: np.ndarray) -> np.ndarray:
-        u = self.null.standardise(z)
-        if len(u) <= 2 * _TABLE_POINTS or self.sds.min() < 0.25:
-            return by_chunks(self._log_odds, u)
+        standardise = self.null.standardise
+        if len(z) <= 2 * _TABLE_POINTS or self.sds.min() < 0.25:
+            return by_chunks(lambda own: self._log_odds(standardise(own)), z)
         # The log odds bend so little over a step of 0.001 that the table is good to about 1e-5.
         grid = np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS)
-        odds = by_chunks(Tabulated(grid[0], grid[-1], self._log_odds(grid)), u)
-        beyond = np.flatnonzero((u < grid[0]) | (u > grid[-1]))
-        odds[beyond] = by_chunks(self._log_odds, u[beyond])
-        return odds
+        table = Tabulated(grid[0], grid[-1], self._log_odds(grid))
+
+        def looked_up(own: np.ndarray) -> np.ndarray:
+            odds = table(u := standardise(own))
+            if (beyond := np.abs(u) > _TABLE_REACH).any():
+                odds[beyond] = self._log_odds(u[beyond])
+            return odds
+
+        return by_chunks(looked_up, z)
 
     def _log_odds(self, u: np.ndarray) -> np.ndarray:
         distances = (u - self.means[:, None]) / self.sds[:, None]

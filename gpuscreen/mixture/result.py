@@ -9,8 +9,8 @@ import pandas as pd
 
 from gpuscreen.declare import About
 from gpuscreen.mixture.analysis import Analysis
-from gpuscreen.mixture.models import STANDARD, Normal
-from gpuscreen.mixture.ordered import log_p_value
+from gpuscreen.mixture.models import STANDARD, Normal, by_chunks
+from gpuscreen.mixture.ordered import extremity, log_p_value
 from gpuscreen.mixture.profile import Fitted, Profile, profile_of
 from gpuscreen.results import Notes, Result, Run
 
@@ -169,11 +169,11 @@ def shared_fields(
     fitted: Fitted = _NO_FIT,
 ) -> dict[str, Any]:
     """The fields of `MixtureResult`, and those of `Selection` if a mask is given."""
-    scores = analysis.scores
+    scores, side = analysis.scores, analysis.side
     fields = {
         "n": analysis.n,
         "missing": scores.missing,
-        "direction": ("both", "up", "down")[analysis.side],
+        "direction": ("both", "up", "down")[side],
         "null": null.kind,
         "null_mean": null.mean,
         "null_sd": null.sd,
@@ -189,11 +189,10 @@ def shared_fields(
 
     def cases() -> pd.DataFrame:
         index = np.arange(len(scores.z))
-        p_values = np.exp(log_p_value(analysis.extremity(STANDARD), analysis.side))
+        p_values = by_chunks(lambda z: np.exp(log_p_value(extremity(z, side), side)), analysis.z)
         more = {name: scores.spread(v) for name, v in ({"p_value": p_values} | columns()).items()}
-        return pd.DataFrame(
-            {"id": scores.names(index), "index": index, "z": scores.z} | more | chosen
-        )
+        own = {"id": scores.names(index.copy()), "index": index, "z": scores.z.copy()}
+        return pd.DataFrame(own | more | chosen, copy=False)
 
     return fields | {"cases": cases}
 

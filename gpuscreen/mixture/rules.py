@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from gpuscreen.mixture.models import by_chunks
 from gpuscreen.mixture.ordered import log_p_value
 
 
@@ -33,9 +34,10 @@ class Ranking:
         """The lowest level at which each case is selected."""
         order = np.argsort(self.keys)
         rates = self._rates_between_ties(self.keys[order])
+        np.minimum.accumulate(rates[::-1], out=rates[::-1])
         q = np.empty(len(order))
-        q[order] = np.minimum.accumulate(rates[::-1])[::-1]
-        return np.minimum(q, 1)
+        q[order] = np.minimum(rates, 1, out=rates)
+        return q
 
     def _rates_between_ties(self, ordered: np.ndarray) -> np.ndarray:
         rates = self.rates(ordered)
@@ -84,6 +86,10 @@ def by_sign(evidence: np.ndarray) -> Ranking:
     return Ranking(-evidence, rates, lambda level: 0.0)
 
 
+def signal_chances(log_odds: np.ndarray) -> np.ndarray:
+    return by_chunks(lambda odds: special.expit(-odds), log_odds)
+
+
 def keep_all_but(log_odds: np.ndarray, mdr: float, signals: float | None = None) -> np.ndarray:
     """Cai and Sun's Procedure 2: keep the fewest cases that leave out `mdr` of the signals.
 
@@ -91,7 +97,7 @@ def keep_all_but(log_odds: np.ndarray, mdr: float, signals: float | None = None)
         signals: How many there are; by default the sum of their posterior probabilities.
     """
     weakest_first = np.sort(log_odds)[::-1]
-    lost = special.expit(-weakest_first).cumsum()
+    lost = signal_chances(weakest_first).cumsum()
     dropped = np.searchsorted(lost, mdr * (lost[-1] if signals is None else signals), side="right")
     if dropped == len(lost):
         return np.zeros(len(lost), bool)

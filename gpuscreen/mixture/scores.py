@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.mixture.models import by_chunks
 from gpuscreen.mixture.options import InputOptions
 
 _LARGEST_SCORE = 1e12
@@ -96,9 +97,9 @@ def from_values(
     options.refuse(["p_sides"], "goes with p-values")
     if kind == "r":
         _require(scores, np.abs(values) > 1 + 1e-9, "correlations are outside [-1, 1]")
-        values = r_to_z(values, options.df)
+        values = by_chunks(lambda r: r_to_z(r, options.df), values)
     elif kind == "t":
-        values = t_to_z(values, options.df)
+        values = by_chunks(lambda t: t_to_z(t, options.df), values)
     return replace(scores, z=values)
 
 
@@ -124,7 +125,7 @@ def _from_p(scores: Scores, kind: str, sides: int) -> Scores:
             f"{zeros.sum():,} p-values of 0 were raised to the smallest positive number. If they "
             "underflowed, give z or log p."
         )
-    z = 0.0 - special.ndtri_exp(log_p - math.log(sides))
+    z = by_chunks(lambda own: 0.0 - special.ndtri_exp(own - math.log(sides)), log_p)
     if sides == 1 and ones.any():  # At minus infinity they would pass for a heavy lower tail.
         z[ones] = z[np.isfinite(z)].min(initial=special.ndtri(0.5 / len(z)))
     return replace(scores, z=z, signed=sides == 1, one_sided=sides == 1, discrete=bool(ones.any()))

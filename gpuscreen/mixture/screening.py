@@ -1,5 +1,6 @@
 """Which cases can safely be discarded?"""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -186,7 +187,7 @@ class _ByOdds:
         self.signals = analysis.n * min(model.proportion for model in models)
         # The paper counts signals by their proportion; the grid fit, by its posterior.
         self._count = self.signals if analysis.known or analysis.estimator == "kernel" else None
-        self.weakness = np.min(self._log_odds, axis=0)
+        self.weakness = functools.reduce(np.minimum, self._log_odds)
 
     def keep(self, mdr: float) -> np.ndarray:
         if self._oracle:
@@ -195,7 +196,7 @@ class _ByOdds:
         return np.logical_or.reduce(each)
 
     def lost(self, kept: np.ndarray) -> float:
-        chances = (special.expit(-odds) for odds in self._log_odds)
+        chances = map(rules.signal_chances, self._log_odds)
         shares = (each[~kept].sum() / (self._count or each.sum() or 1) for each in chances)
         return min(1.0, float(max(shares)))
 

@@ -1,4 +1,4 @@
-"""Work on the pieces of a file side by side, in their order."""
+"""Work on the pieces of a file or an array side by side, and keep their order."""
 
 import os
 from collections import deque
@@ -9,7 +9,7 @@ from typing import TypeVar
 Piece = TypeVar("Piece")
 Done = TypeVar("Done")
 
-_MOST_THREADS = 4  # one thread reads or writes the file, and cannot keep up with more
+_MOST_THREADS = 4  # one thread hands out the pieces and takes them back, and cannot feed more
 
 
 def in_order(work: Callable[[Piece], Done], pieces: Iterable[Piece]) -> Iterator[Done]:
