@@ -12,7 +12,7 @@ from gpuscreen.io.source import Reading, option_name
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1_000
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 9
-_AGREEING, _DISAGREEING = 0.8, 0.5
+_AGREEING, _DISAGREEING, _CLEARLY_LESS = 0.8, 0.5, 0.15
 """Rank correlations with the samples' median."""
 _LARGER = 10
 
@@ -35,7 +35,9 @@ def check_for_strays(columns: Columns, values: np.ndarray, reading: Reading) -> 
     sizes = np.quantile(np.abs(part[:, :-1]), 0.9, axis=0)
     own, usual = slice(len(doubted)), slice(len(doubted), None)
     larger = (sizes[own] > _LARGER * np.median(sizes[usual])) & (np.median(sizes[usual]) > 0)
-    odd = (agreement[own] < _DISAGREEING) & (larger | (np.median(agreement[usual]) > _AGREEING))
+    typical = np.median(agreement[usual])
+    odd = (agreement[own] < _DISAGREEING) & (larger | (typical > _AGREEING))
+    odd |= larger & (agreement[own] < typical - _CLEARLY_LESS)  # counts do rise with length
     if not odd.any():
         return
     shown = some_of([columns.header[k] for k in np.compress(odd, columns.unlike)], 12)
