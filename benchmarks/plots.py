@@ -1,56 +1,33 @@
-"""Time each figure of two large results, from the result to its JSON.
+"""Time the figures and reports of two large results, from the result to its JSON or HTML."""
 
-    python -m benchmarks.plots MATRIX [--scores 10000000]
-
-The times leave out imports. A mixture result makes its profile and its cases on first use.
-"""
-
-import argparse
 import json
-import time
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import gpuscreen as gs
-from benchmarks.timing import print_heading, print_row
+from benchmarks.mixture import TARGET_SCORES, scores
+from benchmarks.timing import best, print_heading, print_row
+from gpuscreen.demo import demo_matrix
 from gpuscreen.plots import catalogue
 
 
-def figures(result: Any, data: Any, *further: tuple[str, dict[str, Any]]) -> None:
-    wanted = [(name, {}) for name in catalogue.names(result, with_data=data is not None)]
-    for name, options in [*wanted, *further]:
-        start = time.perf_counter()
-        text = json.dumps(catalogue.draw(result, name, options, data).to_dict())
-        milliseconds = 1e3 * (time.perf_counter() - start)
-        print_row(", ".join([name, *options]), f"{milliseconds:.0f}", f"{len(text) / 1e3:.0f}")
-    start = time.perf_counter()
-    text = gs.plots.report_html(result, data=data)
-    print_row("report", f"{1e3 * (time.perf_counter() - start):.0f}", f"{len(text) / 1e3:,.0f}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrix")
-    parser.add_argument("--scores", type=int, default=10**7)
-    given = parser.parse_args()
-
-    matrix = gs.read(given.matrix)
+def tables(files: list[Path]) -> None:
+    matrix = gs.read(files[0]) if files else demo_matrix()
     screen = gs.auto(matrix)
-    z = np.random.default_rng(0).standard_normal(given.scores)
-    z[::100] += 3
     gs.plots.report_html(screen, data=matrix)  # Late imports are not part of the work.
-    print_heading(f"{len(screen.edges):,} edges kept of {screen.n_edges:,}", "ms", "kB")
-    hub = screen.discoveries["index"][screen.discoveries["degree"].idxmax()]
-    figures(screen, matrix, ("network", {"index": hub}), ("network", {"edges": 1_000}))
-    print_heading(f"{given.scores:,} scores", "ms", "kB")
-    found = gs.mixture.discover(z)
-    for field in ("profile", "cases"):
-        start = time.perf_counter()
-        getattr(found, field)
-        print_row(f"{field}, once", f"{1e3 * (time.perf_counter() - start):.0f}", "")
-    figures(found, None)
+    print_heading("Result", "Slowest figure", "Its time", "Report")
+    _row(f"{len(screen.edges):,} edges", screen, matrix)
+    _row(f"{TARGET_SCORES:,} scores", gs.mixture.discover(scores(TARGET_SCORES)), None)
 
 
-if __name__ == "__main__":
-    main()
+def _row(title: str, result: Any, data: Any) -> None:
+    # The first report of a mixture result also builds its table of cases.
+    report = best(partial(gs.plots.report_html, result, data=data), seconds=0)[0]
+
+    def drawn(name: str) -> str:
+        return json.dumps(catalogue.draw(result, name, data=data).to_dict())
+
+    names = catalogue.names(result, with_data=data is not None)
+    seconds, slowest = max((best(partial(drawn, name), 0.2)[0], name) for name in names)
+    print_row(title, slowest, f"{seconds:.3g} s", f"{report:.3g} s")

@@ -1,24 +1,28 @@
-"""Time `gpuscreen.io.read` beside `pandas.read_csv`, and measure its peak memory.
+"""Time reading beside `pandas.read_csv`, and writing beside the usual writer of each format.
 
-    python -m benchmarks.reading [--megabytes 200] [--tables tall wide] [--repeats 3]
-
-Each reading runs in a fresh process, after its imports. Peak memory is the rise in resident
+Each large table is read in a fresh process, after a small one. Peak memory is the rise in resident
 memory, as a multiple of the float64 matrix. Linux only.
 """
 
-import argparse
 import multiprocessing
 import re
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import networkx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+from xopen import xopen
 
-from gpuscreen import io
+import gpuscreen as gs
+from benchmarks.timing import against, best, print_heading, print_row, verdict
 
 _SHORT_SIDE = 200
 _DISTINCT_ROWS = 16  # formatting is far slower than parsing, and parsers gain nothing from repeats
@@ -40,26 +44,76 @@ def _full_precision(rng: np.random.Generator, size: int) -> list[str]:
     return [repr(value) for value in rng.normal(7, 2, size).tolist()]
 
 
-Cells = Callable[[np.random.Generator, int], list[str]]
-TABLES: dict[str, tuple[Cells, str]] = {
-    "tall": (_decimals, "rows"),
-    "wide": (_decimals, "columns"),
-    "counts": (_counts, "rows"),
-    "missing": (_with_gaps, "rows"),
-    "17-digits": (_full_precision, "rows"),
+class Table(NamedTuple):
+    cells: Callable[[np.random.Generator, int], list[str]] = _decimals
+    megabytes: int = 200
+    variables_in: str = "rows"
+    quote: str = ""
+    suffix: str = ".tsv"
+
+
+TABLES = {
+    "5 decimals": Table(),
+    "1% `NA`": Table(_with_gaps),
+    "names in quotes": Table(quote='"'),
+    "gzipped": Table(suffix=".tsv.gz"),
+    "counts": Table(_counts),
+    "17 digits": Table(_full_precision),
+    "wide": Table(megabytes=30, variables_in="columns"),  # pandas would take half a minute for 200
 }
 
 
-def write_table(file: Path, megabytes: float, cells: Cells, variables_in: str) -> None:
-    rng = np.random.default_rng(0)
-    cell_bytes = len("\t".join(cells(rng, 10_000))) / 10_000
-    variables = int(megabytes * 1e6 / cell_bytes / _SHORT_SIDE)
-    rows, columns = (variables, _SHORT_SIDE) if variables_in == "rows" else (_SHORT_SIDE, variables)
+def tables(files: list[Path]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _large_tables(Path(folder))
+        _real_files(files)
+        _writing(Path(folder))
+
+
+def _large_tables(folder: Path) -> None:
+    print_heading(
+        f"Reading {_SHORT_SIDE} samples",
+        *("gpuscreen", "`pandas.read_csv`", "2x, aim 4x", "Peak memory", "Under 2.5x"),
+    )
+    small = _written(folder / "small", Table(_with_gaps, 17))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as new:
+        for name, table in TABLES.items():
+            file = _written(folder / "large", table)
+            ours, theirs, peak = new.submit(_measure, small, file, table.variables_in).result()
+            print_row(
+                f"{table.megabytes} MB, {name}",
+                f"{ours:.3g} s",
+                against(theirs, ours),
+                verdict(theirs / ours, 2, 4),
+                f"{peak:.2f}x",
+                verdict(peak, 2.5, lower=True),
+            )
+
+
+def _written(stem: Path, table: Table) -> Path:
+    rng, quote = np.random.default_rng(0), table.quote
+    cell_bytes = len("\t".join(table.cells(rng, 10_000))) / 10_000
+    shape = int(table.megabytes * 1e6 / cell_bytes / _SHORT_SIDE), _SHORT_SIDE
+    rows, columns = shape if table.variables_in == "rows" else shape[::-1]
     distinct = max(_DISTINCT_ROWS, 500_000 // columns)
-    lines = ["\t".join(cells(rng, columns)) for _ in range(distinct)]
-    with file.open("w") as stream:
-        stream.write("\t".join(["id", *(f"c{k}" for k in range(columns))]) + "\n")
-        stream.writelines(f"r{k}\t{lines[k % distinct]}\n" for k in range(rows))
+    lines = ["\t".join(table.cells(rng, columns)) for _ in range(distinct)]
+    with xopen(file := stem.with_suffix(table.suffix), "w") as stream:
+        stream.write("\t".join(["id", *(f"{quote}c{k}{quote}" for k in range(columns))]) + "\n")
+        stream.writelines(f"{quote}r{k}{quote}\t{lines[k % distinct]}\n" for k in range(rows))
+    return file
+
+
+def _measure(small: Path, file: Path, variables_in: str) -> tuple[float, float, float]:
+    """Our seconds, those of pandas, and our peak memory."""
+    gs.read(small)
+    before = _resident("VmRSS")
+    values = gs.read(file, variables_in=variables_in).values
+    peak, total = (_resident("VmHWM") - before) / values.nbytes, np.nansum(values)
+    del values
+    ours, _ = best(lambda: gs.read(file, variables_in=variables_in).n)
+    theirs, expected = best(partial(_by_pandas, file), seconds=2)
+    np.testing.assert_allclose(total, np.nansum(expected), rtol=1e-9)
+    return ours, theirs, peak
 
 
 def _resident(field: str) -> int:
@@ -67,50 +121,56 @@ def _resident(field: str) -> int:
     return int(found[1]) << 10 if found else 0
 
 
-def _read(reader: str, file: Path, variables_in: str) -> np.ndarray:
-    if reader == "pandas":
-        return pd.read_csv(file, sep="\t", index_col=0).to_numpy(np.float64)
-    return io.read(file, variables_in=variables_in).values
+def _by_pandas(file: Path) -> np.ndarray:
+    return pd.read_csv(file, sep="\t", index_col=0).to_numpy(np.float64)
 
 
-def _measure(reader: str, file: Path, variables_in: str) -> tuple[float, float, float]:
-    """Seconds, peak memory over the matrix, and a sum to compare the readers by."""
-    _read(reader, file.with_name("warm-up.tsv"), variables_in)
-    before, start = _resident("VmRSS"), time.perf_counter()
-    values = _read(reader, file, variables_in)
-    seconds, peak = time.perf_counter() - start, _resident("VmHWM") - before
-    return seconds, peak / values.nbytes, float(np.nansum(values))
+def _real_files(files: list[Path]) -> None:
+    if tab_separated := [file for file in files if ".tsv" in file.suffixes]:
+        print_heading("Reading a real matrix", "gpuscreen", "`pandas.read_csv`")
+    for file in tab_separated:
+        gs.read(file)  # Late imports are not part of the work.
+        ours, theirs = (best(partial(read, file), 0.4)[0] for read in (gs.read, _by_pandas))
+        print_row(file.name, f"{ours:.3g} s", against(theirs, ours))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[200])
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--readers", nargs="+", default=["gpuscreen", "pandas"])
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
-    print(
-        "| Table | MB | Reader | Seconds | Against gpuscreen | Peak memory |\n" + "|---" * 6 + "|"
-    )
-    with fresh, tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "table.tsv")
-        write_table(file.with_name("warm-up.tsv"), 17, _with_gaps, "rows")
-        for table in arguments.tables:
-            for megabytes in arguments.megabytes:
-                write_table(file, megabytes, *TABLES[table])
-                best = [
-                    min(
-                        fresh.submit(_measure, reader, file, TABLES[table][1]).result()
-                        for _ in range(arguments.repeats)
-                    )
-                    for reader in arguments.readers
-                ]
-                for reader, (seconds, peak, total) in zip(arguments.readers, best, strict=True):
-                    np.testing.assert_allclose(total, best[0][2], rtol=1e-9)
-                    figures = f"{seconds:.2f} | {seconds / best[0][0]:.1f}x | {peak:.2f}x"
-                    print(f"| {table} | {megabytes:,.0f} | {reader} | {figures} |", flush=True)
+def _writing(folder: Path) -> None:
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(20, 1_500)) + 3 * rng.normal(size=(20, 1))
+    matrix = gs.Matrix(values, [f"gene{k}" for k in range(1_500)])
+    screen = gs.auto(matrix, rho=0.5, calibration="theory")
+    edges, few = screen.edges, replace(screen, edges=screen.edges[:20_000], edges_truncated=False)
+    many, file = len(edges), folder / "theirs"
 
+    def write(table: pd.DataFrame, suffix: str) -> Callable[[], object]:
+        return partial(gs.io.write_table, table, folder / f"ours.{suffix}")
 
-if __name__ == "__main__":
-    main()
+    print_heading("Writing edges", "gpuscreen", "Alternative", "Its time")
+    for name, ours, other, theirs in [
+        (
+            f"{many:,} as TSV",
+            write(edges, "tsv"),
+            "`pyarrow.csv.write_csv`",
+            lambda: arrow_csv.write_csv(pa.Table.from_pandas(edges), file),
+        ),
+        (
+            f"{many:,} as Parquet",
+            write(edges, "parquet"),
+            "`DataFrame.to_parquet`",
+            partial(edges.to_parquet, file),
+        ),
+        (
+            f"{len(few.edges):,} as xlsx",
+            write(few.edges, "xlsx"),
+            "`DataFrame.to_excel`",
+            partial(few.edges.to_excel, file.with_suffix(".xlsx"), index=False),
+        ),
+        (
+            f"{len(few.edges):,} as GraphML",
+            partial(gs.io.write_graphml, few, folder / "ours.graphml"),
+            "`networkx.write_graphml`",
+            partial(networkx.write_graphml, few.to_networkx(), file),
+        ),
+    ]:
+        seconds = best(ours, 0.8)[0]
+        print_row(name, f"{seconds:.3g} s", other, against(best(theirs, 0.8)[0], seconds))
