@@ -63,8 +63,9 @@ def _median_ratios(counts: np.ndarray) -> tuple[np.ndarray, float]:
     logs, total, squares, step = np.empty(n), 0.0, 0.0, max(RATIOS_AT_ONCE // p, 1)
     for band in (slice(start, start + step) for start in range(0, n, step)):
         ratios = np.log(counts[band]) - centres
-        logs[band] = np.median(ratios, axis=1)
+        ratios.sort(axis=1)  # Several times faster than the partition in numpy.median.
+        logs[band] = ratios[:, [(p - 1) // 2, p // 2]].mean(axis=1)
         ratios -= logs[band, None]
-        total, squares = total + ratios.sum(), squares + np.square(ratios).sum()
+        total, squares = total + ratios.sum(), squares + np.einsum("ij,ij", ratios, ratios)
     spread = np.sqrt(max(squares / (n * p) - (total / (n * p)) ** 2, 0))
     return logs, 1.25 * spread / np.sqrt(p)

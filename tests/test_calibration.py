@@ -11,7 +11,7 @@ from scipy import stats
 
 import gpuscreen as gs
 from gpuscreen.correlation.options import AutoOptions, PersistentOptions
-from gpuscreen.correlation.plan import Plan
+from gpuscreen.correlation.outline import Outline
 from gpuscreen.correlation.shuffling import Shuffle
 from studies import findings
 from studies.error_rates import SCREENS, familywise_error
@@ -195,11 +195,11 @@ def test_a_few_pooled_permutations_cut_about_where_many_do(rng, kind):
         ("persistent", 30, 250, {"require": "each"}),
     ],
 )
-def test_the_plan_foresees_the_permutations(rng, kind, n, p, options):
+def test_the_outline_foresees_the_permutations(rng, kind, n, p, options):
     values = rng.normal(size=(2, n, p))
     result = (
         gs.auto(values[0], **options) if kind == "auto" else gs.persistent([*values], **options)
     )
     declared = {"auto": AutoOptions, "persistent": PersistentOptions}[kind](**options)
-    plan = Plan(kind, declared, [p] * (1 if kind == "auto" else 2))
-    assert plan.permutations(math.lgamma(n + 1)) == (result.run.options["permutations"] or 0)
+    outline = Outline(kind, declared, [p] * (1 if kind == "auto" else 2))
+    assert outline.permutations(math.lgamma(n + 1)) == (result.run.options["permutations"] or 0)

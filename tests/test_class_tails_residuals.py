@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from gpu_support import best_cupy
 from test_class_tails import describe
 
 from gpuscreen.correlation import tail
@@ -94,12 +93,8 @@ def test_data_that_cannot_be_calibrated_is_recognised(n, family, outlier, holds)
     assert describe(values).holds_with_covariates(level(p))
 
 
-def test_threads_and_devices_give_the_same_shapes():
+def test_threads_give_the_same_shapes():
     random = np.random.default_rng(0)
     values, design = random.standard_t(3, (40, 8_000)), covariates(40, 3, random)
     expected = table(describe_residuals(values, design, 0))
     np.testing.assert_array_equal(table(describe_residuals(values, design, 0, threads=3)), expected)
-    with best_cupy() as cupy:
-        shapes = describe_residuals(cupy.asarray(values), design, 0, root_weights=np.ones(40))
-        on_device = table(shapes)
-    np.testing.assert_allclose(on_device, expected, atol=0.02)

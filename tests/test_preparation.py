@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from brute_force import at_edges, correlations, modular
 from scipy import special, stats
+from scipy.sparse import csc_array
 
 import gpuscreen as gs
+from gpuscreen.correlation.measures import measured
 from studies.null_data import negative_binomial, unequal_depths
 
 every_pair = partial(gs.auto, rho=1e-6, calibration="theory")
@@ -258,3 +260,25 @@ def test_counts_are_normalised_in_every_treatment_or_in_none(rng):
 def test_most_variable_at_extreme_scales(scale):
     expected = every_pair(X, most_variable=5).dropped
     assert every_pair(X * scale, most_variable=5).dropped.equals(expected)
+
+
+def test_ranks_tell_apart_values_that_differ_in_their_last_bit(rng):
+    values = rng.integers(-3, 4, (70, 12)) * (1 + rng.integers(3, size=(70, 12)) * 2.0**-52)
+    np.testing.assert_array_equal(measured(values, "spearman", 1), stats.rankdata(values, axis=0))
+
+
+@pytest.mark.parametrize("method", ["spearman", "rank-normal"])
+def test_sparse_ranks_are_the_dense_ones_less_a_constant(rng, method):
+    values = rng.integers(-2, 5, (40, 9)) * (rng.random((40, 9)) < np.linspace(0, 1, 9)) * 1.0
+    values[:, -1] += 0.5
+    stored = csc_array(values)
+    stored.data[::7] = 0
+    shifts = measured(stored, method, 1).toarray() - measured(stored.toarray(), method, 1)
+    np.testing.assert_allclose(np.ptp(shifts, axis=0), 0, atol=1e-12)
+
+
+def test_counts_in_several_treatments_get_one_note(rng):
+    counts = [unequal_depths(rng, 12, 1_200) for _ in range(2)]
+    notes = gs.persistent(counts, calibration="theory").notes
+    assert notes[0].startswith("In treatment '1' and treatment '2': The values look like raw")
+    assert sum("raw sequencing" in note for note in notes) == 1

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen import storage
-from gpuscreen.arrays import Array, dense
+from gpuscreen.arrays import Array
 from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.blocks import in_blocks
+from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.correlation.scores import near_one
 from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.errors import InputError, quoted
 
@@ -42,7 +42,7 @@ def adjust(drafts: list[Draft], options: ScreenOptions, threads: int) -> Adjustm
     """Replace the values of `drafts`, which share their samples, by the same model's residuals."""
     lead = drafts[0]
     terms, continuous = _covariate_terms(lead, options)
-    _check_room(lead, np.linalg.matrix_rank(terms, rtol=EXPLAINED) - 1 + options.remove_pcs)
+    _check_room(lead, _orthonormal(terms).shape[1] - 1 + options.remove_pcs)
 
     def units(roots: np.ndarray) -> list[np.ndarray]:
         return [_residuals(draft.values, terms, roots, threads)[0] for draft in drafts]
@@ -53,12 +53,12 @@ def adjust(drafts: list[Draft], options: ScreenOptions, threads: int) -> Adjustm
         terms = np.hstack([terms, components / roots[:, None]])
     for draft in drafts:
         residuals, constant, explained = _residuals(draft.values, terms, roots, threads)
-        draft.drop(constant, "constant")
-        draft.drop(explained[~constant], "explained entirely by what was regressed out")
-        draft.unadjusted = draft.values
-        draft.values = residuals
-        if explained.any():
-            draft.values = storage.take_variables(residuals, np.flatnonzero(~explained))
+        kept = draft.drop(
+            {"constant": constant, "explained entirely by what was regressed out": explained}
+        )
+        draft.unadjusted, draft.values = draft.values, residuals
+        if not kept.all():
+            draft.values = storage.take_variables(residuals, np.flatnonzero(kept))
     cells, strata = np.unique(terms, axis=0, return_inverse=True)
     grouped = not (continuous or options.remove_pcs or options.sample_weights)
     design = _orthonormal(terms * roots[:, None])
@@ -82,7 +82,8 @@ def _covariate_terms(draft: Draft, options: ScreenOptions) -> tuple[np.ndarray, 
             terms.append(codes[:, None] == np.arange(1, len(levels)))
             described.append(f"{name!r} (as {len(levels)} groups)")
         else:
-            terms.append(near_one((numbers - np.median(numbers))[:, None]))
+            term = centred(numbers[:, None])
+            terms.append(term / np.abs(term).max())
             described.append(f"{name!r} (as a number)")
             continuous = True
     if described:
@@ -142,17 +143,15 @@ def _residuals(
     values: Array, terms: np.ndarray, roots: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weighted residuals of unit length; which variables are constant; and which leave none."""
-    distinct, row_of = np.unique(terms, axis=0, return_inverse=True)
-    solver = np.linalg.pinv(terms * roots[:, None], rtol=EXPLAINED) * roots
+    basis, weighted = _orthonormal(terms * roots[:, None]), (roots != 1).any()
     units, before, after = storage.new_like(values), *np.empty((2, values.shape[1]))
 
     def fit_block(part: slice) -> None:
-        block = near_one(dense(values[:, part]))
-        block -= block[0].copy()
+        block = centred(values[:, part])
         before[part] = _lengths(block)
-        # Samples that are alike get the very same fitted value, so ties within a group survive.
-        block -= (distinct @ (solver @ block))[row_of.ravel()]
-        block *= roots[:, None]
+        if weighted:
+            block *= roots[:, None]
+        block -= basis @ (basis.T @ block)
         after[part] = _lengths(block)
         lengths = np.where(after[part] > EXPLAINED * before[part], after[part], np.inf)
         np.multiply(block, 1 / lengths, out=units[:, part])
@@ -177,11 +176,17 @@ def _leading_components(units: list[np.ndarray], count: int) -> np.ndarray:
             f"remove_pcs={count} leaves nothing of {p} variables. Remove far fewer than there are."
         )
     if n <= p:
-        return np.linalg.eigh(sum(own @ own.T for own in units))[1][:, -count:]
-    return np.linalg.svd(np.hstack(units), full_matrices=False)[0][:, :count]
+        return _leading_eigenvectors(sum(own @ own.T for own in units), count)
+    joined = np.hstack(units) if len(units) > 1 else units[0]
+    return np.linalg.qr(joined @ _leading_eigenvectors(joined.T @ joined, count)[:, ::-1])[0]
+
+
+def _leading_eigenvectors(gram: np.ndarray, count: int) -> np.ndarray:
+    from scipy import linalg  # Slow to import, and most screens do without.
+
+    return linalg.eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))[1]
 
 
 def _orthonormal(terms: np.ndarray) -> np.ndarray:
-    return np.linalg.svd(terms, full_matrices=False)[0][
-        :, : np.linalg.matrix_rank(terms, rtol=EXPLAINED)
-    ]
+    basis, sizes, _ = np.linalg.svd(terms, full_matrices=False)
+    return basis[:, sizes > EXPLAINED * sizes[0]]

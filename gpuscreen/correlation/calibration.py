@@ -11,8 +11,8 @@ from gpuscreen.correlation import class_tails
 from gpuscreen.correlation.class_tails import Shapes
 from gpuscreen.correlation.nulls import Gaussian, Null, Sampled
 from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.outline import Outline, rank_at, tails_reach
 from gpuscreen.correlation.pairing import Pairing
-from gpuscreen.correlation.plan import Plan, rank_at, tails_reach
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.correlation.searches import HubSearch, PersistentSearch, Search
@@ -36,8 +36,8 @@ class Calibrated:
 
 
 @dataclass(frozen=True, eq=False)
-class Design(Plan):
-    """A plan with its data. A probe has fewer variables than `sizes`, whose levels it takes."""
+class Design(Outline):
+    """An outline with its data. A probe has fewer variables than `sizes`, whose levels it takes."""
 
     sides: list[Side]
 
@@ -139,7 +139,7 @@ def shapes_of(design: Design, threads: int) -> list[Shapes]:
             return class_tails.describe_residuals(
                 values, fit.design, design.level, root_weights=weights, threads=threads
             )
-        gaps = side.draft.gap_counts()[side.columns] if side.draft.incomplete else None
+        gaps = side.draft.gap_counts()[side.columns]
         return class_tails.describe(
             side.vectors, side.n, design.level, gaps=gaps, strata=side.strata, threads=threads
         )
@@ -193,7 +193,7 @@ def _without_untestable(design: Design, shapes: list[Shapes]) -> tuple[Design, l
 
 
 def _permutations(design: Design, log_orderings: float) -> int:
-    """`Plan.permutations`, unless they cannot be run or could not show the error rate."""
+    """`Outline.permutations`, unless they cannot be run or could not show the error rate."""
     if not (count := design.permutations(log_orderings)):
         return 0
     options, alpha = design.options, design.alpha

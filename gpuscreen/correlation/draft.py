@@ -33,7 +33,7 @@ class Draft:
         """Notes on what was done to the values, which a result gives before any other."""
         self.notes: list[str] = []
         self.transform = "none"
-        self.incomplete = False
+        self._gaps = np.zeros(matrix.p, np.int64)
         self._checked = False
 
     def copy(self) -> Self:
@@ -46,14 +46,18 @@ class Draft:
     def name(self) -> str:
         return self.label or self.matrix.source or "the matrix"
 
-    def note(self, text: str, change: bool = False) -> None:
-        notes = self.changes if change else self.notes
-        notes.append(f"In {self.label}: {text}" if self.label else text)
+    def note(self, text: str) -> None:
+        self.notes.append(f"In {self.label}: {text}" if self.label else text)
 
-    def drop(self, unwanted: np.ndarray, reason: str) -> None:
-        if unwanted.any():
-            self.dropped.append((reason, self.index[unwanted]))
-            self._keep(~unwanted)
+    def drop(self, unwanted: dict[str, np.ndarray]) -> np.ndarray:
+        """Leave out variables, each for the first reason that marks it; return which are kept."""
+        kept = np.ones(len(self.index), bool)
+        for reason, marked in unwanted.items():
+            if (marked := marked & kept).any():
+                self.dropped.append((reason, self.index[marked]))
+                kept &= ~marked
+        self._keep(kept)
+        return kept
 
     def keep_wanted(self) -> None:
         if (wanted := self.wanted) is not None:
@@ -61,10 +65,17 @@ class Draft:
             self._keep(wanted[self.index])
 
     def _keep(self, kept: np.ndarray) -> None:
-        positions = np.flatnonzero(kept)
-        self.values = storage.take_variables(self.values, positions)
-        self.index = self.index[positions]
-        self.incomplete = self.incomplete and self.first_cell(np.isnan) is not None
+        if not kept.all():
+            self.values = storage.take_variables(self.values, np.flatnonzero(kept))
+            self.index = self.index[kept]
+
+    @property
+    def incomplete(self) -> bool:
+        return bool(self.gap_counts().any())
+
+    def gap_counts(self) -> np.ndarray:
+        """The missing values of each variable, which `check_values` finds."""
+        return self._gaps[self.index]
 
     def first_cell(self, test: Callable[[Any], Any]) -> str | None:
         """The name of the first cell whose value passes `test`."""
@@ -73,23 +84,20 @@ class Draft:
         place = self.matrix.cell(found[0], int(self.index[found[1]]))
         return f"{place} in {self.label}" if self.label else place
 
-    def gap_counts(self) -> np.ndarray:
-        if is_sparse(self.values):
-            return np.zeros(len(self.index), int)
-        return per_variable(lambda block: np.isnan(block).sum(axis=0), self.values, 1).astype(int)
-
-    def check_values(self, missing: str) -> None:
+    def check_values(self, missing: str, threads: int = 1) -> None:
         """Bring the values to the host as float64; refuse infinities, and settle missing ones."""
         if self._checked:
             return
         self._checked = True
-        if not is_sparse(self.values):
-            self.values = storage.as_float64(self.values)
-        if self.first_cell(lambda values: ~np.isfinite(values)) is None:
+        if is_sparse(self.values) and self.first_cell(lambda own: ~np.isfinite(own)) is None:
             return
-        if cell := self.first_cell(np.isinf):
+        self.values = storage.as_float64(self.values)
+        gaps = per_variable(_count_gaps, self.values, threads)
+        if not gaps.any():
+            return
+        if np.isinf(gaps).any():
             raise InputError(
-                f"The value at {cell} is infinite. If it is the log of zero, "
+                f"The value at {self.first_cell(np.isinf)} is infinite. If it is the log of zero, "
                 "add a pseudocount before taking logs; otherwise remove the variable."
             )
         if missing == "error":
@@ -97,11 +105,17 @@ class Draft:
                 f"A value is missing at {self.first_cell(np.isnan)}. Impute it, or leave the "
                 "variable out. A screen can also use missing='pairwise' or 'drop'."
             )
-        self.values = storage.as_float64(self.values)
-        gaps = self.gap_counts()
+        self._gaps = np.zeros_like(self._gaps)  # Copies of the draft share the old one.
+        self._gaps[self.index] = gaps
         if missing == "drop":
-            self.drop(gaps > 0, "has missing values")
-            return
-        too_few = self.matrix.n - gaps < 3
-        self.drop(too_few, "has fewer than 3 values")
-        self.incomplete = bool(gaps[~too_few].any())
+            self.drop({"has missing values": gaps > 0})
+        else:
+            self.drop({"has fewer than 3 values": self.matrix.n - gaps < 3})
+
+
+def _count_gaps(block: np.ndarray) -> np.ndarray | float:
+    """Infinite if any value is."""
+    finite = np.isfinite(block)
+    if finite.all():
+        return 0.0
+    return np.inf if np.isinf(block).any() else len(block) - finite.sum(axis=0, dtype=np.int32)

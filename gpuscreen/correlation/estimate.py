@@ -214,7 +214,7 @@ def _narrowed(job: Job, count: int) -> tuple[list[Draft], list[float]]:
         names = [(draft.matrix.variables or range(draft.matrix.p))[k] for k in kept.tolist()]
         narrow = Draft(replace(draft.matrix, values=values, variables=names), draft.label)
         narrow.wanted = None if draft.wanted is None else wanted[kept]
-        narrow.drop(~np.isin(kept, draft.index), "absent")
+        narrow.drop({"absent": ~np.isin(kept, draft.index)})
         drafts.append(narrow)
     return drafts, shares
 

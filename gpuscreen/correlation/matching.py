@@ -161,7 +161,7 @@ def _like(first: Matrix, matrix: Matrix, label: str) -> Draft:
         )
     values = storage.take_variables(matrix.values, places % matrix.p)
     draft = Draft(replace(matrix, values=values, variables=first.variables), label)
-    draft.drop(places < 0, "absent")
+    draft.drop({"absent": places < 0})
     if extra := matrix.p - shared:
         draft.note(f"{extra:,} of its variables are not in the first treatment, and were left out.")
     return draft

@@ -12,9 +12,9 @@ import numpy as np
 from gpuscreen import memory
 from gpuscreen.arrays import namespace
 from gpuscreen.correlation.blocks import in_blocks
+from gpuscreen.correlation.outline import rank_at
 from gpuscreen.correlation.overlap import Gaps
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.correlation.plan import rank_at
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.correlation.scores import in_samples

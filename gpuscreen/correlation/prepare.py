@@ -12,11 +12,12 @@ from gpuscreen.arrays import Array, is_sparse
 from gpuscreen.correlation import transforms
 from gpuscreen.correlation.adjust import Adjustment, adjust
 from gpuscreen.correlation.blocks import in_blocks
+from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.measures import measured
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.correlation.scores import near_one, sparse_scores, unit_scores
+from gpuscreen.correlation.scores import sparse_scores, unit_scores
 from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.vectors import AnyVectors
 from gpuscreen.errors import InputError
@@ -116,7 +117,7 @@ def prepare(
         for draft in same_samples:
             _measure(draft, options, scanner.threads)
         adjustment = adjust(same_samples, options, scanner.threads) if options.adjustments else None
-        _store_alike(same_samples, options)
+        _store_alike(same_samples, options, scanner.threads)
         sides += [_score(own, adjustment, options, home, scanner.threads) for own in same_samples]
     if treatments:
         common = reduce(np.intersect1d, (side.index for side in sides))
@@ -136,9 +137,11 @@ def _transform_names(options: ScreenOptions, matrices: int) -> list[str]:
 
 
 def _measure(draft: Draft, options: ScreenOptions, threads: int) -> None:
-    if options.method == "pearson" and not options.adjustments:
+    # Scoring finds gaps anyway, but has to start again if it does.
+    gaps_seen = isinstance(draft.values, np.ndarray) and np.isnan(draft.values[:2]).any()
+    if options.method == "pearson" and not options.adjustments and not gaps_seen:
         return
-    draft.check_values(options.missing)
+    draft.check_values(options.missing, threads)
     if draft.incomplete and (options.adjustments or options.method == "bicor"):
         raise InputError(
             f"{(options.adjustments or ['method=bicor'])[0]} needs complete variables, and a value "
@@ -149,12 +152,12 @@ def _measure(draft: Draft, options: ScreenOptions, threads: int) -> None:
         draft.values = measured(draft.values, options.method, threads)
 
 
-def _store_alike(drafts: list[Draft], options: ScreenOptions) -> None:
+def _store_alike(drafts: list[Draft], options: ScreenOptions, threads: int) -> None:
     """Sides that are multiplied together must both be sparse, or both dense."""
     if not any(is_sparse(draft.values) for draft in drafts):
         return
     for draft in drafts:
-        draft.check_values(options.missing)
+        draft.check_values(options.missing, threads)
     gaps = any(draft.incomplete for draft in drafts)
     for draft in drafts:
         draft.values = (storage.as_float64 if gaps else storage.by_variable)(draft.values)
@@ -174,7 +177,7 @@ def _score(
     else:
         scores = unit_scores(values, threads, centre, on=home)
     if not scores.finite.all():  # Scoring finds these at no cost, so clean data is read only once.
-        draft.check_values(options.missing)
+        draft.check_values(options.missing, threads)
         return _score(draft, adjustment, options, home, threads)
     count = len(draft.index)
     side = Side(draft, np.arange(count), scores.vectors, adjustment, (0, count))
@@ -186,11 +189,7 @@ def _gaps_filled(values: np.ndarray, threads: int) -> np.ndarray:
     filled = storage.new_like(values)
 
     def fill_block(part: slice) -> None:
-        block = near_one(values[:, part])
-        block -= np.fmin.reduce(block, axis=0)
-        gaps = np.isnan(block)
-        means = np.fmax(block, 0).sum(axis=0) / (len(block) - gaps.sum(axis=0))
-        filled[:, part] = np.where(gaps, means, block)
+        filled[:, part] = centred(values[:, part])
 
     in_blocks(fill_block, values, threads)
     return filled

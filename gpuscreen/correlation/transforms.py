@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 
 from gpuscreen import counts, storage
-from gpuscreen.arrays import Array
 from gpuscreen.correlation.blocks import entrywise, per_variable
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.counts import LEAST_MEAN_COUNT
+from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.errors import InputError, quoted
 
 # Where a smaller share of genes has LEAST_MEAN_COUNT, as in single cells, counts are thinned.
@@ -35,21 +35,29 @@ def transform(
     drafts: list[Draft], names: list[str], options: ScreenOptions, together: bool, threads: int
 ) -> None:
     """With `together`, counts of unequal depth in one matrix have the others' normalised too."""
-    depths = [_depths(draft, name, options) for draft, name in zip(drafts, names, strict=True)]
+    depths = [
+        _depths(draft, name, options, threads) for draft, name in zip(drafts, names, strict=True)
+    ]
     any_unequal = together and any(own and own.unequal for own in depths)
+    alike: dict[str, list[tuple[Draft, float]]] = {}
     for draft, name, own in zip(drafts, names, depths, strict=True):
         if own and (name != "auto" or own.unequal or any_unequal):
-            _log_normalise(draft, own.factors, name == "auto", options, threads)
+            note = _log_normalise(draft, own.factors, name == "auto", options, threads)
+            alike.setdefault(note, []).append((draft, own.factors.max() / own.factors.min()))
         else:
             _filter_and_apply(draft, name, options, threads)
+    for note, normalised in alike.items():
+        labels = " and ".join(filter(None, dict.fromkeys(draft.label for draft, _ in normalised)))
+        folds = " and ".join(dict.fromkeys(f"{fold:.1f}" for _, fold in normalised))
+        normalised[0][0].changes.append(f"In {labels}: " * bool(labels) + note.format(folds=folds))
 
 
-def _depths(draft: Draft, name: str, options: ScreenOptions) -> counts.Depths | None:
+def _depths(draft: Draft, name: str, options: ScreenOptions, threads: int) -> counts.Depths | None:
     """None unless the values are counts that may be normalised."""
     if name != "log-normalise" and not (name == "auto" and counts.looks_like_counts(draft.values)):
         return None
-    draft.check_values(options.missing)
-    if cell := draft.first_cell(lambda values: values < 0):
+    draft.check_values(options.missing, threads)
+    if name != "auto" and (cell := draft.first_cell(lambda values: values < 0)):
         raise InputError(
             f"transform='log-normalise' needs counts, but {cell} is "
             "negative. If the values are logs already, use transform='none'."
@@ -57,16 +65,21 @@ def _depths(draft: Draft, name: str, options: ScreenOptions) -> counts.Depths | 
     return counts.depths(draft.values)
 
 
-def _means(values: Array, factors: np.ndarray | float, threads: int) -> np.ndarray:
-    return per_variable(lambda block: storage.moments(block, factors)[0], values, threads)
+def _means(draft: Draft, factors: np.ndarray, threads: int) -> np.ndarray:
+    """Of each variable's values, once each sample's are multiplied."""
+    if draft.incomplete:
+        return per_variable(lambda block: storage.moments(block, factors)[0], draft.values, threads)
+    with single_threaded_blas(), np.errstate(over="ignore"):
+        return per_variable(lambda block: factors @ block, draft.values, threads) / len(factors)
 
 
 def _filter_and_apply(draft: Draft, name: str, options: ScreenOptions, threads: int) -> None:
     if options.min_mean is not None:
-        draft.check_values(options.missing)
-        draft.drop(_means(draft.values, 1.0, threads) < options.min_mean, "mean below min_mean")
+        draft.check_values(options.missing, threads)
+        means = _means(draft, np.ones(draft.matrix.n), threads)
+        draft.drop({"mean below min_mean": means < options.min_mean})
     if name in _PLAIN:
-        draft.check_values(options.missing)
+        draft.check_values(options.missing, threads)
         function, low, high, needs = _PLAIN[name]
         if cell := draft.first_cell(lambda values: (values <= low) | (values >= high)):
             raise InputError(
@@ -78,7 +91,8 @@ def _filter_and_apply(draft: Draft, name: str, options: ScreenOptions, threads: 
 
 def _log_normalise(
     draft: Draft, factors: np.ndarray, unasked: bool, options: ScreenOptions, threads: int
-) -> None:
+) -> str:
+    """Returns a note on what was done, with a field for the {folds} by which depths differ."""
     if not factors.all():
         empty = int(np.argmin(factors))
         sample = empty if draft.matrix.samples is None else draft.matrix.samples[empty]
@@ -86,13 +100,11 @@ def _log_normalise(
             f"Sample {quoted(sample)} of {draft.name} has no counts, so it cannot be scaled to the "
             "others. Remove it, or use transform='none'."
         )
-    means = _means(draft.values, 1 / factors, threads)
-    draft.drop(means == 0, "constant")
-    means, least = means[means != 0], options.min_mean
-    if least is None and (means >= LEAST_MEAN_COUNT).mean() >= LEAST_SHARE_KEPT:
+    means, least = _means(draft, 1 / factors, threads), options.min_mean
+    if least is None and (means[means != 0] >= LEAST_MEAN_COUNT).mean() >= LEAST_SHARE_KEPT:
         least = LEAST_MEAN_COUNT
-    if least is not None:
-        draft.drop(means < least, f"mean normalised count below {least:g}")
+    low = {} if least is None else {f"mean normalised count below {least:g}": means < least}
+    draft.drop({"constant": means == 0, **low})
     scaling, shares = least is not None and least >= LEAST_MEAN_COUNT, factors.min() / factors
 
     def normalised(values: np.ndarray, samples: np.ndarray, part: slice) -> np.ndarray:
@@ -106,13 +118,12 @@ def _log_normalise(
         if scaling
         else "thinned at random to the depth of the shallowest sample, to keep low counts usable,"
     )
-    draft.note(
+    return (
         ("The values look like raw sequencing counts. " if unasked else "")
-        + f"Depth differs {factors.max() / factors.min():.1f}-fold between samples, so counts were "
+        + "Depth differs {folds}-fold between samples, so counts were "
         + f"{how} and put through log(1 + x)."
         + (f" Genes with a mean below {least:g} were left out." if least else "")
-        + (" Use transform='none' to screen them as they are." if unasked else ""),
-        change=True,
+        + (" Use transform='none' to screen them as they are." if unasked else "")
     )
 
 
@@ -131,7 +142,7 @@ def keep_most_variable(drafts: list[Draft], options: ScreenOptions, threads: int
         return
     variances, largest = np.zeros(drafts[0].matrix.p), 1e-300
     for draft in drafts:
-        draft.check_values(options.missing)
+        draft.check_values(options.missing, threads)
         for _, block in storage.blocks(draft.values):
             largest = np.fmax.reduce(np.abs(storage.entries(block)), None, initial=largest)
     scale = math.ldexp(1, -math.frexp(largest)[1])  # A common power of two keeps squares in range.
@@ -146,4 +157,4 @@ def keep_most_variable(drafts: list[Draft], options: ScreenOptions, threads: int
     unwanted = np.ones(len(variances), bool)
     unwanted[np.argsort(-variances, kind="stable")[: options.most_variable]] = False
     for draft in drafts:
-        draft.drop(unwanted[draft.index], "not among the most variable")
+        draft.drop({"not among the most variable": unwanted[draft.index]})

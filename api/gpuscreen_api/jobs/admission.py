@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from gpuscreen.correlation import needs
+from gpuscreen.correlation.outline import Outline
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.options import InputOptions
 from gpuscreen_api.calls import Call
@@ -15,7 +16,6 @@ from gpuscreen_api.storage.records import Lane
 
 # What other steps cost, in the multiply-adds of a scan.
 _PER_PAIR, _PER_VALUE, _PER_EDGE, _PER_SCORE = 8, 2_000, 50_000, 100_000
-_USUAL_PERMUTATIONS = 1_000
 _BYTES_PER_SCORED_VALUE = 32
 
 
@@ -75,40 +75,43 @@ def _look_up(user: str, call: Call, request: JobRequest, datasets: Datasets) -> 
 def _estimate(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
     """From shapes and options alone. The limits on a running job catch what this misses."""
     values = sum(dataset.n * dataset.p for dataset in datasets)
+    if call.group == "screens":
+        work, memory = _of_scans(call, datasets, options)
+        return Size(work + values * _PER_VALUE, memory)
     if call.group == "uscores":
         return Size(values * _PER_VALUE, 8 * values)
-    if call.group == "mixture":
-        if call.holds(options) == "table":
-            return Size(
-                _PER_SCORE * sum(dataset.n for dataset in datasets),
-                _BYTES_PER_SCORED_VALUE * values,
-            )
+    if call.holds(options) == "table":
+        work = _PER_SCORE * sum(dataset.n for dataset in datasets)
+    else:
         permutations = options.get("permutations", InputOptions.permutations)
         scores = sum(dataset.p for dataset in datasets)
-        work = values * (_PER_VALUE + 10 * permutations) + scores * (
-            _PER_SCORE + 200 * permutations
-        )
-        return Size(work, _BYTES_PER_SCORED_VALUE * values)
+        work = values * (_PER_VALUE + 10 * permutations)
+        work += scores * (_PER_SCORE + 200 * permutations)
+    return Size(work, _BYTES_PER_SCORED_VALUE * values)
 
-    sizes = [min(dataset.p, options.get("most_variable") or math.inf) for dataset in datasets]
-    chosen = options.get("variables")
-    if chosen or (call.name == "cross" and len(sizes) == 2):
+
+def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
+    sizes = [min(dataset.p, options.get("most_variable") or dataset.p) for dataset in datasets]
+    if call.name == "cross":
+        chosen = options.get("variables")
         first = len(chosen) if isinstance(chosen, list) else 1 if chosen else sizes[0]
-        pairs, samples = first * sizes[-1], datasets[0].n
+        sides, pairs, groups = [first, sizes[-1]], first * sizes[-1], [datasets[0].n]
     else:
-        pairs, samples = min(sizes) ** 2 / 2, sum(dataset.n for dataset in datasets)
+        groups = _samples_by_treatment(datasets, options.get("by"))
+        sides, pairs = [min(sizes)] * len(groups), min(sizes) ** 2 // 2
+    plan, scans = Outline(call.name, call.owner(**options), sides), 1
+    if max(sides) > plan.hub_degree:  # Otherwise the screen itself says what is wrong.
+        scans += plan.permutations(math.lgamma(min(groups) + 1))
     edges = min(options.get("top") or 0, pairs)
-    work = pairs * (samples + _PER_PAIR) * _scans(call, options, samples)
     return Size(
-        work + values * _PER_VALUE + edges * _PER_EDGE,
+        pairs * (sum(groups) + _PER_PAIR) * scans + edges * _PER_EDGE,
         sum(sizes) * needs.PER_VARIABLE + edges * needs.PER_EDGE,
     )
 
 
-def _scans(call: Call, options: dict[str, Any], samples: int) -> int:
-    calibration = options.get("calibration")
-    jointly = call.name == "persistent" and options.get("require") != "each"
-    permutes = calibration == "permutation" or (
-        calibration != "theory" and (jointly or options.get("hub_degree", 1) > 1 or samples < 12)
-    )
-    return 1 + permutes * (options.get("permutations") or _USUAL_PERMUTATIONS)
+def _samples_by_treatment(datasets: list[Dataset], by: str | None) -> list[int]:
+    if by is None:
+        return [dataset.n for dataset in datasets]
+    n, levels = datasets[0].n, (datasets[0].sample_info or {}).get(by, {})
+    # The column may have come with the request, or have more levels than a dataset lists.
+    return list(levels.values()) if sum(levels.values()) == n else [n // 2, n - n // 2]

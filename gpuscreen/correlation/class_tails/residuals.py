@@ -10,10 +10,11 @@ import numpy as np
 from scipy import special
 
 from gpuscreen import storage
-from gpuscreen.arrays import Array, dense, namespace, to_host
+from gpuscreen.arrays import Array
 from gpuscreen.correlation.blocks import in_blocks
+from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.class_tails.shapes import Fit, Shapes, describe
-from gpuscreen.correlation.scores import near_one, unit_scores
+from gpuscreen.correlation.scores import unit_scores
 from gpuscreen.engine.threads import single_threaded_blas
 
 _CLIP = 1.0  # In standard deviations of Gaussian noise.
@@ -39,49 +40,44 @@ def describe_residuals(
     with the intercept, and already multiplied by any `root_weights`. `estimate_tails` allows for
     the samples that it costs. Drop the untestable variables, then ask `holds_with_covariates`.
     """
-    xp, (n, p) = namespace(values), values.shape
-    host_basis = np.linalg.qr(to_host(design))[0]
-    basis = xp.asarray(host_basis)
-    residuals, scales = (
-        storage.new_like(values, dtype=np.float32) if xp is np else xp.zeros((n, p), np.float32),
-        np.empty(p),
-    )
+    n, basis = values.shape[0], np.linalg.qr(design)[0]
+    residuals, scales = storage.new_like(values, dtype=np.float32), np.empty(values.shape[1])
 
     def fit_block(part: slice) -> None:
-        block = near_one(dense(values[:, part]))
-        block -= block[0].copy()
+        block = centred(values[:, part])
         if root_weights is not None:
-            block *= xp.asarray(root_weights)[:, None]
+            block *= root_weights[:, None]
         block -= basis @ (basis.T @ block)
-        block /= xp.sqrt((block * block).sum(axis=0) / (n - basis.shape[1]))
-        residuals[:, part], scale = _huber(block.astype(np.float32), basis.astype(np.float32))
-        scales[part] = to_host(scale)
+        block /= np.sqrt(np.einsum("ij,ij->j", block, block) / (n - basis.shape[1]))
+        residuals[:, part], scales[part] = _huber(
+            block.astype(np.float32), basis.astype(np.float32)
+        )
 
     with single_threaded_blas():
         in_blocks(fit_block, values, threads)
     tied = describe(unit_scores(values, threads).vectors, n, log_q, threads=threads).tied
     shapes = describe(unit_scores(residuals, threads).vectors, n, 0, threads=threads)
-    fit = Fit(basis.shape[1] - 1, float((host_basis**2).sum(axis=1).max()), scales)
+    fit = Fit(basis.shape[1] - 1, float((basis**2).sum(axis=1).max()), scales)
     return replace(shapes, tied=tied, fit=fit)
 
 
-def _huber(residuals: Array, basis: Array) -> tuple[Array, Array]:
+def _huber(residuals: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Refit least-squares residuals of unit scale; return the new ones and their robust scale.
 
     This is Huber's iteration on clipped residuals with his second proposal for the scale, which
     takes two matrix products a round and no solve for each variable.
     """
-    xp, (n, terms) = namespace(residuals), basis.shape
-    scales = xp.ones(residuals.shape[1], np.float32)
-    moving, own, scale = xp.arange(len(scales)), residuals.copy(), scales.copy()
+    n, terms = basis.shape
+    scales = np.ones(residuals.shape[1], np.float32)
+    moving, own, scale = np.arange(len(scales)), residuals.copy(), scales.copy()
     for turn in range(_MOST_ROUNDS):
-        clipped = xp.minimum(xp.maximum(own, -_CLIP * scale), _CLIP * scale)
+        clipped = np.minimum(np.maximum(own, -_CLIP * scale), _CLIP * scale)
         step = basis.T @ clipped
         own -= basis @ step
-        clipped *= clipped
-        last, scale = scale, xp.sqrt(clipped.sum(axis=0) / (_CLIPPED_VARIANCE * (n - terms)))
-        change = xp.abs(scale - last) + xp.sqrt((step * step).sum(axis=0) / n)
-        going = xp.flatnonzero((change > _SETTLED * scale) & (scale > _EXACT))
+        squares = np.einsum("ij,ij->j", clipped, clipped)
+        last, scale = scale, np.sqrt(squares / (_CLIPPED_VARIANCE * (n - terms)))
+        change = np.abs(scale - last) + np.sqrt((step * step).sum(axis=0) / n)
+        going = np.flatnonzero((change > _SETTLED * scale) & (scale > _EXACT))
         if len(going) <= len(moving) / 2 or turn == _MOST_ROUNDS - 1:
             residuals[:, moving], scales[moving] = own, scale
             moving, own, scale = moving[going], own[:, going], scale[going]

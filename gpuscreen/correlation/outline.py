@@ -26,7 +26,7 @@ MOST_POOLED_FOR_HUBS = 1e7
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Outline:
     kind: str
     options: ScreenOptions
     sizes: list[int]
