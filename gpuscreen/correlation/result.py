@@ -8,6 +8,7 @@ import pandas as pd
 from gpuscreen.correlation import network
 from gpuscreen.correlation.background import Background
 from gpuscreen.correlation.network import Overlap
+from gpuscreen.correlation.null_figures import FalseDiscoveries, FalseEdges, FalsePositiveRate
 from gpuscreen.correlation.summary import headline, summarise
 from gpuscreen.declare import About
 from gpuscreen.results import Notes, Result, Run
@@ -16,8 +17,6 @@ Name = Annotated[str | int, About("The variable's name; without names, its index
 Index = Annotated[int, About("Its position in the input, before anything was dropped.")]
 SideName = Annotated[Literal["a", "b"] | None, About("Its side, in a cross screen.")]
 Adjusted = Annotated[float, About("P-value, adjusted for the whole screen.")]
-FalseDiscoveries = Annotated[float, About("Mean number of variables falsely discovered.")]
-FalsePositiveRate = Annotated[float, About("Chance of any false discovery.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +115,7 @@ class ScreenResult(Result):
     ]
     false_positive_rate: FalsePositiveRate
     expected_false_discoveries: FalseDiscoveries
-    expected_false_edges: Annotated[float, About("Mean number of false edges.")]
+    expected_false_edges: FalseEdges
     attainable: Annotated[bool, About("False if no correlation below 0.999 can reach alpha.")]
     samples_needed: Annotated[int | None, About("The fewest samples that would make it so.")]
     poisson: Annotated[Poisson, About("The closed forms at rho, whatever the calibration.")]

@@ -19,6 +19,7 @@ from typing import Annotated
 import numpy as np
 
 from gpuscreen.correlation import tail
+from gpuscreen.correlation.null_figures import FalseDiscoveries, FalseEdges
 from gpuscreen.correlation.study import (
     FEWEST_SAMPLES_FOR_POWER,
     MOST_SAMPLES,
@@ -51,9 +52,6 @@ __all__ = [
     "samples_needed",
     "threshold",
 ]
-
-FalseDiscoveries = Annotated[float, About("Mean number of variables falsely discovered.")]
-FalseEdges = Annotated[float, About("Mean number of false edges.")]
 
 
 @dataclass(frozen=True)
