@@ -43,6 +43,7 @@ FUNCTIONS = {
     "ascontiguousarray": "a dtype",
     "take": "a indices axis out",
     "take_along_axis": "a indices axis",
+    "searchsorted": "a v side",
     "where": "condition x y",
 }
 WAITING_FUNCTIONS = ("nonzero", "flatnonzero", "nanmin", "nanmax")

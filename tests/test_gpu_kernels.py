@@ -169,7 +169,7 @@ def test_the_margin_covers_coordinates_that_float16_rounds_to_zero(cupy, gpu):
     spike = np.full((1, 4_096), 2.9e-8)
     spike[0, 0] = 1
     rows, columns = (Vectors.copy_of(cupy.asarray(v)) for v in (unit(spike), np.eye(1, 4_096)))
-    screen = gpu.FusedGpuKernel(rows, columns, 1)
+    screen = gpu.FusedGpuKernel(base.Problem.uniform(rows, columns, 0.5))
     assert screen.rows.error == pytest.approx(2.9e-8 * 4_095**0.5)
     assert screen.columns.error == 0
 
@@ -177,7 +177,7 @@ def test_the_margin_covers_coordinates_that_float16_rounds_to_zero(cupy, gpu):
 @needs_fused
 def test_the_margin_is_about_a_thousandth(cupy, gpu):
     vectors = Vectors.copy_of(cupy.asarray(random_vectors(2_000, 31)))
-    assert 3e-4 < gpu.FusedGpuKernel(vectors, vectors, 1).margin < 1e-3
+    assert 3e-4 < gpu.FusedGpuKernel(base.Problem.uniform(vectors, vectors, 0.5)).margin < 1e-3
 
 
 @needs_fused
@@ -197,7 +197,8 @@ def test_dense_graphs_come_in_bounded_batches(cupy, gpu, monkeypatch, threshold)
     assert assert_exact(cupy, gpu.FusedGpuKernel, values, None, threshold) > 10_000
     vectors = Vectors.copy_of(cupy.asarray(values))
     tile = Tile(range(300), range(300), threshold, upper_only=True)
-    batches = list(gpu.FusedGpuKernel(vectors, vectors, 1).candidates(tile))
+    screen = gpu.FusedGpuKernel(base.Problem.uniform(vectors, vectors, threshold))
+    batches = list(screen.candidates(tile))
     assert max(len(i) for i, _ in batches) <= 300 * 32
     assert {positions.dtype for batch in batches for positions in batch} == {np.dtype(np.int32)}
 
@@ -210,11 +211,15 @@ def test_dense_graphs_across_batches_of_blas_and_of_confirming(cupy, monkeypatch
 
 @needs_fused
 @pytest.mark.skipif(REAL_CUPY is not None, reason="only the fake counts waits")
-def test_the_host_waits_once_for_a_tile_without_candidates(cupy, gpu):
-    rows, columns = (Vectors.copy_of(cupy.asarray(random_vectors(n, 31))) for n in (200, 300))
-    screen, before = gpu.FusedGpuKernel(rows, columns, 1), fake_cupy.meter.waits
-    assert not list(screen.candidates(Tile(range(200), range(300), 0.95, upper_only=False)))
-    assert fake_cupy.meter.waits == before + 1
+def test_the_host_waits_for_batches_of_tiles_and_not_for_each(cupy, gpu, monkeypatch):
+    monkeypatch.setattr(gpu.FusedGpuKernel, "side", 16)
+    rows, columns = random_vectors(16, 31), random_vectors(31 * 16, 31, seed=1)
+    before = fake_cupy.meter.waits
+    assert assert_exact(cupy, gpu.FusedGpuKernel, rows, columns, 0.95) == 0
+    # Batches of 1, 2, 4, 8 and 16 tiles, after one wait for the rounding error of each side.
+    assert fake_cupy.meter.waits - before == 2 + 2 * 5
+    columns[[5, 40, 100, 495]] = rows[:4]
+    assert assert_exact(cupy, gpu.FusedGpuKernel, rows, columns, 0.95) == 4
 
 
 @needs_fused

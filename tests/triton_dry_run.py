@@ -13,7 +13,8 @@ import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gpuscreen.engine.kernels.base import Sparing
+from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.kernels.base import Problem
 from gpuscreen.engine.kernels.gpu import FusedGpuKernel
 from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
 from gpuscreen.engine.tiles import Tile
@@ -61,7 +62,7 @@ def dry_run(capability, dimensions):
         # Nothing runs, but the fake's empty arrays are not zero, so every cell counts as flagged.
         vectors = Vectors.copy_of(cupy.asarray(np.full((50 * count, dimension), dimension**-0.5)))
         tile = Tile(range(count % 2, count), range(1, len(vectors)), 1 / count, count % 2 == 1)
-        screen = FusedGpuKernel(vectors, vectors, 1)
+        screen = FusedGpuKernel(Problem.uniform(vectors, vectors, tile.threshold))
         screen.spare_from = 0
         for sparing in (None, Sparing(lambda: 0.5, lambda *counts: None)):
             list(screen.candidates(tile, sparing))

@@ -16,8 +16,7 @@ from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.engine.collectors import Collector, Relay, deliver
 from gpuscreen.engine.confirm import Pairs, products
-from gpuscreen.engine.graph import classes_of
-from gpuscreen.engine.tiles import Thresholds, Tile
+from gpuscreen.engine.tiles import Thresholds, Tile, classes_of
 
 
 class Cut(NamedTuple):

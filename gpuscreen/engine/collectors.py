@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,31 @@ MOST_IN_A_PART = 1 << 22
 """Pairs that a worker may hold for one collector."""
 
 
+class Sparing(NamedTuple):
+    """Leave for a kernel to count some of the pairs that surely pass, and not to list them.
+
+    The strongest pair that a vector has with any one class is listed regardless.
+    """
+
+    up_to: Callable[[], float]
+    """The |r| above which a pair is wanted. It may rise."""
+    tally: Callable[[np.ndarray, np.ndarray], None] = lambda rows, columns: None
+    """Takes the number of spared pairs for each row of the tile, and for each column."""
+    above: float = 0.0
+    """The |r| up to which a pair is wanted too."""
+
+    @classmethod
+    def by_all(cls, collectors: Sequence["Collector"], tile: Tile) -> "Sparing":
+        each = [collector.sparing(tile) for collector in collectors]
+
+        def tally(rows: np.ndarray, columns: np.ndarray) -> None:
+            for own in each:
+                own.tally(rows, columns)
+
+        above = max(own.above for own in each)
+        return cls(lambda: min(own.up_to() for own in each), tally, above)
+
+
 class Collector(ABC):
     floor: float = 0.0
     """Pairs no stronger than this are of no more use here. It may rise during a scan, and the
@@ -23,6 +48,10 @@ class Collector(ABC):
     @abstractmethod
     def add(self, pairs: Pairs, tile: Tile) -> None:
         """Take in some pairs of `tile`, copying whatever is to be kept."""
+
+    def sparing(self, tile: Tile) -> Sparing:
+        """The pairs of `tile` that this can do without."""
+        return Sparing(lambda: self.floor)
 
     def part(self, block: Block) -> Callable[[], "Collector"]:
         """What makes a stand-in that collects one block in another process.

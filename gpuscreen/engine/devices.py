@@ -17,10 +17,10 @@ import numpy as np
 
 from gpuscreen import memory
 from gpuscreen.arrays import Array, on_gpu, to_host
-from gpuscreen.engine.kernels.base import Kernel
+from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.kernels.blas import BlasKernel
-from gpuscreen.engine.kernels.cpu import FusedCpuKernel
-from gpuscreen.engine.kernels.int8_strips import AVAILABLE
+from gpuscreen.engine.kernels.cpu.choice import fused_cpu_kernel
+from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
 from gpuscreen.engine.threads import default_threads
 from gpuscreen.engine.transfer import upload
 from gpuscreen.errors import DeviceError
@@ -56,7 +56,7 @@ class Placement:
     """'cpu' or 'gpu'."""
     kernel_name: str
     """'fused' or 'blas'."""
-    kernel: type[Kernel]
+    kernel: MakeKernel
     hardware: str
     xp: ModuleType
     notes: tuple[str, ...] = ()
@@ -175,7 +175,7 @@ def survey() -> Survey:
 
 def _on_cpu(kernel: str) -> Placement:
     if kernel != "blas" and AVAILABLE is not None:
-        return Placement("cpu", "fused", FusedCpuKernel, AVAILABLE.name, np)
+        return Placement("cpu", "fused", fused_cpu_kernel, AVAILABLE.name, np)
     if kernel == "fused":
         raise DeviceError(f"{NO_FUSED_CPU} Use kernel='auto'.")
     return Placement("cpu", "blas", BlasKernel, "BLAS", np)

@@ -1,6 +1,5 @@
 """Collectors that describe the graph of passing pairs in memory proportional to its nodes."""
 
-import bisect
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,9 +9,9 @@ from numba import njit
 
 from gpuscreen import memory
 from gpuscreen.compiled import kernel
-from gpuscreen.engine.collectors import Collector
+from gpuscreen.engine.collectors import Collector, Sparing
 from gpuscreen.engine.confirm import Pairs
-from gpuscreen.engine.tiles import Block, Tile, bounds_in
+from gpuscreen.engine.tiles import Block, Tile, bounds_in, classes_of
 
 LINK = np.dtype([("r", np.float64), ("partner", np.int32), ("degree", np.int32)])
 """A vector's degree and its strongest partner; among equals, the first."""
@@ -52,8 +51,10 @@ class Degrees(Collector):
             _merge(own_rows, rows[top:])
             _merge(own_columns, columns[left:])
 
-    def add_counts(self, rows: np.ndarray, columns: np.ndarray, tile: Tile) -> None:
-        """Take in how many further pairs each vector of `tile` has, none of them its strongest."""
+    def sparing(self, tile: Tile) -> Sparing:
+        return Sparing(up_to=lambda: 1.0, tally=partial(self._add_counts, tile))
+
+    def _add_counts(self, tile: Tile, rows: np.ndarray, columns: np.ndarray) -> None:
         row_class, column_class = classes_of(tile, *self._bounds)
         with self._lock:
             self.rows[column_class, tile.rows.start : tile.rows.stop]["degree"] += rows
@@ -79,15 +80,6 @@ class Degrees(Collector):
             merged = whole[classes, places + own]
             _merge(links, merged)
             whole[classes, places + own] = merged
-
-
-def classes_of(
-    tile: Tile, row_bounds: Sequence[int], column_bounds: Sequence[int]
-) -> tuple[int, int]:
-    return (
-        bisect.bisect_right(row_bounds, tile.rows.start) - 1,
-        bisect.bisect_right(column_bounds, tile.columns.start) - 1,
-    )
 
 
 @njit(inline="always")

@@ -5,9 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 
 from gpuscreen import memory
-from gpuscreen.engine.collectors import Collector, deliver
-from gpuscreen.engine.graph import Degrees
-from gpuscreen.engine.kernels.base import Kernel, Sparing
+from gpuscreen.engine.collectors import Collector, Sparing, deliver
+from gpuscreen.engine.kernels.base import MakeKernel, Problem
 from gpuscreen.engine.threads import for_each, single_threaded_blas
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors, round_up
@@ -29,7 +28,7 @@ def scan(
     thresholds: Thresholds | float,
     collectors: Sequence[Collector],
     *,
-    kernel: type[Kernel],
+    kernel: MakeKernel,
     threads: int = 1,
     progress: Progress | None = None,
     corner: tuple[int, int] = (0, 0),
@@ -49,16 +48,17 @@ def scan(
         return
     if rows.on_gpu or total * rows.dimension < SHARED_FROM:
         threads = 1
-    screen = kernel(rows, others, threads)
-    screen.expect(thresholds.typical())
-    height, width = _tile_shape(len(rows), len(others), total, screen.side, threads)
+    everything = Tile(range(len(rows)), range(len(others)), 0.0, upper_only).moved(*corner)
+    wanted_above = Sparing.by_all(collectors, everything).up_to()
+
+    def raised(tile: Tile) -> Tile:
+        floor = min(collector.floor for collector in collectors)
+        return tile._replace(threshold=floor) if floor > tile.threshold else tile
 
     def scan_tile(tile: Tile) -> None:
         nonlocal done
-        if floor := min(collector.floor for collector in collectors):
-            tile = tile._replace(threshold=max(tile.threshold, floor))
-        placed = tile.moved(*corner)
-        for pairs in screen.pairs(tile, _sparing(collectors, placed)):
+        placed = screen.extent(tile).moved(*corner)
+        for pairs in screen.pairs(tile, Sparing.by_all(collectors, placed)):
             deliver(pairs.moved(*corner), placed, collectors)
         with lock:
             done += tile.pairs
@@ -69,22 +69,13 @@ def scan(
             progress(done, total)
 
     report()
-    band = max(BAND_VALUES // (height * rows.dimension), 1)
     with single_threaded_blas():
-        for_each(scan_tile, thresholds.tiles(height, width, upper_only, band), threads, report)
+        screen = kernel(Problem(rows, others, thresholds, upper_only, threads, wanted_above))
+        height, width = _tile_shape(len(rows), len(others), total, screen.side, threads)
+        band = max(BAND_VALUES // (height * rows.dimension), 1)
+        tiles = map(raised, thresholds.tiles(height, width, upper_only, band))
+        for_each(scan_tile, screen.ahead(tiles), threads, report)
     report()
-
-
-def _sparing(collectors: Sequence[Collector], tile: Tile) -> Sparing | None:
-    """Degrees need only a count of most pairs, so those that nobody else wants can be spared."""
-    tallies = [own for own in collectors if isinstance(own, Degrees)]
-    if len(tallies) != 1:
-        return None
-    others = [own for own in collectors if own is not tallies[0]]
-    return Sparing(
-        up_to=lambda: min((own.floor for own in others), default=1.0),
-        tally=lambda rows, columns: tallies[0].add_counts(rows, columns, tile),
-    )
 
 
 def _tile_shape(rows: int, columns: int, pairs: int, side: int, threads: int) -> tuple[int, int]:

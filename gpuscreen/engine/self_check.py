@@ -6,7 +6,8 @@ from types import ModuleType
 import numpy as np
 
 from gpuscreen.arrays import to_host
-from gpuscreen.engine.kernels.base import Filter, Sparing
+from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.kernels.base import Filter, Problem
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
 
@@ -23,15 +24,15 @@ def check_kernel(kernel: type[Filter], xp: ModuleType, dimensions: Iterable[int]
     everything = range(COUNT)
     tiles = (
         Tile(everything, everything, THRESHOLD, upper_only=True),  # Few hits, all marginal.
-        Tile(
-            range(3, 150), range(150, COUNT - 1), DENSE_THRESHOLD, upper_only=False
-        ),  # Many; unaligned.
+        Tile(range(1, 20), range(30, 290), THRESHOLD, upper_only=False),  # Flagged with the next.
+        Tile(range(3, 150), range(150, COUNT - 1), DENSE_THRESHOLD, upper_only=False),  # Many.
     )
     for dimension in dimensions:
         values = _planted_vectors(dimension)
         vectors = Vectors.copy_of(xp.asarray(values))
-        screen, strength = kernel(vectors, vectors, 1), np.abs(values @ values.T)
-        for tile in tiles:
+        screen = kernel(Problem.uniform(vectors, vectors, THRESHOLD))
+        strength = np.abs(values @ values.T)
+        for tile in screen.ahead(tiles):
             reported, inside = np.zeros((2, COUNT, COUNT), int)
             for i, j in screen.candidates(tile):
                 np.add.at(reported, (to_host(i), to_host(j)), 1)
@@ -51,10 +52,9 @@ def _check_sparing(screen: Filter, tile: Tile, strength: np.ndarray) -> None:
     """What is listed and what is counted must add up, and no best or wanted pair be spared."""
     counts: list[tuple[np.ndarray, np.ndarray]] = []
     listed = np.zeros((COUNT, COUNT), bool)
-    screen.spare_from = 0
-    for i, j, _ in screen.pairs(
-        tile, Sparing(lambda: WANTED_ABOVE, lambda *own: counts.append(own))
-    ):  # type: ignore[arg-type]
+    screen.spare_from = 0  # type: ignore[attr-defined]
+    sparing = Sparing(lambda: WANTED_ABOVE, lambda rows, columns: counts.append((rows, columns)))
+    for i, j, _ in screen.pairs(tile, sparing):
         listed[i, j] = True
     strength, listed = (own[np.ix_(tile.rows, tile.columns)] for own in (strength, listed))
     spared = (strength > tile.threshold) & ~listed

@@ -1,5 +1,6 @@
 """The pairs of a scan, cut into rectangles that each have one threshold."""
 
+import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -92,6 +93,17 @@ class Thresholds:
                 if block.pairs:
                     yield block
 
+    def classes_around(self, tile: Tile) -> Tile:
+        """`tile`, grown to all the rows and columns of its classes."""
+        a, b = classes_of(tile, self.row_bounds, self.column_bounds)
+        rows, columns = self.row_bounds[a : a + 2], self.column_bounds[b : b + 2]
+        return tile._replace(rows=range(*rows), columns=range(*columns))
+
+    def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """For each of the rows `i`, with each of the columns `j`."""
+        a = np.searchsorted(self.row_bounds, i, "right") - 1
+        return self.values[a][:, np.searchsorted(self.column_bounds, j, "right") - 1]
+
     def typical(self) -> float:
         """The threshold between the largest classes."""
         return float(
@@ -102,6 +114,15 @@ class Thresholds:
         """How many pairs the tiles hold."""
         side = max(self.row_bounds[-1], self.column_bounds[-1], 1)
         return sum(tile.pairs for tile in self.tiles(side, side, upper_only))
+
+
+def classes_of(
+    tile: Tile, row_bounds: Sequence[int], column_bounds: Sequence[int]
+) -> tuple[int, int]:
+    return (
+        bisect.bisect_right(row_bounds, tile.rows.start) - 1,
+        bisect.bisect_right(column_bounds, tile.columns.start) - 1,
+    )
 
 
 def bounds_in(span: range, bounds: Sequence[int]) -> list[int]:

@@ -1,15 +1,16 @@
 """What every kernel does: say cheaply which pairs may pass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gpuscreen.arrays import Array
+from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, confirm
-from gpuscreen.engine.tiles import Tile
-from gpuscreen.engine.vectors import Vectors
+from gpuscreen.engine.tiles import Thresholds, Tile
 
 Prepared = TypeVar("Prepared")
 
@@ -17,42 +18,58 @@ Prepared = TypeVar("Prepared")
 SLACK = 1e-9
 
 
-class Sparing(NamedTuple):
-    """Leave to count pairs that surely pass, and are the strongest of neither of their ends."""
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What a kernel is made for."""
 
-    up_to: Callable[[], float]
-    """The |r| above which a pair is wanted all the same. It may rise."""
-    tally: Callable[[np.ndarray, np.ndarray], None]
-    """Takes the number of such pairs for each row of the tile, and for each column."""
+    rows: Any
+    """Vectors of the kind that the kernel takes."""
+    columns: Any
+    thresholds: Thresholds
+    upper_only: bool = False
+    threads: int = 1
+    wanted_above: float = 0.0
+    """As things stand, the |r| up to which pairs that pass may be spared."""
+
+    @classmethod
+    def uniform(cls, rows: Any, columns: Any, threshold: float) -> Self:
+        return cls(rows, columns, Thresholds.uniform(threshold, len(rows), len(columns)))
+
+    def prepared(self, prepare: Callable[[Any], Prepared]) -> tuple[Prepared, Prepared]:
+        """What `prepare` makes of the rows and of the columns; once, if they are the same."""
+        rows = prepare(self.rows)
+        return rows, rows if self.columns is self.rows else prepare(self.columns)
 
 
 class Kernel(ABC):
     side: int
     """The longest side of a tile that suits this kernel."""
 
-    @abstractmethod
-    def __init__(self, rows: Any, columns: Any, threads: int) -> None: ...
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
 
-    def expect(self, threshold: float) -> None:  # noqa: B027
-        """Be told, before any tile, the threshold that most pairs will have."""
+    def ahead(self, tiles: Iterable[Tile]) -> Iterable[Tile]:
+        """The same tiles. A kernel may start on several before the first is asked for."""
+        return tiles
+
+    def extent(self, tile: Tile) -> Tile:
+        """Where the pairs of `tile` lie. A kernel may reorder the vectors of each class."""
+        return tile
 
     @abstractmethod
     def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
         """Yield the pairs of `tile` that pass, in batches that last until the next is asked for."""
 
 
+MakeKernel = Callable[[Problem], Kernel]
+
+
 class Filter(Kernel):
     """A kernel that works in low precision, and has its candidates confirmed in float64."""
 
-    spare_from = 256
-    """For a filter that can spare pairs, the flagged cells of a tile from which that pays."""
-
-    def __init__(self, rows: Vectors, columns: Vectors, threads: int) -> None:
-        self.vectors = rows, columns
-
     def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
         for i, j in self.candidates(tile, sparing):
-            yield confirm(*self.vectors, i, j, tile.threshold)
+            yield confirm(self.problem.rows, self.problem.columns, i, j, tile.threshold)
 
     @abstractmethod
     def candidates(
@@ -84,10 +101,3 @@ def summing_error(dimension: int, gpu: bool) -> float:
 def float32_below(value: float) -> float:
     """A float32 number no larger than `value`, so that comparing in float32 loses no pair."""
     return float(np.nextafter(np.float32(max(value, -1.0)), np.float32(-2)))
-
-
-def prepare_both(
-    prepare: Callable[[Vectors], Prepared], rows: Vectors, columns: Vectors
-) -> tuple[Prepared, Prepared]:
-    prepared = prepare(rows)
-    return prepared, prepared if columns is rows else prepare(columns)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, namespace, on_gpu
+from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
@@ -19,18 +20,18 @@ BATCH = 1 << 23
 
 
 class BlasKernel(base.Filter):
-    def __init__(self, rows: Vectors, columns: Vectors, threads: int) -> None:
-        super().__init__(rows, columns, threads)
-        self.rows, self.columns = base.prepare_both(_as_float32, rows, columns)
-        gpu = on_gpu(self.rows)
+    def __init__(self, problem: base.Problem) -> None:
+        super().__init__(problem)
+        self.rows, self.columns = problem.prepared(_as_float32)
+        gpu, dimension = on_gpu(self.rows), problem.rows.dimension
         # With few coordinates the cost is in rereading the tile, so it must stay in cache.
-        self.side = 8_192 if gpu else 512 if rows.dimension < 256 else 1_024
+        self.side = 8_192 if gpu else 512 if dimension < 256 else 1_024
         error = FLOAT32_ERROR + gpu * TF32_ERROR
-        self.margin = base.margin(error, error, base.summing_error(rows.dimension, gpu))
+        self.margin = base.margin(error, error, base.summing_error(dimension, gpu))
         self._per_thread = threading.local()
 
     def candidates(
-        self, tile: Tile, sparing: base.Sparing | None = None
+        self, tile: Tile, sparing: Sparing | None = None
     ) -> Iterator[tuple[Array, Array]]:
         xp = namespace(self.rows)
         top, left, width = tile.rows.start, tile.columns.start, len(tile.columns)

@@ -5,14 +5,17 @@ products of those cells alone, and keeps a bit for each pair. No product is writ
 In a dense graph the second pass counts most edges itself, since listing them would cost far more.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import triton
 
 from gpuscreen.arrays import Array, namespace, on_gpu, to_host
+from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base, gpu_programs
 from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
 from gpuscreen.engine.tiles import Tile
@@ -31,6 +34,8 @@ WARPS = {"flag_cells": 8, "record_best": 4, "mask_hits": 4}
 VALUES_PER_ROUNDING = 1 << 24
 CELLS_PER_LAUNCH = 1 << 15
 WORDS_PER_BATCH = 1 << 18
+# These bound the time between two reports of progress, and the flags held.
+PRODUCTS_PER_WAIT, TILES_PER_WAIT = 2 * 10**13, 16
 # Launches start small and double, so that the collectors' floors rise before most of the work.
 FIRST_LAUNCH = 1 << 9
 # What one float16 addition can lose, if it truncates, in a sum below 2.
@@ -47,20 +52,24 @@ class Rounded(NamedTuple):
 
 
 class FusedGpuKernel(base.Filter):
-    # The host waits for the GPU once a tile, so a tile must be worth milliseconds.
+    # A tile must be worth milliseconds, to hide its launches.
     side = 768 * BLOCK
+    spare_from = 256
+    """The flagged cells of a tile from which sparing pairs pays."""
     TELLING_DIMENSIONS = (SHALLOW - 1, DEEP - 1, 2 * DEEP + 1)
     """Between them, these use every compiled form of the programs."""
 
-    def __init__(self, rows: Vectors, columns: Vectors, threads: int) -> None:
-        super().__init__(rows, columns, threads)
+    def __init__(self, problem: base.Problem) -> None:
+        super().__init__(problem)
+        rows = problem.rows
         self.depth = SHALLOW if rows.dimension <= SHALLOW else DEEP
         self.stride = round_up(rows.dimension, self.depth)
-        self.rows, self.columns = base.prepare_both(self._round, rows, columns)
+        self.rows, self.columns = problem.prepared(self._round)
         # Two lines at a time load a quarter less, but need the shared memory of a Hopper card.
         self.lines = 2 if self.stride > DEEP and _capability(rows.padded) == 90 else 1
         summing_error = base.summing_error(self.stride, gpu=True)
         self.margin = base.margin(self.rows.error, self.columns.error, summing_error)
+        self._flagged: dict[Tile, Array] = {}
 
     def _round(self, vectors: Vectors, first: Rounded | None = None) -> Rounded:
         """The vectors in float16 or else, in the same form, what the `first` rounding left."""
@@ -82,28 +91,37 @@ class FusedGpuKernel(base.Filter):
     @cached_property
     def _rests(self) -> tuple[Rounded, Rounded, float]:
         """For the rows and the columns; and the margin once they are multiplied too."""
-        rows = columns = self._round(self.vectors[0], self.rows)
+        rows = columns = self._round(self.problem.rows, self.rows)
         if self.columns is not self.rows:
-            columns = self._round(self.vectors[1], self.columns)
+            columns = self._round(self.problem.columns, self.columns)
         # Rest times rest is left out. The factor covers summing the other small terms.
         left_out = (self.rows.error + rows.error) * (self.columns.error + columns.error)
         summing_error = 1.01 * base.summing_error(self.stride, gpu=True)
         margin = base.margin(rows.error, columns.error, summing_error) + left_out
         return rows, columns, margin + COMPARING_ERROR
 
-    def candidates(
-        self, tile: Tile, sparing: base.Sparing | None = None
-    ) -> Iterator[tuple[Array, Array]]:
-        xp = namespace(self.rows.values)
-        top, left = tile.rows.start, tile.columns.start
-        height, width = len(tile.rows), len(tile.columns)
-        down, across = -(-height // BLOCK), -(-width // BLOCK)
-        vectors = self.rows.values[top:], self.columns.values[left:]
-        diagonal = int(tile.upper_only and top == left)
-        flagged = self._flagged(
-            vectors, (base.float32_below(tile.threshold - self.margin), diagonal, across), down
-        )
+    def ahead(self, tiles: Iterable[Tile]) -> Iterator[Tile]:
+        """The host waits for the first pass once a batch, and not at all for an empty tile.
 
+        Batches start small and double, so that the collectors' floors rise before most of the work.
+        """
+        most = min(max(PRODUCTS_PER_WAIT // (self.side**2 * self.stride), 1), TILES_PER_WAIT)
+        remaining, count = iter(tiles), 1
+        while batch := [*islice(remaining, count)]:
+            self._flag(batch)
+            yield from batch
+            count = min(2 * count, most)
+
+    def candidates(
+        self, tile: Tile, sparing: Sparing | None = None
+    ) -> Iterator[tuple[Array, Array]]:
+        if tile not in self._flagged:
+            self._flag([tile])
+        if not len(flagged := self._flagged.pop(tile)):
+            return
+        xp, vectors, diagonal = namespace(flagged), self._vectors(tile), _diagonal(tile)
+        top, left = tile.rows.start, tile.columns.start
+        height, width, (down, across) = len(tile.rows), len(tile.columns), _cells(tile)
         # Cells on the diagonal are always flagged.
         spare = sparing if len(flagged) >= self.spare_from + diagonal * down else None
         row_rests, column_rests, margin = (
@@ -114,7 +132,8 @@ class FusedGpuKernel(base.Filter):
         if spare:
             best, counts = (xp.zeros((down + across) * BLOCK, np.int32) for _ in range(2))
             launch(record_best, len(flagged), *layout, flagged, best, SHALLOW)
-        cut, sure = base.float32_below(tile.threshold - margin), float(tile.threshold + margin)
+        cut = base.float32_below(tile.threshold - margin)
+        sure = float(max(tile.threshold, spare.above if spare else 0) + margin)
         rests = row_rests.values[top:], column_rests.values[left:]
         # While the collectors' floor is below the threshold, it has everything listed.
         rising = spare and spare.up_to() <= tile.threshold
@@ -135,18 +154,34 @@ class FusedGpuKernel(base.Filter):
             counts = to_host(counts)
             spare.tally(counts[:height], counts[down * BLOCK :][:width])
 
-    def _flagged(
-        self, vectors: tuple[Array, Array], test: tuple[float, int, int], down: int
-    ) -> Array:
-        """The cells, numbered line by line, in which some pair may pass."""
-        xp, (cut, _, across) = namespace(vectors[0]), test
-        lines, chunks = round_up(down, self.lines), self.stride // self.depth
-        flags = xp.empty(lines * across, np.bool_)
-        rough_cut = cut - (self.stride + 1) * HALF_ERROR
-        programs = lines // self.lines * -(-across // WORD)
-        form = self.depth, chunks == 1, self.lines
-        launch(flag_cells, programs, *vectors, chunks, *test, rough_cut, flags, *form)
-        return xp.flatnonzero(flags[: down * across]).astype(np.int32)
+    def _flag(self, tiles: list[Tile]) -> None:
+        """Find the cells of each tile, numbered line by line, in which some pair may pass."""
+        xp, chunks = namespace(self.rows.values), self.stride // self.depth
+        form, shapes = (self.depth, chunks == 1, self.lines), [*map(_cells, tiles)]
+        # Each tile's flags start on a multiple of 16 bytes, as the programs assume.
+        sizes = [round_up(round_up(down, self.lines) * across, 16) for down, across in shapes]
+        flags, starts = xp.empty(sum(sizes), np.bool_), [*accumulate(sizes[:-1], initial=0)]
+        for tile, (down, across), start in zip(tiles, shapes, starts, strict=True):
+            cut = base.float32_below(tile.threshold - self.margin)
+            test = cut, _diagonal(tile), across, cut - (self.stride + 1) * HALF_ERROR
+            programs = -(-down // self.lines) * -(-across // WORD)
+            launch(flag_cells, programs, *self._vectors(tile), chunks, *test, flags[start:], *form)
+        found = xp.flatnonzero(flags)
+        spans = [(start, start + math.prod(own)) for start, own in zip(starts, shapes, strict=True)]
+        places = to_host(xp.searchsorted(found, xp.asarray(np.ravel(spans)))).reshape(-1, 2)
+        for tile, start, (first, last) in zip(tiles, starts, places.tolist(), strict=True):
+            self._flagged[tile] = (found[first:last] - start).astype(np.int32)
+
+    def _vectors(self, tile: Tile) -> tuple[Array, Array]:
+        return self.rows.values[tile.rows.start :], self.columns.values[tile.columns.start :]
+
+
+def _cells(tile: Tile) -> tuple[int, int]:
+    return -(-len(tile.rows) // BLOCK), -(-len(tile.columns) // BLOCK)
+
+
+def _diagonal(tile: Tile) -> int:
+    return int(tile.upper_only and tile.rows.start == tile.columns.start)
 
 
 def _capability(array: Array) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuscreen import memory, storage
 from gpuscreen.compiled import kernel
+from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, keep_above, round_products
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.tiles import Tile
@@ -30,12 +31,12 @@ def suits(rows: SparseVectors, columns: SparseVectors) -> bool:
 class SparseKernel(base.Kernel):
     side = 768
 
-    def __init__(self, rows: SparseVectors, columns: SparseVectors, threads: int) -> None:
-        self.rows, self.columns = rows, columns
-        self._row_runs = _Runs(rows)
-        self._column_runs = self._row_runs if columns is rows else _Runs(columns)
+    def __init__(self, problem: base.Problem) -> None:
+        super().__init__(problem)
+        self.rows, self.columns = problem.rows, problem.columns
+        self._row_runs, self._column_runs = problem.prepared(_Runs)
 
-    def pairs(self, tile: Tile, sparing: base.Sparing | None) -> Iterator[Pairs]:
+    def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
         diagonal = tile.upper_only and tile.rows == tile.columns
         sums = np.zeros((len(tile.rows), len(tile.columns)))
         _add_products(*self._row_runs[tile.rows], *self._column_runs[tile.columns], diagonal, sums)

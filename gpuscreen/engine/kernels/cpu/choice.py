@@ -1,0 +1,86 @@
+"""Choose among the fused CPU kernels, from a few of the pairs. All give the same edges.
+
+Costs are in processor cycles a pair.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from gpuscreen.engine.kernels import base
+from gpuscreen.engine.kernels.cpu import cones, narrow, wide
+from gpuscreen.engine.kernels.cpu.instructions import ISA
+from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form
+
+SAMPLED = 64
+"""Rows, and columns."""
+# Below this many multiplications, choosing would cost more than a poor choice.
+WORTH_CHOOSING = 3 * 10**7
+# No cone is narrow enough to rule much out under this threshold.
+LOWEST_FOR_CONES = 0.8
+# The largest coordinate of a group of rotated vectors, in standard deviations.
+TYPICAL_LARGEST = 4.6
+# For each register of products: starting and testing it; and doing so in the 16-bit kernel.
+TESTING, COUNTING = 0.4, 2.5
+
+
+def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
+    rows, columns = problem.rows, problem.columns
+    if len(rows) * len(columns) * rows.dimension < WORTH_CHOOSING:
+        return narrow.NarrowKernel(problem)
+    sample = _Sample(problem)
+    costs: dict[base.MakeKernel, float] = {
+        partial(narrow.NarrowKernel, form=form): sample.multiplying(form) + sample.confirming(form)
+        for form in (narrow.PLAIN, narrow.PAIRED)[: 1 + ISA.pairing]
+    }
+    costs[wide.WideKernel] = sample.multiplying(wide.WIDE) + sample.confirming(wide.WIDE)
+    if problem.thresholds.typical() > LOWEST_FOR_CONES:
+        costs[cones.ConeKernel] = sample.through_cones() + sample.confirming(cones.FORM)
+    return min(costs, key=costs.__getitem__)(problem)
+
+
+class _Sample:
+    def __init__(self, problem: base.Problem) -> None:
+        self._problem, self._dimension = problem, problem.rows.dimension
+        # At odd and even places, so that within one matrix no vector meets itself.
+        i, j = (
+            np.arange(min(first, len(own) - 1), len(own), 2 * (len(own) // (2 * SAMPLED) + 1))
+            for first, own in enumerate((problem.rows, problem.columns))
+        )
+        self._columns = problem.columns.rows(j)
+        self._sizes = np.abs(problem.rows.rows(i) @ self._columns.T)
+        self._excess = self._sizes - problem.thresholds.between(i, j)
+
+    def _error(self, form: Form) -> float:
+        """About how far rounding moves a vector."""
+        root = math.sqrt(self._dimension)
+        largest = min(TYPICAL_LARGEST / root, 1) if form.fitted else 1
+        return root / math.sqrt(12) * max(largest / form.levels, 1 / LARGEST_SCALE)
+
+    def multiplying(self, form: Form) -> float:
+        is_wide, dimension = form is wide.WIDE, self._dimension
+        steps = form.depth(dimension) - 0.9 * form.triples(dimension)
+        return (steps * ISA.cycles[is_wide] + (COUNTING if is_wide else TESTING)) / ISA.lanes
+
+    def confirming(self, form: Form) -> float:
+        margin = 2 * self._error(form)
+        listed = self._excess > -margin
+        if form is wide.WIDE:
+            listed &= (self._excess < margin) | (self._sizes > self._problem.wanted_above)
+        return np.count_nonzero(listed) / listed.size * (30 + self._dimension / 3)
+
+    def through_cones(self) -> float:
+        problem, error = self._problem, self._error(cones.FORM)
+        bounds, rows = problem.thresholds.column_bounds, len(problem.rows)
+        largest_class = int(np.diff(bounds).max())
+        count = cones.axis_count(largest_class, rows)
+        axes = problem.columns.rows(np.linspace(0, len(problem.columns) - 1, count, dtype=int))
+        # The second nearest, since a cone is as wide as its farthest member.
+        nearest = np.partition(np.abs(self._columns @ axes.T), -2)[:, -2]
+        angles = np.arccos(nearest - error) + math.acos(min(problem.thresholds.typical(), 1))
+        near = np.count_nonzero(self._sizes > np.cos(angles) - error) / self._sizes.size
+        # Within one matrix the widest cones meet few rows, and there are half as many pairs.
+        near, per_column = (near, 2 / rows) if problem.upper_only else (1.5 * near, 1 / rows)
+        share = 1.2 * near + 0.06 + 1.5 * count * per_column
+        return share * self.multiplying(cones.FORM) + cones.ARRANGING_CYCLES * per_column

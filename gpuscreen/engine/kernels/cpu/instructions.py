@@ -1,0 +1,343 @@
+"""The processor's multiply-add instructions, and the vector code that the kernels build on them.
+
+A strip of rows meets a panel of columns in registers. Each 32-bit lane holds a word of one column:
+four 8-bit coordinates, or two 16-bit ones. The code is generated from LLVM's vector types, so one
+body serves every instruction set and no compiler is needed.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+Value = ir.Value
+Grid = list[list[Value]]
+"""For each row of a strip, a vector for each register of a panel."""
+MultiplyAdd = Callable[["Code", Value, Value, Value], Value]
+"""From running totals, words with the offset and words without, the new totals."""
+
+
+def _vpdpbusd(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    # Newer LLVM declares the operands as bytes, and upgrades this older form when parsing it.
+    return code.call(f"x86.avx512.vpdpbusd.{32 * code.lanes}", total.type, total, x, y)
+
+
+def _vpdpwssd(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    return code.call(f"x86.avx512.vpdpwssd.{32 * code.lanes}", total.type, total, x, y)
+
+
+def _vpmaddwd(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    operands = code.split(x, I16), code.split(y, I16)
+    return code.builder.add(total, code.call("x86.avx2.pmadd.wd", total.type, *operands))
+
+
+def _vpmaddubsw(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    halves = ir.VectorType(I16, 16)
+    sums = code.call("x86.avx2.pmadd.ub.sw", halves, code.split(x, I8), code.split(y, I8))
+    return _vpmaddwd(code, total, sums, halves(1))
+
+
+def _sdot(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    operands = code.split(x, I8), code.split(y, I8)
+    return code.call("aarch64.neon.sdot.v4i32.v16i8", total.type, total, *operands)
+
+
+def _smull(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    """Plain LLVM, which Arm's widening multiplications match."""
+    builder, wide = code.builder, ir.VectorType(I32, 2 * code.lanes)
+    products = builder.mul(*(builder.sext(code.split(own, I16), wide) for own in (x, y)))
+    even, odd = (code.pick(products, products, range(k, 2 * code.lanes, 2)) for k in (0, 1))
+    return builder.add(total, builder.add(even, odd))
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str
+    features: tuple[str, ...]
+    narrow: MultiplyAdd
+    """For 8-bit coordinates."""
+    wide: MultiplyAdd
+    """For 16-bit coordinates."""
+    cycles: tuple[float, float]
+    """About how long each of the two takes, in a stream of them."""
+    lanes: int
+    strip: int
+    """Rows held in registers; it divides the panel."""
+    registers: int
+    """Registers across a panel."""
+    levels: int = 127
+    """8-bit coordinates run from -levels to levels."""
+    offset: int = 128
+    """Added to 8-bit columns, where the instruction wants them unsigned."""
+    pairing: bool = False
+    """Whether there are adders to spare beside the multipliers. See `Code.products`."""
+
+    @property
+    def panel(self) -> int:
+        return self.lanes * self.registers
+
+
+_VNNI = _vpdpbusd, _vpdpwssd, (0.5, 0.5)
+INSTRUCTION_SETS = (
+    # Only AMD has SSE4a, and its cores have four vector units of which two multiply.
+    InstructionSet("AVX-512 VNNI", ("avx512vnni", "sse4a"), *_VNNI, 16, 8, 2, pairing=True),
+    InstructionSet("AVX-512 VNNI", ("avx512vnni",), *_VNNI, 16, 8, 2),
+    InstructionSet("AVX-VNNI", ("avxvnni",), *_VNNI, 8, 4, 3),
+    # Two products are summed in 16 bits with saturation, and 2 * 180 * 90 just fits.
+    InstructionSet(
+        "AVX2", ("avx2",), _vpmaddubsw, _vpmaddwd, (1, 0.6), 8, 4, 2, levels=90, offset=90
+    ),
+    InstructionSet("Arm dot product", ("dotprod",), _sdot, _smull, (0.5, 2), 4, 4, 4, offset=0),
+)
+
+
+def _best_instruction_set() -> InstructionSet | None:
+    # These are the features that Numba compiles for, and that key its cache.
+    features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+    suited = (isa for isa in INSTRUCTION_SETS if {f"+{own}" for own in isa.features} <= features)
+    return next(suited, None)
+
+
+AVAILABLE = _best_instruction_set()
+ISA = AVAILABLE or INSTRUCTION_SETS[1]
+STRIP, PANEL = ISA.strip, ISA.panel
+SPARE = 16
+"""Entries past the end of a list that `Code.list_lanes` may scribble on."""
+
+
+class Code:
+    """Emits vector code on int32 arrays. An index is a Python or a 64-bit integer."""
+
+    def __init__(self, builder: ir.IRBuilder, isa: InstructionSet) -> None:
+        self.builder, self.isa, self.lanes = builder, isa, isa.lanes
+        self.vector = ir.VectorType(I32, isa.lanes)
+
+    def call(self, name: str, returns: ir.Type, *arguments: Value) -> Value:
+        signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        return self.builder.call(function, arguments)
+
+    def split(self, vector: Value, part: ir.IntType) -> Value:
+        return self.builder.bitcast(vector, ir.VectorType(part, self.lanes * 32 // part.width))
+
+    def at(self, pointer: Value, index: Value | int, stride: Value | int = 1) -> Value:
+        index, stride = (I64(own) if isinstance(own, int) else own for own in (index, stride))
+        return self.builder.gep(pointer, [self.builder.mul(index, stride)])
+
+    def strip_at(self, first: Value, stride: Value | int = 1) -> list[Value]:
+        return [self.at(first, row, stride) for row in range(self.isa.strip)]
+
+    def spread(self, source: Value, kind: ir.VectorType | None = None) -> Value:
+        """In every lane, a number or the one that `source` points to."""
+        builder, kind = self.builder, kind or self.vector
+        scalar = builder.load(source) if source.type.is_pointer else source
+        first = builder.insert_element(kind(None), builder.trunc(scalar, kind.element), I32(0))
+        return self.pick(first, first, [0] * kind.count)
+
+    def pick(self, first: Value, second: Value, lanes: Iterable[int]) -> Value:
+        lanes = list(lanes)
+        return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
+
+    def load(self, pointer: Value, kind: ir.VectorType | None = None) -> Value:
+        pointer = self.builder.bitcast(pointer, (kind or self.vector).as_pointer())
+        return self.builder.load(pointer, align=1)
+
+    def store(self, value: Value, pointer: Value) -> None:
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+    def load_panel(self, pointer: Value) -> list[Value]:
+        return [self.load(self.at(pointer, k, self.lanes)) for k in range(self.isa.registers)]
+
+    def fold(self, operation: str, vectors: Sequence[Value]) -> Value:
+        """Lane by lane: "smax", "smin" or "umax"."""
+        kind = vectors[0].type
+        name = f"{operation}.v{kind.count}{kind.element}"
+        return functools.reduce(lambda x, y: self.call(name, kind, x, y), vectors)
+
+    def largest_lane(self, vector: Value) -> Value:
+        kind = vector.type
+        return self.call(f"vector.reduce.smax.v{kind.count}{kind.element}", kind.element, vector)
+
+    def size(self, vector: Value) -> Value:
+        kind = vector.type
+        return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, cgutils.false_bit)
+
+    def joined(self, vectors: Sequence[Value]) -> Value:
+        """One vector with the lanes of all."""
+        count, filled = vectors[0].type.count * len(vectors), list(vectors)
+        while len(filled) > 1:
+            filled += filled[-1:] * (len(filled) % 2)
+            lanes = range(2 * filled[0].type.count)
+            filled = [self.pick(*two, lanes) for two in zip(filled[::2], filled[1::2], strict=True)]
+        return self.pick(filled[0], filled[0], range(count))
+
+    def bits(self, mask: Value) -> Value:
+        return self.builder.bitcast(mask, ir.IntType(mask.type.count))
+
+    @contextmanager
+    def loop(self, count: Value, *carried: list[Value]) -> Iterator[Value]:
+        """Give the index. The body may replace the values in the `carried` lists.
+
+        LLVM is told not to unroll it, which for the few turns that most take would cost more.
+        """
+        builder, module = self.builder, self.builder.module
+        slots = [[cgutils.alloca_once_value(builder, value) for value in own] for own in carried]
+
+        def recall() -> None:
+            for values, own_slots in zip(carried, slots, strict=True):
+                values[:] = map(builder.load, own_slots)
+
+        with cgutils.for_range(builder, count) as step:
+            recall()
+            yield step.index
+            for values, own_slots in zip(carried, slots, strict=True):
+                for value, slot in zip(values, own_slots, strict=True):
+                    builder.store(value, slot)
+            last = builder.block
+        hints = ir.MDValue(module, [], name=str(len(module.metadata)))
+        hints.operands = hints, module.add_metadata(["llvm.loop.unroll.disable"])
+        last.terminator.set_metadata("llvm.loop", hints)
+        recall()
+
+    def starts(self, rows: Value, columns: Value | None = None) -> Grid:
+        """Totals that begin at an entry for their row plus, with pairing, one for their column."""
+        totals = [[self.spread(row)] * self.isa.registers for row in self.strip_at(rows)]
+        if columns is None or not self.isa.pairing:
+            return totals
+        own = self.load_panel(columns)
+        return [[self.builder.add(*both) for both in zip(row, own, strict=True)] for row in totals]
+
+    def products(
+        self,
+        totals: Grid,
+        strip: Value | list[Value],
+        panel: Value,
+        depth: Value,
+        triples: Value | None = None,
+        part: ir.IntType = I8,
+    ) -> Grid:
+        """Add to `totals` the products of `depth` words of a strip and of a panel.
+
+        The panel has the instruction's offset. Or the strip is a list of separate rows, which do.
+
+        With pairing, the first words come in `triples`, two of which share one multiplication by
+        Winograd's identity: (b0 + a1)(b1 + a0) = a0 b0 + a1 b1 + a0 a1 + b0 b1. The last two terms
+        belong to one vector each, and the totals start without them.
+        """
+        builder, multiply_add = self.builder, self.isa.narrow if part == I8 else self.isa.wide
+        separate = isinstance(strip, list)
+        rows, stride = (strip, 1) if separate else (self.strip_at(strip), self.isa.strip)
+
+        def columns_at(word: Value) -> list[Value]:
+            return self.load_panel(self.at(panel, word, self.isa.panel))
+
+        def add(x: Value, y: Value) -> Value:
+            total = builder.add(self.split(x, part), self.split(y, part))
+            return builder.bitcast(total, self.vector)
+
+        def plain(word: Value) -> None:
+            columns = columns_at(word)
+            for own, row in zip(totals, rows, strict=True):
+                a = self.spread(self.at(row, word, stride))
+                own[:] = (
+                    multiply_add(self, total, *((a, b) if separate else (b, a)))
+                    for total, b in zip(own, columns, strict=True)
+                )
+
+        def paired(*words: Value) -> None:
+            firsts, seconds = map(columns_at, words)
+            for own, row in zip(totals, rows, strict=True):
+                a0, a1 = (self.spread(self.at(row, word, stride)) for word in words)
+                own[:] = (
+                    multiply_add(self, total, add(b0, a1), add(b1, a0))
+                    for total, b0, b1 in zip(own, firsts, seconds, strict=True)
+                )
+
+        done = I64(0)
+        if triples is not None and self.isa.pairing:
+            with self.loop(triples, *totals) as step:
+                words = [builder.add(builder.mul(step, I64(3)), I64(k)) for k in range(3)]
+                paired(*words[:2])
+                plain(words[2])
+            done = builder.mul(triples, I64(3))
+        with self.loop(builder.sub(depth, done), *totals) as step:
+            plain(builder.add(done, step))
+        return totals
+
+    def mark_over(self, totals: Grid, limit: Value, marks: Value, row_bytes: Value) -> Value:
+        """Whether any total, as unsigned, exceeds `limit`. Only then is a bit a pair stored."""
+        builder, limits = self.builder, self.spread(limit)
+        largest = self.fold("umax", [self.fold("umax", row) for row in totals])
+        over = self.bits(builder.icmp_unsigned(">", largest, limits))
+        fired = builder.icmp_unsigned("!=", over, over.type(0))
+        with builder.if_then(fired):
+            for own, out in zip(totals, self.strip_at(marks, row_bytes), strict=True):
+                masks = [builder.icmp_unsigned(">", total, limits) for total in own]
+                self.store(self.bits(self.joined(masks)), out)
+        return fired
+
+    def list_lanes(self, bits: Value, values: Value, out: Value) -> Value:
+        """Store the lanes of `values` whose bit is set, with no branch, and return how many."""
+        builder = self.builder
+        if self.lanes == 16:
+            mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 16))
+            # Filled up from itself, since AMD waits for the old value of a register that it zeroes.
+            listed = self.call("x86.avx512.mask.compress.v16i32", self.vector, values, values, mask)
+        else:
+            entry = builder.gep(self._set_bits(), [I64(0), builder.zext(bits, I64)])
+            lanes, listed = builder.zext(builder.load(entry, align=1), self.vector), values
+            for k in map(I32, range(self.lanes)):  # LLVM makes one instruction of this.
+                value = builder.extract_element(values, builder.extract_element(lanes, k))
+                listed = builder.insert_element(listed, value, k)
+        self.store(listed, out)
+        return builder.ctpop(builder.zext(bits, I64))
+
+    def _set_bits(self) -> Value:
+        """A table with, for each number, the positions of its set bits first."""
+        module, entry = self.builder.module, ir.VectorType(I8, self.lanes)
+        if "set_bits" not in module.globals:
+            entries = [
+                entry(sorted(range(self.lanes), key=lambda k: not number >> k & 1))
+                for number in range(1 << self.lanes)
+            ]
+            cgutils.global_constant(module, "set_bits", ir.Constant.literal_array(entries))
+        return module.globals["set_bits"]
+
+
+def machine_code(emit: Callable[..., Value | None]) -> Any:
+    """Let kernels call the code of `emit(code, *arguments)`, and have its result as an int64.
+
+    The arguments are 64-bit integers, and pointers from `address`.
+    """
+
+    def typed(typing_context: Any, *given: Any) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+            result = emit(Code(builder, ISA), *cgutils.unpack_tuple(builder, values[0]))
+            return I64(0) if result is None else builder.zext(result, I64)
+
+        return types.int64(types.StarArgTuple.from_types(given)), generate
+
+    typed.__name__ = emit.__name__
+    return intrinsic(typed)
+
+
+@intrinsic
+def address(typing_context: Any, array: Any, index: Any) -> Any:
+    """A pointer to an entry of a contiguous array, counted as if it were flat.
+
+    A slice would do, but its reference count would be a cache line that all threads write to.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+        return builder.gep(context.make_array(array)(context, builder, values[0]).data, values[1:])
+
+    return types.CPointer(array.dtype)(array, types.int64), generate

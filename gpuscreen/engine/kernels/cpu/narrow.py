@@ -1,0 +1,125 @@
+"""The 8-bit kernel, for sparse graphs. It stores no product, only a bit a pair that may pass."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from numba import njit
+
+from gpuscreen.compiled import kernel
+from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.kernels import base
+from gpuscreen.engine.kernels.cpu.instructions import (
+    ISA,
+    PANEL,
+    STRIP,
+    Code,
+    Value,
+    address,
+    machine_code,
+)
+from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks
+from gpuscreen.engine.kernels.cpu.rounding import Form, Packed, Rounded, pack
+from gpuscreen.engine.tiles import Tile
+
+PLAIN = Form(np.int8, ISA.levels, fitted=True)
+PAIRED = Form(np.int8, ISA.levels // 2, fitted=True, paired=True)
+"""Quicker, with twice the margin, since the sum of two coordinates must fit 8 bits."""
+GROUPS_PER_SIDE = 24
+LONGEST_SIDE = 16_384
+
+
+class NarrowKernel(base.Filter):
+    def __init__(self, problem: base.Problem, form: Form = PLAIN) -> None:
+        super().__init__(problem)
+        self.rows, self.columns = problem.prepared(lambda own: pack(own, form, problem.threads))
+        group = self.rows.rounded.group
+        self.side, self._batches = (
+            min(GROUPS_PER_SIDE * group, LONGEST_SIDE),
+            Batches(STRIP * group),
+        )
+
+    def candidates(
+        self, tile: Tile, sparing: Sparing | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        # The threshold less the margin, in whole numbers, for each pair of groups in the tile.
+        rows, columns = self.rows.rounded, self.columns.rounded
+        g, h = _groups(rows, tile.rows), _groups(columns, tile.columns)
+        margins = base.margin(rows.errors[g, None], columns.errors[h])
+        steps = rows.steps[g, None] * columns.steps[h]
+        limits = np.floor((tile.threshold - margins) / steps).astype(np.int64)
+        return self._batches.of(partial(_filter, self.rows, self.columns, limits, Span.of(tile)))
+
+
+def _groups(vectors: Rounded, positions: range) -> slice:
+    return slice(positions[0] // vectors.group, positions[-1] // vectors.group + 1)
+
+
+@njit(inline="always")
+def start_at(limit: int) -> int:
+    """Started at the limit, a sum lies in 0..2*limit unless the product is out of range on
+    either side, so one unsigned comparison tests both. Under a negative limit, all are out."""
+    return limit if limit >= 0 else 1 << 30
+
+
+@machine_code
+def _mark_panel(
+    code: Code,
+    strip: Value,
+    row_starts: Value,
+    panel: Value,
+    column_starts: Value,
+    depth: Value,
+    triples: Value,
+    *test: Value,
+) -> Value:
+    totals = code.starts(row_starts, column_starts)
+    return code.mark_over(code.products(totals, strip, panel, depth, triples), *test)
+
+
+@kernel(error_model="numpy")
+def _filter(
+    rows: Packed,
+    columns: Packed,
+    limits: np.ndarray,
+    span: Span,
+    cursor: int,
+    i: np.ndarray,
+    j: np.ndarray,
+) -> tuple[int, int]:
+    """List the pairs whose whole-number product exceeds in size the limit for their groups."""
+    words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
+    panels, column_starts = columns.panels, columns.rounded.column_starts
+    depth, first_strip = panels.shape[1], span.top // STRIP
+    strips = (span.bottom - 1) // STRIP + 1 - first_strip
+    starts, marks = np.empty(STRIP, np.int32), np.zeros((STRIP, (group + 63) // 64), np.uint64)
+    mark_bytes, count = marks.view(np.uint8), 0
+    # A group of columns stays in cache, here and when confirming, while the rows stream past.
+    for h in range(cursor // strips, limits.shape[1]):
+        base = (span.left // group + h) * group
+        low, high = max(base, span.left), min(base + group, span.right)
+        for s in range(max(cursor - h * strips, 0), strips):
+            top = (first_strip + s) * STRIP
+            if span.upper_only and top >= high:
+                break
+            if count >= BATCH:
+                return count, h * strips + s
+            limit, fired = limits[top // group - span.top // group, h], 0
+            for k in range(STRIP):
+                starts[k] = row_starts[top + k] + start_at(limit)
+            lowest = max(low, top) if span.upper_only else low
+            for left in range(lowest // PANEL * PANEL, high, PANEL):
+                fired |= _mark_panel(
+                    address(words, top * depth),
+                    address(starts, 0),
+                    address(panels, left * depth),
+                    address(column_starts, left),
+                    depth,
+                    rows.rounded.triples,
+                    2 * max(limit, 0),
+                    address(mark_bytes, (left - base) // 8),
+                    mark_bytes.shape[1],
+                )
+            for k in range(STRIP if fired else 0):
+                count = list_marks(marks, k, top + k, base, span, i, j, count)
+    return count, DONE

@@ -1,0 +1,70 @@
+"""Spread an outlier over many coordinates before rounding.
+
+Products are unchanged by random signs and Hadamard transforms, while the largest coordinate, which
+sets the step of rounding, shrinks.
+"""
+
+import functools
+import math
+
+import numpy as np
+from llvmlite import ir
+from numba import njit
+
+from gpuscreen.engine.kernels.cpu.instructions import Code, Value, address, machine_code
+from gpuscreen.engine.vectors import LANES
+
+WINDOW = 16
+"""Float32 coordinates that are rotated as one vector."""
+ROTATION_ERROR = 1e-5
+"""Covers the float32 arithmetic: under 50 steps, each off by 1.2e-7 at most."""
+_FLOATS = ir.VectorType(ir.FloatType(), WINDOW)
+
+
+@functools.lru_cache(maxsize=16)
+def random_signs(dimension: int) -> np.ndarray:
+    """Followed by zeros for the padding."""
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), dimension)
+    return np.pad(signs, (0, -dimension % LANES))
+
+
+@machine_code
+def _mix_within(code: Code, pointer: Value) -> None:
+    """The Hadamard transform of one window, in registers."""
+    builder = code.builder
+    window = builder.fmul(code.load(pointer, _FLOATS), _FLOATS(WINDOW**-0.5))
+    for gap in (1 << stage for stage in range(WINDOW.bit_length() - 1)):
+        signs = _FLOATS([-1.0 if k & gap else 1.0 for k in range(WINDOW)])
+        swapped = code.pick(window, window, (k ^ gap for k in range(WINDOW)))
+        window = builder.fadd(builder.fmul(window, signs), swapped)
+    code.store(window, pointer)
+
+
+@machine_code
+def _mix_between(code: Code, first: Value, second: Value) -> None:
+    """Replace two windows by their scaled sum and difference."""
+    builder, x, y = code.builder, code.load(first, _FLOATS), code.load(second, _FLOATS)
+    for pointer, mixed in ((first, builder.fadd(x, y)), (second, builder.fsub(x, y))):
+        code.store(builder.fmul(mixed, _FLOATS(math.sqrt(0.5))), pointer)
+
+
+@njit(inline="always")
+def rotate(vectors: np.ndarray, count: int, dimension: int) -> None:
+    """The first `count` rows, in place.
+
+    Blocks of a sixteenth of the dimension bring a lone spike below the largest of Gaussian noise.
+    """
+    block = WINDOW
+    while 16 * block <= dimension:
+        block *= 2
+    for start in range(0, dimension * (dimension >= WINDOW), block):
+        for vector in range(count):
+            at = vector * vectors.shape[1] + min(start, dimension - block)
+            for k in range(0, block, WINDOW):
+                _mix_within(address(vectors, at + k))
+            gap = WINDOW
+            while gap < block:
+                for k in range(0, block, WINDOW):
+                    if not k & gap:
+                        _mix_between(address(vectors, at + k), address(vectors, at + k + gap))
+                gap *= 2

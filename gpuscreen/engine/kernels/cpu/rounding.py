@@ -1,0 +1,239 @@
+"""Round unit vectors to whole numbers, in the layouts that the kernels read."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from gpuscreen import memory
+from gpuscreen.compiled import kernel
+from gpuscreen.engine.kernels.cpu.instructions import (
+    I8,
+    I32,
+    I64,
+    ISA,
+    PANEL,
+    STRIP,
+    Code,
+    Value,
+    address,
+    machine_code,
+)
+from gpuscreen.engine.kernels.cpu.rotation import ROTATION_ERROR, random_signs, rotate
+from gpuscreen.engine.threads import for_each
+from gpuscreen.engine.vectors import LANES, Vectors, round_up
+
+# A group's float64 rows must stay in the second-level cache while its pairs are confirmed.
+GROUP_VALUES = 32_768
+LARGEST_GROUP = 1_536
+VALUES_PER_TASK = 1 << 17
+LARGEST_SCALE = 16_383
+"""With this, the sum of two coordinates fits 16 bits, and twice a product of vectors fits 31."""
+
+
+class Form(NamedTuple):
+    dtype: type
+    levels: int
+    """Coordinates become whole numbers from -levels to levels."""
+    fitted: bool
+    """Whether vectors are rotated, and each group scaled to its largest coordinate and not to 1."""
+    paired: bool = False
+
+    @property
+    def per_word(self) -> int:
+        return 4 // np.dtype(self.dtype).itemsize
+
+    def depth(self, dimension: int) -> int:
+        return math.ceil(dimension / self.per_word)
+
+    def triples(self, dimension: int) -> int:
+        return self.depth(dimension) // 3 * self.paired
+
+
+class Rounded(NamedTuple):
+    """What is known of vectors in whole numbers. They are filled up with zeros to whole panels."""
+
+    row_starts: np.ndarray
+    """For each vector as a row, what cancels the offset and the pairing in its products."""
+    column_starts: np.ndarray
+    triples: int
+    group: int
+    """How many consecutive vectors share a step."""
+    steps: np.ndarray
+    """For each group, the size of one whole number."""
+    errors: np.ndarray
+    """For each group, a bound on the distance from a vector to its rounded form."""
+
+
+class Packed(NamedTuple):
+    """Rounded vectors in int32 words of several coordinates."""
+
+    strips: np.ndarray
+    """strip x word x vector: the form for the rows of a tile."""
+    panels: np.ndarray
+    """panel x word x vector, with the instruction's offset: the form for the columns."""
+    rounded: Rounded
+
+
+class _Roles(NamedTuple):
+    """What each coordinate contributes to the starts."""
+
+    row_offsets: np.ndarray
+    column_offsets: np.ndarray
+    """The offset of the coordinate that it is multiplied with, if it is the second of a pair."""
+    firsts: np.ndarray
+    """1 if it is paired with the coordinate one word on."""
+
+
+@functools.lru_cache(maxsize=32)
+def _roles(form: Form, dimension: int) -> _Roles:
+    word = np.arange(round_up(dimension, LANES)) // form.per_word
+    place = np.where(word < 3 * form.triples(dimension), word % 3, 2)
+    offset = ISA.offset * (form.dtype is np.int8)
+    roles = offset * (place != 1), offset * (place == 1), place == 0
+    return _Roles(*(own.astype(np.int16) for own in roles))
+
+
+class Rounder:
+    def __init__(self, vectors: Vectors, form: Form) -> None:
+        self.vectors, self.form, dimension = vectors, form, vectors.dimension
+        self.depth, self.count = form.depth(dimension), round_up(len(vectors), PANEL)
+        self._roles = _roles(form, dimension)
+        group = round_up(min(max(GROUP_VALUES // dimension, 1), LARGEST_GROUP), PANEL)
+        starts = np.zeros((2, self.count), np.int32)
+        steps, errors = np.empty((2, math.ceil(self.count / group)))
+        self.rounded = Rounded(starts[0], starts[1], form.triples(dimension), group, steps, errors)
+
+    def run(self, take: Callable[[int, np.ndarray], object], threads: int) -> None:
+        """Hand `take` the position of each few vectors, and their words, one vector a row."""
+        values, dimension, group = self.vectors.padded, self.vectors.dimension, self.rounded.group
+        how = random_signs(dimension), dimension * self.form.fitted, self.form.levels, self._roles
+        length = group * math.ceil(VALUES_PER_TASK / (group * dimension))
+
+        def round_from(top: int) -> None:
+            whole = np.zeros((min(length, self.count - top), values.shape[1]), self.form.dtype)
+            _round_groups(values, *how, top, whole, self.rounded)
+            take(top, whole.view(np.int32))
+
+        for_each(round_from, range(0, self.count, length), threads, memory.trim)
+
+    def blocks(self, count: int, width: int) -> np.ndarray:
+        """Room for `count` vectors, in strips or in panels."""
+        return memory.zeros((count // width, self.depth, width), np.int32)
+
+    def interleave(
+        self, words: np.ndarray, positions: np.ndarray, blocks: np.ndarray, offset: bool = False
+    ) -> np.ndarray:
+        """Write the vectors at `positions` into the first `blocks`, and return all of those."""
+        offsets = self._roles.row_offsets[:: self.form.per_word] * np.int16(offset)
+        _interleave(words, positions, offsets, blocks)
+        return blocks
+
+
+def pack(vectors: Vectors, form: Form, threads: int) -> Packed:
+    rounder = Rounder(vectors, form)
+    strips, panels = (rounder.blocks(rounder.count, width) for width in (STRIP, PANEL))
+
+    def place(top: int, words: np.ndarray) -> None:
+        positions = np.arange(len(words), dtype=np.int32)
+        rounder.interleave(words, positions, strips[top // STRIP :])
+        rounder.interleave(words, positions, panels[top // PANEL :], offset=True)
+
+    rounder.run(place, threads)
+    return Packed(strips, panels, rounder.rounded)
+
+
+@machine_code
+def _interleave_strip(
+    code: Code,
+    words: Value,
+    stride: Value,
+    positions: Value,
+    offsets: Value,
+    depth: Value,
+    out: Value,
+    width: Value,
+) -> None:
+    builder, kind, as_bytes = code.builder, ir.VectorType(I32, STRIP), ir.VectorType(I8, 4 * STRIP)
+    places = (builder.zext(builder.load(own), I64) for own in code.strip_at(positions))
+    rows = [code.at(words, place, stride) for place in places]
+    with code.loop(depth) as word:
+        line = kind(None)
+        for k, row in enumerate(rows):
+            line = builder.insert_element(line, builder.load(code.at(row, word)), I32(k))
+        offset = code.spread(code.at(offsets, word), as_bytes)
+        code.store(builder.add(builder.bitcast(line, as_bytes), offset), code.at(out, word, width))
+
+
+@kernel()
+def _interleave(
+    words: np.ndarray, positions: np.ndarray, offsets: np.ndarray, blocks: np.ndarray
+) -> None:
+    _, depth, width = blocks.shape
+    for first in range(0, len(positions), width):
+        for lane in range(0, width, STRIP):
+            _interleave_strip(
+                address(words, 0),
+                words.shape[1],
+                address(positions, first + lane),
+                address(offsets, 0),
+                depth,
+                address(blocks, first * depth + lane),
+                width,
+            )
+
+
+@kernel(error_model="numpy", fastmath={"reassoc"})
+def _round_groups(
+    values: np.ndarray,
+    signs: np.ndarray,
+    rotated_dimension: int,
+    levels: int,
+    roles: _Roles,
+    top: int,
+    whole: np.ndarray,
+    out: Rounded,
+) -> None:
+    width, group, per_word = values.shape[1], out.group, 4 // whole.itemsize
+    row_offsets, column_offsets, firsts = roles
+    row_starts, column_starts = out.row_starts, out.column_starts
+    scaled = np.empty((group, width), np.float32)
+    flat, all_whole = scaled.reshape(-1), whole.reshape(-1)
+    # The bits of a float32 without its sign are ordered as its size is.
+    bits = flat.view(np.int32)
+    for first in range(0, len(whole), group):
+        present, g = min(group, len(values) - top - first), (top + first) // group
+        for v in range(present):
+            for k in range(width):
+                scaled[v, k] = np.float32(values[np.uint64(top + first + v), k]) * signs[k]
+        largest = 1.0
+        if rotated_dimension:
+            rotate(scaled, present, rotated_dimension)
+            largest_bits = np.int32(0)
+            for k in range(present * width):
+                largest_bits = max(largest_bits, np.int32(bits[k] & 0x7FFFFFFF))
+            largest = np.float64(np.int32(largest_bits).view(np.float32))
+        scale = np.float32(min(levels / largest, LARGEST_SCALE))
+        for k in range(present * width):
+            exact = flat[k] * scale
+            nearest = np.rint(exact)
+            all_whole[np.uint64(first * width + k)], flat[k] = np.int32(nearest), exact - nearest
+        worst = np.float32(0)
+        for v in range(present):
+            at, squares, as_row = np.uint64(first + v), np.float32(0), np.int32(0)
+            for k in range(width):
+                squares += scaled[v, k] * scaled[v, k]
+                as_row = np.int32(as_row - row_offsets[k] * whole[at, k])
+            worst, pairs, as_column = max(worst, squares), np.int32(0), np.int32(0)
+            for k in range(3 * per_word * out.triples - per_word):
+                second = whole[at, np.uint64(k + per_word)]
+                pairs = np.int32(pairs + firsts[k] * whole[at, k] * second)
+                as_column = np.int32(as_column - column_offsets[k] * whole[at, k])
+            at += np.uint64(top)
+            row_starts[at], column_starts[at] = as_row - pairs, as_column - pairs
+        out.steps[g] = step = 1 / np.float64(scale)
+        # The second factor covers summing the squares in float32.
+        out.errors[g] = math.sqrt(worst * (1 + 2.0**-23) ** width) * step + ROTATION_ERROR

@@ -1,0 +1,276 @@
+"""The 16-bit kernel, for dense graphs and for very many samples.
+
+Its margin is a fiftieth of the 8-bit kernel's, so nearly every pair is settled by its whole-number
+product. Those that surely pass are only counted, unless they are wanted or may be the strongest of
+one of their ends. The rest are listed, and confirmed in float64.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from gpuscreen.compiled import kernel
+from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.kernels import base
+from gpuscreen.engine.kernels.cpu.instructions import (
+    I16,
+    I32,
+    I64,
+    ISA,
+    PANEL,
+    STRIP,
+    Code,
+    Value,
+    address,
+    machine_code,
+)
+from gpuscreen.engine.kernels.cpu.listing import (
+    BATCH,
+    DONE,
+    Batches,
+    Span,
+    columns_of,
+    list_marks,
+)
+from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Packed, pack
+from gpuscreen.engine.tiles import Tile, classes_of
+
+WIDE = Form(np.int16, LARGEST_SCALE, fitted=False, paired=ISA.pairing)
+GROUPS_PER_SIDE = 12
+UNIT = 2**16 / LARGEST_SCALE**2
+"""Products are cut to their upper 16 bits, so that twice as many are tested at a time."""
+_SIZES = ir.VectorType(I16, PANEL)
+NO_PAIR = -2
+"""A size that is below every limit."""
+
+
+class _Limits(NamedTuple):
+    """On the size of a whole-number product."""
+
+    possible: int
+    """A pair above this may pass."""
+    sure: int
+    wanted: int
+    """A pair between `sure` and this may be spared."""
+    doubt: int
+    """A pair is surely weaker than one that exceeds it by more than this."""
+
+
+class _Tallies(NamedTuple):
+    """For the vectors of one side, from the first of the tile's first panel on."""
+
+    best: np.ndarray
+    """The largest size so far among the partners of the tile's class."""
+    spared: np.ndarray
+
+
+class WideKernel(base.Filter):
+    def __init__(self, problem: base.Problem) -> None:
+        super().__init__(problem)
+        self.rows, self.columns = problem.prepared(lambda own: pack(own, WIDE, problem.threads))
+        rows, columns = self.rows.rounded, self.columns.rounded
+        self.margin = base.margin(rows.errors.max(), columns.errors.max(), UNIT)
+        self.side, self._batches = GROUPS_PER_SIDE * rows.group, Batches(STRIP * rows.group)
+        # Threads share these without a lock. An update that is lost only has more pairs listed.
+        row_classes, column_classes = problem.thresholds.values.shape
+        self._row_best = self._column_best = np.zeros(
+            (column_classes, len(rows.row_starts)), np.int16
+        )
+        if not problem.upper_only:
+            self._column_best = np.zeros((row_classes, len(columns.row_starts)), np.int16)
+
+    def candidates(
+        self, tile: Tile, sparing: Sparing | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        thresholds = self.problem.thresholds
+        row_class, column_class = classes_of(tile, thresholds.row_bounds, thresholds.column_bounds)
+        rows = _tallies(self._row_best[column_class], tile.rows)
+        columns = _tallies(self._column_best[row_class], tile.columns)
+        count = partial(_filter, self.rows, self.columns, rows, columns, Span.of(tile))
+        yield from self._batches.of(lambda *batch: count(self._limits(tile, sparing), *batch))
+        if sparing:
+            sparing.tally(
+                rows.spared[tile.rows.start % PANEL :][: len(tile.rows)],
+                columns.spared[tile.columns.start % PANEL :][: len(tile.columns)],
+            )
+
+    def _limits(self, tile: Tile, sparing: Sparing | None) -> _Limits:
+        def whole(r: float) -> int:
+            return max(math.floor(min(r, 2) / UNIT), NO_PAIR + 1)
+
+        above, up_to = (sparing.above, sparing.up_to()) if sparing else (0, 0)
+        return _Limits(
+            possible=whole(tile.threshold - self.margin),
+            sure=whole(max(tile.threshold, above) + self.margin),
+            wanted=whole(up_to - self.margin),
+            doubt=whole(2 * self.margin) + 1,
+        )
+
+
+def _tallies(best: np.ndarray, positions: range) -> _Tallies:
+    return _Tallies(
+        best[positions.start // PANEL * PANEL :], np.zeros(len(positions) + 2 * PANEL, np.int32)
+    )
+
+
+@machine_code
+def _store_sizes(
+    code: Code,
+    strip: Value,
+    row_starts: Value,
+    panel: Value,
+    column_starts: Value,
+    depth: Value,
+    triples: Value,
+    sizes: Value,
+) -> None:
+    totals = code.products(
+        code.starts(row_starts, column_starts), strip, panel, depth, triples, I16
+    )
+    for own, out in zip(totals, code.strip_at(sizes, PANEL), strict=True):
+        halves = code.joined([code.split(total, I16) for total in own])
+        code.store(code.size(code.pick(halves, halves, range(1, 2 * PANEL, 2))), out)
+
+
+@machine_code
+def _blank_outside(code: Code, sizes: Value, panels: Value, start: Value, stop: Value) -> None:
+    """Of one row, the columns that it is not paired with."""
+    builder, kind = code.builder, ir.VectorType(I32, PANEL)
+    with code.loop(panels) as panel:
+        left = code.spread(builder.mul(panel, I64(PANEL)), kind)
+        columns, at = builder.add(left, kind([*range(PANEL)])), code.at(sizes, panel, STRIP * PANEL)
+        inside = builder.and_(
+            builder.icmp_signed(">=", columns, code.spread(start, kind)),
+            builder.icmp_signed("<", columns, code.spread(stop, kind)),
+        )
+        code.store(builder.select(inside, code.load(at, _SIZES), _SIZES(NO_PAIR)), at)
+
+
+def _sizes_at(code: Code, sizes: Value, panel: Value) -> list[Value]:
+    rows = code.strip_at(code.at(sizes, panel, STRIP * PANEL), PANEL)
+    return [code.load(row, _SIZES) for row in rows]
+
+
+@machine_code
+def _raise_best(code: Code, sizes: Value, panels: Value, rows: Value, columns: Value) -> None:
+    of_rows = [code.spread(row, _SIZES) for row in code.strip_at(rows)]
+    with code.loop(panels, of_rows) as panel:
+        own, at = _sizes_at(code, sizes, panel), code.at(columns, panel, PANEL)
+        of_rows[:] = (code.fold("smax", both) for both in zip(of_rows, own, strict=True))
+        code.store(code.fold("smax", [code.load(at, _SIZES), *own]), at)
+    for best, row in zip(of_rows, code.strip_at(rows), strict=True):
+        code.store(code.largest_lane(best), row)
+
+
+@machine_code
+def _count_and_mark(
+    code: Code,
+    sizes: Value,
+    panels: Value,
+    row_best: Value,
+    row_spared: Value,
+    column_best: Value,
+    column_spared: Value,
+    limits: Value,
+    marks: Value,
+    row_bytes: Value,
+) -> None:
+    builder = code.builder
+    possible, sure, wanted, doubt = (
+        code.spread(limit, _SIZES) for limit in cgutils.unpack_tuple(builder, limits)
+    )
+    row_ceilings = [
+        code.fold("smin", [builder.sub(code.spread(row, _SIZES), doubt), wanted])
+        for row in code.strip_at(row_best)
+    ]
+    row_counts = [builder.load(row) for row in code.strip_at(row_spared)]
+    with code.loop(panels, row_counts) as panel:
+        best, counts_at = (code.at(own, panel, PANEL) for own in (column_best, column_spared))
+        ceilings, counts = builder.sub(code.load(best, _SIZES), doubt), _SIZES(0)
+        for row, size in enumerate(_sizes_at(code, sizes, panel)):
+            ceiling = code.fold("smin", [row_ceilings[row], ceilings])
+            spared = builder.and_(
+                builder.icmp_signed(">", size, sure), builder.icmp_signed("<", size, ceiling)
+            )
+            counts = builder.add(counts, builder.zext(spared, _SIZES))
+            row_count = builder.ctpop(builder.zext(code.bits(spared), I32))
+            row_counts[row] = builder.add(row_counts[row], row_count)
+            listed = builder.xor(builder.icmp_signed(">", size, possible), spared)
+            code.store(
+                code.bits(listed), code.at(code.at(marks, row, row_bytes), panel, PANEL // 8)
+            )
+        kind = ir.VectorType(I32, PANEL)
+        code.store(builder.add(code.load(counts_at, kind), builder.zext(counts, kind)), counts_at)
+    for count, row in zip(row_counts, code.strip_at(row_spared), strict=True):
+        code.store(count, row)
+
+
+@kernel(error_model="numpy")
+def _filter(
+    rows: Packed,
+    columns: Packed,
+    of_rows: _Tallies,
+    of_columns: _Tallies,
+    span: Span,
+    limits: _Limits,
+    cursor: int,
+    i: np.ndarray,
+    j: np.ndarray,
+) -> tuple[int, int]:
+    words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
+    panels, column_starts = columns.panels, columns.rounded.column_starts
+    (row_best, row_spared), (column_best, column_spared) = of_rows, of_columns
+    depth, first_strip = panels.shape[1], span.top // STRIP
+    strips = (span.bottom - 1) // STRIP + 1 - first_strip
+    first_row, first_column = span.top // PANEL * PANEL, span.left // PANEL * PANEL
+    sizes = np.empty((group // PANEL, STRIP, PANEL), np.int16)
+    marks = np.zeros((STRIP, (group + 63) // 64), np.uint64)
+    mark_bytes, count = marks.view(np.uint8), 0
+    for h in range(cursor // strips, (span.right - 1 - first_column) // group + 1):
+        low = first_column + h * group
+        high = min(low + group, span.right)
+        for s in range(max(cursor - h * strips, 0), strips):
+            top = (first_strip + s) * STRIP
+            if span.upper_only and top >= high:
+                break
+            if count >= BATCH:
+                return count, h * strips + s
+            base = max(low, top // PANEL * PANEL) if span.upper_only else low
+            used = (high - 1 - base) // PANEL + 1
+            for panel in range(used):
+                left = base + panel * PANEL
+                _store_sizes(
+                    address(words, top * depth),
+                    address(row_starts, top),
+                    address(panels, left * depth),
+                    address(column_starts, left),
+                    depth,
+                    rows.rounded.triples,
+                    address(sizes, panel * STRIP * PANEL),
+                )
+            for k in range(STRIP):
+                start, stop = columns_of(top + k, span)
+                if start > base or stop < base + used * PANEL:
+                    _blank_outside(address(sizes, k * PANEL), used, start - base, stop - base)
+            row, column = top - first_row, base - first_column
+            bests = address(row_best, row), address(column_best, column)
+            _raise_best(address(sizes, 0), used, *bests)
+            _count_and_mark(
+                address(sizes, 0),
+                used,
+                bests[0],
+                address(row_spared, row),
+                bests[1],
+                address(column_spared, column),
+                limits,
+                address(mark_bytes, 0),
+                mark_bytes.shape[1],
+            )
+            for k in range(STRIP):
+                count = list_marks(marks, k, top + k, base, span, i, j, count)
+    return count, DONE
