@@ -37,8 +37,7 @@ def table(rows, columns, corner="id"):
 def parser(request):
     """Large files take a compiled path, which must give the same results and messages."""
     with pytest.MonkeyPatch.context() as patch:
-        if request.param == "compiled":
-            patch.setattr(delimited, "COMPILED_FROM_BYTES", 0)
+        patch.setattr(delimited, "COMPILED_FROM_BYTES", 0 if request.param == "compiled" else 2**62)
         yield
 
 

@@ -28,7 +28,12 @@ class Grid:
         self._cut(block, separator)
         if b'"' in block and not self._unquote():
             # No file that gets this far holds a NUL, so it can stand in for the separator.
-            lines = ("\0".join(split_line(line, separator)) for line in block.decode().split("\n"))
+            lines = (
+                "\0".join(split_line(line, separator))
+                if '"' in line or separator == " "
+                else line.replace(separator, "\0")
+                for line in block.decode().split("\n")
+            )
             self._cut("\n".join(lines).encode(), separator := "\0")
         if separator == " ":
             self._keep((self.ends - self.before > 1) | (self.data.take(self.ends) == _QUOTE))
@@ -78,9 +83,12 @@ class Grid:
         return self.text_of(self.cells(lines, columns))
 
     def text_of(self, cells: np.ndarray) -> pa.Array:
-        offsets = np.zeros(2 * len(cells) + 1, np.int32)  # a gap, a cell, a gap, ...
-        offsets[1::2], offsets[2::2] = self.before.take(cells) + 1, self.ends.take(cells)
-        return self._strings(offsets).take(np.arange(1, 2 * len(cells), 2, np.int32))
+        before, ends = self.before, self.ends
+        if 2 * len(cells) < len(ends):  # Then the others are not worth describing to Arrow.
+            before, ends, cells = before[cells], ends[cells], np.arange(len(cells))
+        offsets = np.zeros(2 * len(ends) + 1, np.int32)  # a gap, a cell, a gap, ...
+        offsets[1::2], offsets[2::2] = before + 1, ends
+        return self._strings(offsets).take(2 * cells + 1)
 
     def lines(self) -> pa.Array:
         """The text of each line, with its line feed."""

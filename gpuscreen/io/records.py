@@ -72,8 +72,9 @@ def _rows(text: bytes, separator: str) -> Iterator[Row]:
 
 def _is_comment(cells: list[str]) -> bool:
     # "#SampleID" before other headings is a header, and "#N/A" a missing value.
-    alone = filled_width(cells) == 1 and is_text(cells[0])
-    return cells[0].startswith("#") and (alone or cells[0][1:2] in " #")
+    return cells[0].startswith("#") and (
+        cells[0][1:2] in " #" or (filled_width(cells) == 1 and is_text(cells[0]))
+    )
 
 
 def _find_separator(text: bytes, name: str) -> str:

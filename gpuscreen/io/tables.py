@@ -23,7 +23,7 @@ def read_frame(reading: Reading, kind: str) -> pd.DataFrame:
         columns = {heading: cells[:-1] for heading, cells in columns.items()}
         reading.notes.append(f"The last row of {reading.name}, {last!r}, was left out.")
     typed = {name: _typed(own, name, len(columns) > 1, reading) for name, own in columns.items()}
-    return pd.DataFrame(typed)
+    return pd.DataFrame(typed, copy=False)
 
 
 def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str, pa.Array]:
@@ -62,13 +62,13 @@ def _typed(cells: pa.Array, heading: str, has_others: bool, reading: Reading) ->
         return cells.to_numpy(zero_copy_only=False)
 
     mark = evident_decimal_mark(cells[:200].to_pylist())
-    if np.isinf(to_numbers(cells[:200], mark)[0]).sum() > 100:  # spares converting a long column
-        return text()
-    values, written = to_numbers(cells, mark)
-    if len(odd := np.flatnonzero(np.isinf(values))):
-        if not pc.all(pc.match_substring_regex(cells.take(odd), f"^{INFINITY}$")).as_py():
+    for part in (cells[:: len(cells) // 200 + 1], cells):  # The first spares converting long text.
+        values, written = to_numbers(part, mark)
+        odd = np.flatnonzero(np.isinf(values))
+        if pc.match_substring_regex(part.take(odd), f"^{INFINITY}$").false_count:
             return text()
-        values = values.copy()
+    values = np.require(values, requirements="W")  # Arrow's own are read-only.
+    if len(odd):
         negative = flags(pc.match_substring_regex(cells.take(odd), "^[-\u2212]"))
         values[odd] = np.where(negative, -np.inf, np.inf)
     if (np.isnan(values) | (values == np.floor(values))).all():
