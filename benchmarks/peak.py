@@ -4,14 +4,15 @@ import time
 
 from numba import njit
 
-from gpuscreen.engine.kernels.cpu.instructions import ISA, Code, Value, machine_code
+from gpuscreen.engine.kernels.cpu.instructions import ISA, Code
 from gpuscreen.engine.threads import for_each
+from gpuscreen.simd import Value
 
 CHAINS = ISA.strip * ISA.registers
 STEPS = 5_000_000
 
 
-@machine_code
+@Code.inline
 def _chains(code: Code, steps: Value, seed: Value) -> Value:
     totals = [code.vector(k) for k in range(CHAINS)]
     with code.loop(steps, totals):

@@ -13,8 +13,8 @@ from numba.core.runtime import rtsys
 
 from gpuscreen.version import __version__
 
-# Says how vectors are padded, which kernels of several folders rely on.
-_LAYOUT = Path(__file__).parent / "engine" / "vectors.py"
+# Kernels of several folders rely on these.
+_SHARED = [Path(__file__).parent / name for name in ("simd.py", "engine/vectors.py")]
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -65,4 +65,4 @@ def _fingerprint(folder: Path) -> str:
     """Kernels take constants and functions from the files beside them, which Numba overlooks."""
     sources = (file.read_bytes() for file in sorted(folder.glob("*.py")))
     with_kernels = (source for source in sources if b"numba" in source or b"@kernel" in source)
-    return hashlib.sha256(b"".join([*with_kernels, _LAYOUT.read_bytes()])).hexdigest()
+    return hashlib.sha256(b"".join([*with_kernels, *map(Path.read_bytes, _SHARED)])).hexdigest()

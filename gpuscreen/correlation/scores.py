@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from gpuscreen import storage
 from gpuscreen.arrays import Array, dense, namespace, to_host
@@ -12,6 +14,7 @@ from gpuscreen.compiled import kernel
 from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.vectors import LANES, AnyVectors, SparseVectors, Vectors
+from gpuscreen.simd import I64, Code, Value, address
 
 # Between these, a sum of squares has lost nothing to underflow or overflow.
 SAFE_SQUARES = (1e-250, 1e250)
@@ -51,6 +54,7 @@ def unit_scores(
             safe = to_host((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))
             if not safe.all():
                 odd = np.flatnonzero(~safe)
+                vectors.padded[place][xp.asarray(odd)] = 0  # The padding may have become NaN.
                 out[xp.asarray(odd)], squares = _score(near_one(block[:, xp.asarray(odd)]), centre)
                 scores.constant[place][odd] = to_host(squares == 0)
                 scores.finite[place][odd] = to_host(xp.isfinite(squares))
@@ -131,28 +135,64 @@ def _score(block: Array, centre: bool) -> tuple[Array, Array]:
     return block.T, squares
 
 
-@kernel(error_model="numpy", fastmath={"reassoc"})
+@Code.inline
+def _transpose_lines(
+    code: Code, first: Value, stride: Value, top: Value, n: Value, out: Value, width: Value
+) -> None:
+    """Of eight variables, eight samples from `top` on, less the first; zeros past the last."""
+    builder, kind = code.builder, ir.VectorType(first.type.pointee, LANES)
+
+    def sample(index: Value) -> Value:
+        index = builder.select(builder.icmp_signed("<", index, n), index, I64(0))
+        return builder.fpext(code.load(code.at(first, index, stride), kind), code.vector)
+
+    lines = [builder.fsub(sample(builder.add(top, I64(k))), sample(I64(0))) for k in range(LANES)]
+    for _ in range(LANES.bit_length() - 1):
+        lines = [*chain(*code.unzipped(lines))]
+    for k, line in enumerate(lines):
+        code.store(line, code.at(out, k, width))
+
+
+@Code.inline
+def _centre_and_scale(
+    code: Code, row: Value, present: Value, lines: Value, weight: Value, squares: Value
+) -> None:
+    """Add `weight` times its sum to a padded row, store its sum of squares, and scale it."""
+    builder, sums = code.builder, [code.vector(0.0)] * 2
+
+    def centred(line: Value) -> Value:
+        own, value = (code.load(code.at(array, line, LANES)) for array in (present, row))
+        return code.multiply_add(own, shift, value)
+
+    with code.loop(lines, sums) as line:
+        sums[0] = builder.fadd(sums[0], code.load(code.at(row, line, LANES)))
+    shift = code.spread(builder.fmul(code.sum_of_lanes(sums[0]), weight))
+    with code.loop(lines, sums) as line:
+        sums[1] = code.multiply_add(centred(line), centred(line), sums[1])
+    code.store(total := code.sum_of_lanes(sums[1]), squares)
+    scale = code.spread(builder.fdiv(total.type(1), code.call("sqrt.f64", total.type, total)))
+    with code.loop(lines) as line:
+        code.store(builder.fmul(centred(line), scale), code.at(row, line, LANES))
+
+
+@kernel(error_model="numpy")
 def _score_in_one_pass(block: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """`_score`, centred, into `out`. NumPy's six passes would take a third of a whole screen."""
-    n, count = block.shape
-    for top in range(0, n - 1, LANES):  # A cache line of each row at a time, to transpose quickly.
-        lanes = min(LANES, n - 1 - top)
-        for v in range(count):
-            for k in range(lanes):
-                out[v, np.uint64(top + k)] = (
-                    np.float64(block[np.uint64(top + k + 1), v]) - block[0, v]
-                )
-    squares = np.empty(count)
+    """`_score`, centred, into `out`. NumPy's six passes would take longer than a whole screen."""
+    (n, count), width, (stride, step) = block.shape, out.shape[1], block.strides
+    by_lines = count // LANES * LANES if step == block.itemsize and not stride % step else 0
+    for top in range(0, width if by_lines else 0, LANES):
+        for v in range(0, by_lines, LANES):
+            at = address(out, v * width + top)
+            _transpose_lines(address(block, v), stride // step, top + 1, n, at, width)
+    for v in range(by_lines, count):
+        for k in range(n - 1):
+            out[v, k] = np.float64(block[np.uint64(k + 1), v]) - block[0, v]
+    squares, present, weight = np.empty(count), np.zeros(width), -1 / (n + math.sqrt(n))
+    for k in range(n - 1):
+        present[k] = 1
     for v in range(count):
-        shift = total = 0.0
-        for k in range(n - 1):
-            shift += out[v, k]
-        shift /= n + math.sqrt(n)
-        for k in range(n - 1):
-            total += (out[v, k] - shift) ** 2
-        squares[v], scale = total, 1 / math.sqrt(total)
-        for k in range(n - 1):
-            out[v, k] = (out[v, k] - shift) * scale
+        row = address(out, v * width)
+        _centre_and_scale(row, address(present, 0), width // LANES, weight, address(squares, v))
     return squares
 
 

@@ -2,17 +2,14 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from gpuscreen.arrays import Array, namespace, to_host
 from gpuscreen.compiled import kernel
 from gpuscreen.engine.vectors import LANES, AnyVectors, SparseVectors, Vectors
+from gpuscreen.simd import I64, Code, Value, address
 
 RESOLUTION = 1e-13
 """Products are rounded to a multiple of this, which removes the noise of the order of summing.
@@ -21,7 +18,6 @@ _STEPS = round(1 / RESOLUTION)
 
 # Values gathered, or products formed, by one call on a GPU or into BLAS.
 VALUES_PER_CALL = 1 << 24
-_LINE = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class Pairs(NamedTuple):
@@ -35,7 +31,10 @@ class Pairs(NamedTuple):
         return Pairs(self.i[positions], self.j[positions], self.r[positions])
 
     def where(self, wanted: np.ndarray) -> "Pairs":
-        return Pairs(*_where(*self, wanted))
+        count = np.count_nonzero(wanted)
+        kept = [np.empty(count + 1, column.dtype) for column in self]
+        _copy_wanted(*self, wanted, *kept)
+        return Pairs(*(column[:count] for column in kept))
 
     def moved(self, down: int, across: int) -> "Pairs":
         return Pairs(self.i + down, self.j + across, self.r) if down or across else self
@@ -47,21 +46,21 @@ class Pairs(NamedTuple):
 
 
 @kernel()
-def _where(
-    i: np.ndarray, j: np.ndarray, r: np.ndarray, wanted: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    total = np.count_nonzero(wanted)
-    # Every pair is written, and the unwanted ones over again, to spare a branch.
-    kept_i, kept_j, kept_r = (
-        np.empty(total + 1, i.dtype),
-        np.empty(total + 1, j.dtype),
-        np.empty(total + 1),
-    )
+def _copy_wanted(
+    i: np.ndarray,
+    j: np.ndarray,
+    r: np.ndarray,
+    wanted: np.ndarray,
+    kept_i: np.ndarray,
+    kept_j: np.ndarray,
+    kept_r: np.ndarray,
+) -> None:
     count = np.uint64(0)
-    for k in range(len(r)):
+    for k in range(
+        len(r)
+    ):  # Every pair is written, and the unwanted over again, to spare a branch.
         kept_i[count], kept_j[count], kept_r[count] = i[k], j[k], r[k]
         count += np.uint64(wanted[k])
-    return kept_i[:total], kept_j[:total], kept_r[:total]
 
 
 def confirm(rows: Vectors, columns: Vectors, i: Array, j: Array, threshold: float) -> Pairs:
@@ -139,54 +138,35 @@ def _gathered_products(rows: Array, columns: Array, i: Array, j: Array) -> Array
     return r
 
 
-def _emit_products(
-    builder: ir.IRBuilder, lefts: list, rights: list, lines: ir.Value, out: ir.Value
+@Code.inline
+def _eight_products(
+    code: Code, rows: Value, i: Value, columns: Value, j: Value, width: Value, out: Value
 ) -> None:
     """Eight sums in flight hide each other's latency, and are added up across lanes together."""
-    totals = [cgutils.alloca_once_value(builder, _LINE(0.0)) for _ in range(LANES)]
-    with cgutils.for_range(builder, lines) as step:
-        for total, *pair in zip(totals, lefts, rights, strict=True):
-            x, y = (builder.load(builder.gep(row, [step.index]), align=8) for row in pair)
-            product = builder.fmul(x, y, flags=("contract",))
-            builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
-    sums = [builder.load(total) for total in totals]
-    even, odd = (ir.VectorType(ir.IntType(32), LANES)(list(range(k, 2 * LANES, 2))) for k in (0, 1))
-    while len(sums) > 1:
-        sums = [
-            builder.fadd(builder.shuffle_vector(x, y, even), builder.shuffle_vector(x, y, odd))
-            for x, y in zip(sums[::2], sums[1::2], strict=True)
-        ]
-    builder.store(sums[0], builder.inttoptr(out, _LINE.as_pointer()), align=8)
+    builder = code.builder
 
+    def located(first: Value, positions: Value) -> list[Value]:
+        places = (builder.zext(builder.load(code.at(positions, k)), I64) for k in range(LANES))
+        return [code.at(first, place, width) for place in places]
 
-@intrinsic
-def _eight_products(
-    typing_context: Any, rows: Any, i: Any, columns: Any, j: Any, lines: Any, out: Any
-) -> Any:
-    """Store the products of eight pairs of rows, `lines` cache lines long. Takes addresses."""
+    def multiply(lefts: list[Value], rights: list[Value]) -> None:
+        sums = [code.vector(0.0)] * LANES
+        with code.loop(builder.udiv(width, I64(LANES)), sums) as line:
+            for k, pair in enumerate(zip(lefts, rights, strict=True)):
+                x, y = (code.load(code.at(row, line, LANES)) for row in pair)
+                sums[k] = code.multiply_add(x, y, sums[k])
+        while len(sums) > 1:
+            sums = [*map(builder.fadd, *code.unzipped(sums))]
+        code.store(sums[0], out)
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        rows, i, columns, j, lines, out = arguments
-
-        def located(first: ir.Value, positions: ir.Value) -> list[ir.Value]:
-            first = builder.inttoptr(first, _LINE.as_pointer())
-            positions = builder.inttoptr(positions, ir.IntType(32).as_pointer())
-            loaded = (builder.load(builder.gep(positions, [lines.type(k)])) for k in range(LANES))
-            return [
-                builder.gep(first, [builder.mul(builder.zext(k, lines.type), lines)])
-                for k in loaded
-            ]
-
-        lefts, rights = located(rows, i), located(columns, j)
-        alike = (builder.icmp_unsigned("==", lefts[0], left) for left in lefts[1:])
-        # In a dense graph most runs of eight share their row, which then is loaded only once.
-        with builder.if_else(functools.reduce(builder.and_, alike)) as (shared, apart):
-            with shared:
-                _emit_products(builder, lefts[:1] * LANES, rights, lines, out)
-            with apart:
-                _emit_products(builder, lefts, rights, lines, out)
-
-    return types.void(*[types.int64] * 6), generate
+    lefts, rights = located(rows, i), located(columns, j)
+    alike = (builder.icmp_unsigned("==", lefts[0], left) for left in lefts[1:])
+    # In a dense graph most runs of eight share their row, which then is loaded only once.
+    with builder.if_else(functools.reduce(builder.and_, alike)) as (shared, apart):
+        with shared:
+            multiply(lefts[:1] * LANES, rights)
+        with apart:
+            multiply(lefts, rights)
 
 
 @kernel()
@@ -199,16 +179,13 @@ def _paired_products(
     for k in range(len(i) - whole):
         last[0, k], last[1, k] = i[whole + k], j[whole + k]
     for start in range(0, len(i), LANES):
-        padded = start == whole
         _eight_products(
-            np.int64(rows.ctypes.data),
-            np.int64(last.ctypes.data) if padded else np.int64(i.ctypes.data) + 4 * start,
-            np.int64(columns.ctypes.data),
-            np.int64(last.ctypes.data) + 4 * LANES
-            if padded
-            else np.int64(j.ctypes.data) + 4 * start,
-            rows.shape[1] // LANES,
-            np.int64(r.ctypes.data) + 8 * start,
+            address(rows, 0),
+            address(i, start) if start < whole else address(last, 0),
+            address(columns, 0),
+            address(j, start) if start < whole else address(last, LANES),
+            rows.shape[1],
+            address(r, start),
         )
     return r[: len(i)]
 

@@ -21,23 +21,14 @@ from gpuscreen import memory
 from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
-from gpuscreen.engine.kernels.cpu.instructions import (
-    I64,
-    ISA,
-    PANEL,
-    SPARE,
-    STRIP,
-    Code,
-    Value,
-    address,
-    machine_code,
-)
+from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, SPARE, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks, repeat
 from gpuscreen.engine.kernels.cpu.narrow import start_at
 from gpuscreen.engine.kernels.cpu.rounding import Form, Rounder
 from gpuscreen.engine.threads import for_each
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors, round_up
+from gpuscreen.simd import I64, Value, address
 
 # Vectors change places after rounding, so all must have the same step.
 FORM = Form(np.int8, ISA.levels, fitted=False)
@@ -173,7 +164,7 @@ POSITION_BITS, PRODUCT_BITS = 31, 15
 """A key is an axis, then a product with it turned upside down, then the column's position."""
 
 
-@machine_code
+@Code.inline
 def _best_axes(
     code: Code,
     axes: Value,
@@ -267,7 +258,7 @@ def _cut(keys: np.ndarray, axes: np.ndarray, bounds: np.ndarray) -> tuple[np.nda
     return order, members, cone_bounds, cone_axes, products
 
 
-@machine_code
+@Code.inline
 def _list_near(
     code: Code,
     axes: Value,
@@ -300,7 +291,7 @@ def _list_near(
         code.store(builder.lshr(size, I64(2)), end)
 
 
-@machine_code
+@Code.inline
 def _mark_rows(
     code: Code,
     places: Value,

@@ -1,25 +1,19 @@
 """The processor's multiply-add instructions, and the vector code that the kernels build on them.
 
 A strip of rows meets a panel of columns in registers. Each 32-bit lane holds a word of one column:
-four 8-bit coordinates, or two 16-bit ones. The code is generated from LLVM's vector types, so one
-body serves every instruction set and no compiler is needed.
+four 8-bit coordinates, or two 16-bit ones.
 """
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+from gpuscreen import simd
+from gpuscreen.simd import I8, I16, I32, I64, Value
 
-Value = ir.Value
 Grid = list[list[Value]]
 """For each row of a strip, a vector for each register of a panel."""
 MultiplyAdd = Callable[["Code", Value, Value, Value], Value]
@@ -114,99 +108,19 @@ SPARE = 16
 """Entries past the end of a list that `Code.list_lanes` may scribble on."""
 
 
-class Code:
-    """Emits vector code on int32 arrays. An index is a Python or a 64-bit integer."""
+class Code(simd.Code):
+    """Its vectors are the processor's registers, in 32-bit lanes."""
 
-    def __init__(self, builder: ir.IRBuilder, isa: InstructionSet) -> None:
-        self.builder, self.isa, self.lanes = builder, isa, isa.lanes
-        self.vector = ir.VectorType(I32, isa.lanes)
-
-    def call(self, name: str, returns: ir.Type, *arguments: Value) -> Value:
-        signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
-        return self.builder.call(function, arguments)
+    isa, lanes, vector = ISA, ISA.lanes, ir.VectorType(I32, ISA.lanes)
 
     def split(self, vector: Value, part: ir.IntType) -> Value:
         return self.builder.bitcast(vector, ir.VectorType(part, self.lanes * 32 // part.width))
 
-    def at(self, pointer: Value, index: Value | int, stride: Value | int = 1) -> Value:
-        index, stride = (I64(own) if isinstance(own, int) else own for own in (index, stride))
-        return self.builder.gep(pointer, [self.builder.mul(index, stride)])
-
     def strip_at(self, first: Value, stride: Value | int = 1) -> list[Value]:
         return [self.at(first, row, stride) for row in range(self.isa.strip)]
 
-    def spread(self, source: Value, kind: ir.VectorType | None = None) -> Value:
-        """In every lane, a number or the one that `source` points to."""
-        builder, kind = self.builder, kind or self.vector
-        scalar = builder.load(source) if source.type.is_pointer else source
-        first = builder.insert_element(kind(None), builder.trunc(scalar, kind.element), I32(0))
-        return self.pick(first, first, [0] * kind.count)
-
-    def pick(self, first: Value, second: Value, lanes: Iterable[int]) -> Value:
-        lanes = list(lanes)
-        return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
-
-    def load(self, pointer: Value, kind: ir.VectorType | None = None) -> Value:
-        pointer = self.builder.bitcast(pointer, (kind or self.vector).as_pointer())
-        return self.builder.load(pointer, align=1)
-
-    def store(self, value: Value, pointer: Value) -> None:
-        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
-
     def load_panel(self, pointer: Value) -> list[Value]:
         return [self.load(self.at(pointer, k, self.lanes)) for k in range(self.isa.registers)]
-
-    def fold(self, operation: str, vectors: Sequence[Value]) -> Value:
-        """Lane by lane: "smax", "smin" or "umax"."""
-        kind = vectors[0].type
-        name = f"{operation}.v{kind.count}{kind.element}"
-        return functools.reduce(lambda x, y: self.call(name, kind, x, y), vectors)
-
-    def largest_lane(self, vector: Value) -> Value:
-        kind = vector.type
-        return self.call(f"vector.reduce.smax.v{kind.count}{kind.element}", kind.element, vector)
-
-    def size(self, vector: Value) -> Value:
-        kind = vector.type
-        return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, cgutils.false_bit)
-
-    def joined(self, vectors: Sequence[Value]) -> Value:
-        """One vector with the lanes of all."""
-        count, filled = vectors[0].type.count * len(vectors), list(vectors)
-        while len(filled) > 1:
-            filled += filled[-1:] * (len(filled) % 2)
-            lanes = range(2 * filled[0].type.count)
-            filled = [self.pick(*two, lanes) for two in zip(filled[::2], filled[1::2], strict=True)]
-        return self.pick(filled[0], filled[0], range(count))
-
-    def bits(self, mask: Value) -> Value:
-        return self.builder.bitcast(mask, ir.IntType(mask.type.count))
-
-    @contextmanager
-    def loop(self, count: Value, *carried: list[Value]) -> Iterator[Value]:
-        """Give the index. The body may replace the values in the `carried` lists.
-
-        LLVM is told not to unroll it, which for the few turns that most take would cost more.
-        """
-        builder, module = self.builder, self.builder.module
-        slots = [[cgutils.alloca_once_value(builder, value) for value in own] for own in carried]
-
-        def recall() -> None:
-            for values, own_slots in zip(carried, slots, strict=True):
-                values[:] = map(builder.load, own_slots)
-
-        with cgutils.for_range(builder, count) as step:
-            recall()
-            yield step.index
-            for values, own_slots in zip(carried, slots, strict=True):
-                for value, slot in zip(values, own_slots, strict=True):
-                    builder.store(value, slot)
-            last = builder.block
-        hints = ir.MDValue(module, [], name=str(len(module.metadata)))
-        hints.operands = hints, module.add_metadata(["llvm.loop.unroll.disable"])
-        last.terminator.set_metadata("llvm.loop", hints)
-        recall()
 
     def starts(self, rows: Value, columns: Value | None = None) -> Grid:
         """Totals that begin at an entry for their row plus, with pairing, one for their column."""
@@ -311,33 +225,3 @@ class Code:
             ]
             cgutils.global_constant(module, "set_bits", ir.Constant.literal_array(entries))
         return module.globals["set_bits"]
-
-
-def machine_code(emit: Callable[..., Value | None]) -> Any:
-    """Let kernels call the code of `emit(code, *arguments)`, and have its result as an int64.
-
-    The arguments are 64-bit integers, and pointers from `address`.
-    """
-
-    def typed(typing_context: Any, *given: Any) -> Any:
-        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-            result = emit(Code(builder, ISA), *cgutils.unpack_tuple(builder, values[0]))
-            return I64(0) if result is None else builder.zext(result, I64)
-
-        return types.int64(types.StarArgTuple.from_types(given)), generate
-
-    typed.__name__ = emit.__name__
-    return intrinsic(typed)
-
-
-@intrinsic
-def address(typing_context: Any, array: Any, index: Any) -> Any:
-    """A pointer to an entry of a contiguous array, counted as if it were flat.
-
-    A slice would do, but its reference count would be a cache line that all threads write to.
-    """
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-        return builder.gep(context.make_array(array)(context, builder, values[0]).data, values[1:])
-
-    return types.CPointer(array.dtype)(array, types.int64), generate

@@ -8,16 +8,9 @@ import numpy as np
 from llvmlite import ir
 from numba import njit
 
-from gpuscreen.engine.kernels.cpu.instructions import (
-    I32,
-    I64,
-    SPARE,
-    Code,
-    Value,
-    address,
-    machine_code,
-)
+from gpuscreen.engine.kernels.cpu.instructions import SPARE, Code
 from gpuscreen.engine.tiles import Tile
+from gpuscreen.simd import I32, I64, Value, address
 
 BATCH = 1 << 16
 DONE = -1
@@ -58,7 +51,7 @@ class Batches(threading.local):
                 yield self._i[:count], self._j[:count]
 
 
-@machine_code
+@Code.inline
 def _list_word(code: Code, word: Value, first: Value, out: Value) -> Value:
     builder, count, first = code.builder, I64(0), code.spread(first)
     for shift in range(0, 64, code.lanes):
@@ -68,7 +61,7 @@ def _list_word(code: Code, word: Value, first: Value, out: Value) -> Value:
     return count
 
 
-@machine_code
+@Code.inline
 def repeat(code: Code, value: Value, out: Value) -> None:
     """`SPARE` times. Of a loop, LLVM would make a scatter, which is fifty times slower."""
     code.store(code.spread(value, ir.VectorType(I32, SPARE)), out)

@@ -9,18 +9,11 @@ from numba import njit
 from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
-from gpuscreen.engine.kernels.cpu.instructions import (
-    ISA,
-    PANEL,
-    STRIP,
-    Code,
-    Value,
-    address,
-    machine_code,
-)
+from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks
 from gpuscreen.engine.kernels.cpu.rounding import Form, Packed, Rounded, pack
 from gpuscreen.engine.tiles import Tile
+from gpuscreen.simd import Value, address
 
 PLAIN = Form(np.int8, ISA.levels, fitted=True)
 PAIRED = Form(np.int8, ISA.levels // 2, fitted=True, paired=True)
@@ -62,7 +55,7 @@ def start_at(limit: int) -> int:
     return limit if limit >= 0 else 1 << 30
 
 
-@machine_code
+@Code.inline
 def _mark_panel(
     code: Code,
     strip: Value,

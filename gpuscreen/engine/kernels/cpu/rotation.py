@@ -11,8 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba import njit
 
-from gpuscreen.engine.kernels.cpu.instructions import Code, Value, address, machine_code
 from gpuscreen.engine.vectors import LANES
+from gpuscreen.simd import Code, Value, address
 
 WINDOW = 16
 """Float32 coordinates that are rotated as one vector."""
@@ -28,7 +28,7 @@ def random_signs(dimension: int) -> np.ndarray:
     return np.pad(signs, (0, -dimension % LANES))
 
 
-@machine_code
+@Code.inline
 def _mix_within(code: Code, pointer: Value) -> None:
     """The Hadamard transform of one window, in registers."""
     builder = code.builder
@@ -40,7 +40,7 @@ def _mix_within(code: Code, pointer: Value) -> None:
     code.store(window, pointer)
 
 
-@machine_code
+@Code.inline
 def _mix_between(code: Code, first: Value, second: Value) -> None:
     """Replace two windows by their scaled sum and difference."""
     builder, x, y = code.builder, code.load(first, _FLOATS), code.load(second, _FLOATS)

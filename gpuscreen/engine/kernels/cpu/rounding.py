@@ -10,21 +10,11 @@ from llvmlite import ir
 
 from gpuscreen import memory
 from gpuscreen.compiled import kernel
-from gpuscreen.engine.kernels.cpu.instructions import (
-    I8,
-    I32,
-    I64,
-    ISA,
-    PANEL,
-    STRIP,
-    Code,
-    Value,
-    address,
-    machine_code,
-)
+from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.rotation import ROTATION_ERROR, random_signs, rotate
 from gpuscreen.engine.threads import for_each
 from gpuscreen.engine.vectors import LANES, Vectors, round_up
+from gpuscreen.simd import I8, I32, I64, Value, address
 
 # A group's float64 rows must stay in the second-level cache while its pairs are confirmed.
 GROUP_VALUES = 32_768
@@ -146,7 +136,7 @@ def pack(vectors: Vectors, form: Form, threads: int) -> Packed:
     return Packed(strips, panels, rounder.rounded)
 
 
-@machine_code
+@Code.inline
 def _interleave_strip(
     code: Code,
     words: Value,

@@ -17,18 +17,7 @@ from numba.core import cgutils
 from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
-from gpuscreen.engine.kernels.cpu.instructions import (
-    I16,
-    I32,
-    I64,
-    ISA,
-    PANEL,
-    STRIP,
-    Code,
-    Value,
-    address,
-    machine_code,
-)
+from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import (
     BATCH,
     DONE,
@@ -39,6 +28,7 @@ from gpuscreen.engine.kernels.cpu.listing import (
 )
 from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Packed, pack
 from gpuscreen.engine.tiles import Tile, classes_of
+from gpuscreen.simd import I16, I32, I64, Value, address
 
 WIDE = Form(np.int16, LARGEST_SCALE, fitted=False, paired=ISA.pairing)
 GROUPS_PER_SIDE = 12
@@ -118,7 +108,7 @@ def _tallies(best: np.ndarray, positions: range) -> _Tallies:
     )
 
 
-@machine_code
+@Code.inline
 def _store_sizes(
     code: Code,
     strip: Value,
@@ -137,7 +127,7 @@ def _store_sizes(
         code.store(code.size(code.pick(halves, halves, range(1, 2 * PANEL, 2))), out)
 
 
-@machine_code
+@Code.inline
 def _blank_outside(code: Code, sizes: Value, panels: Value, start: Value, stop: Value) -> None:
     """Of one row, the columns that it is not paired with."""
     builder, kind = code.builder, ir.VectorType(I32, PANEL)
@@ -156,7 +146,7 @@ def _sizes_at(code: Code, sizes: Value, panel: Value) -> list[Value]:
     return [code.load(row, _SIZES) for row in rows]
 
 
-@machine_code
+@Code.inline
 def _raise_best(code: Code, sizes: Value, panels: Value, rows: Value, columns: Value) -> None:
     of_rows = [code.spread(row, _SIZES) for row in code.strip_at(rows)]
     with code.loop(panels, of_rows) as panel:
@@ -167,7 +157,7 @@ def _raise_best(code: Code, sizes: Value, panels: Value, rows: Value, columns: V
         code.store(code.largest_lane(best), row)
 
 
-@machine_code
+@Code.inline
 def _count_and_mark(
     code: Code,
     sizes: Value,

@@ -1,0 +1,155 @@
+"""Vector code for the kernels, where Numba's own falls short.
+
+It is written in LLVM's vector types, so one body serves every processor and no compiler is needed.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+Value = Any
+"""A number, vector or pointer of the code being emitted."""
+
+
+class Code:
+    """Emits instructions. An index is a Python or a 64-bit integer."""
+
+    vector = ir.VectorType(ir.DoubleType(), 8)
+    """The kind that is meant where no other is given: here, a cache line of float64."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self.builder = builder
+
+    @classmethod
+    def inline(cls, emit: Callable[..., Value | None]) -> Any:
+        """Let kernels call the code of `emit(code, *arguments)`.
+
+        The arguments are numbers, and pointers from `address`. A result becomes an int64.
+        """
+
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+            result = emit(cls(builder), *cgutils.unpack_tuple(builder, values[0]))
+            return I64(0) if result is None else builder.zext(result, I64)
+
+        def typed(typing_context: Any, *given: Any) -> Any:
+            return types.int64(types.StarArgTuple.from_types(given)), generate
+
+        typed.__name__ = emit.__name__
+        return intrinsic(typed)
+
+    def call(self, name: str, returns: ir.Type, *arguments: Value) -> Value:
+        signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        return self.builder.call(function, arguments)
+
+    def at(self, pointer: Value, index: Value | int, stride: Value | int = 1) -> Value:
+        index, stride = (I64(own) if isinstance(own, int) else own for own in (index, stride))
+        return self.builder.gep(pointer, [self.builder.mul(index, stride)])
+
+    def spread(self, source: Value, kind: ir.VectorType | None = None) -> Value:
+        """In every lane, a number or the one that `source` points to."""
+        builder, kind = self.builder, kind or self.vector
+        scalar = builder.load(source) if source.type.is_pointer else source
+        if scalar.type != kind.element:
+            scalar = builder.trunc(scalar, kind.element)
+        first = builder.insert_element(kind(None), scalar, I32(0))
+        return self.pick(first, first, [0] * kind.count)
+
+    def pick(self, first: Value, second: Value, lanes: Iterable[int]) -> Value:
+        lanes = list(lanes)
+        return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
+
+    def load(self, pointer: Value, kind: ir.VectorType | None = None) -> Value:
+        pointer = self.builder.bitcast(pointer, (kind or self.vector).as_pointer())
+        return self.builder.load(pointer, align=1)
+
+    def store(self, value: Value, pointer: Value) -> None:
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+    def fold(self, operation: str, vectors: Sequence[Value]) -> Value:
+        """Lane by lane: "smax", "smin" or "umax"."""
+        kind = vectors[0].type
+        name = f"{operation}.v{kind.count}{kind.element}"
+        return functools.reduce(lambda x, y: self.call(name, kind, x, y), vectors)
+
+    def largest_lane(self, vector: Value) -> Value:
+        kind = vector.type
+        return self.call(f"vector.reduce.smax.v{kind.count}{kind.element}", kind.element, vector)
+
+    def multiply_add(self, x: Value, y: Value, total: Value) -> Value:
+        product = self.builder.fmul(x, y, flags=("contract",))
+        return self.builder.fadd(total, product, flags=("contract",))
+
+    def sum_of_lanes(self, vector: Value) -> Value:
+        """Of floating-point numbers."""
+        while (half := vector.type.count // 2) > 0:
+            parts = (self.pick(vector, vector, range(k, k + half)) for k in (0, half))
+            vector = self.builder.fadd(*parts)
+        return self.builder.extract_element(vector, I32(0))
+
+    def unzipped(self, vectors: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+        """For each two vectors, their even lanes; and their odd ones."""
+        twos, count = [*zip(vectors[::2], vectors[1::2], strict=True)], vectors[0].type.count
+        even, odd = ([self.pick(*two, range(k, 2 * count, 2)) for two in twos] for k in (0, 1))
+        return even, odd
+
+    def size(self, vector: Value) -> Value:
+        kind = vector.type
+        return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, cgutils.false_bit)
+
+    def joined(self, vectors: Sequence[Value]) -> Value:
+        """One vector with the lanes of all."""
+        count, filled = vectors[0].type.count * len(vectors), list(vectors)
+        while len(filled) > 1:
+            filled += filled[-1:] * (len(filled) % 2)
+            lanes = range(2 * filled[0].type.count)
+            filled = [self.pick(*two, lanes) for two in zip(filled[::2], filled[1::2], strict=True)]
+        return self.pick(filled[0], filled[0], range(count))
+
+    def bits(self, mask: Value) -> Value:
+        return self.builder.bitcast(mask, ir.IntType(mask.type.count))
+
+    @contextmanager
+    def loop(self, count: Value, *carried: list[Value]) -> Iterator[Value]:
+        """Give the index. The body may replace the values in the `carried` lists.
+
+        LLVM is told not to unroll it, which for the few turns that most take would cost more.
+        """
+        builder, module = self.builder, self.builder.module
+        slots = [[cgutils.alloca_once_value(builder, value) for value in own] for own in carried]
+
+        def recall() -> None:
+            for values, own_slots in zip(carried, slots, strict=True):
+                values[:] = map(builder.load, own_slots)
+
+        with cgutils.for_range(builder, count) as step:
+            recall()
+            yield step.index
+            for values, own_slots in zip(carried, slots, strict=True):
+                for value, slot in zip(values, own_slots, strict=True):
+                    builder.store(value, slot)
+            last = builder.block
+        hints = ir.MDValue(module, [], name=str(len(module.metadata)))
+        hints.operands = hints, module.add_metadata(["llvm.loop.unroll.disable"])
+        last.terminator.set_metadata("llvm.loop", hints)
+        recall()
+
+
+@intrinsic
+def address(typing_context: Any, array: Any, index: Any) -> Any:
+    """A pointer to the item that lies `index` items on in memory from an array's first.
+
+    A slice would do, but its reference count would be a cache line that all threads write to.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+        return builder.gep(context.make_array(array)(context, builder, values[0]).data, values[1:])
+
+    return types.CPointer(array.dtype)(array, types.int64), generate
