@@ -7,7 +7,7 @@ from engine_support import assert_exact, awkward, near, needs_fused, normalised
 from gpuscreen.engine.collectors import Collector, Sparing, Strongest
 from gpuscreen.engine.graph import Degrees
 from gpuscreen.engine.kernels.base import Problem
-from gpuscreen.engine.kernels.cpu import choice, cones, listing, narrow, wide
+from gpuscreen.engine.kernels.cpu import choice, clustering, cones, listing, narrow, wide
 from gpuscreen.engine.scan import scan
 from gpuscreen.engine.tiles import Thresholds
 from gpuscreen.engine.vectors import Vectors
@@ -27,6 +27,7 @@ def with_factors(rng, count, dimension):
 @pytest.mark.parametrize("seed", range(10))
 def test_cones_rule_out_no_edge(seed, monkeypatch):
     monkeypatch.setattr(cones.ConeKernel, "side", 1_152)
+    monkeypatch.setattr(clustering, "cone_size", lambda _: (1 + seed % 3) * clustering.PANEL)
     rng = np.random.default_rng(seed)
     dimension, threshold = int(rng.choice([3, 6, 12, 19, 40])), rng.choice([0.9, 0.97, 0.9999])
     vectors = np.vstack([near(rng, threshold, 2_400, dimension), awkward(rng, 200, dimension)])
@@ -48,7 +49,7 @@ def test_cones_keep_edges_that_lead_straight_away_from_an_axis(seed):
 
 
 def test_cones_resume_across_bands_of_rows_and_full_batches():
-    assert_exact(noise(cones.ROWS_AT_ONCE + 300, 4), noise(700, 4, 1), 0.8, cones.ConeKernel)
+    assert_exact(noise(cones.BAND + 300, 4), noise(700, 4, 1), 0.8, cones.ConeKernel)
 
 
 class Listed(Collector):

@@ -9,6 +9,7 @@ from gpuscreen.engine.collectors import Strongest
 from gpuscreen.engine.graph import Components, Degrees, Smallest
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.blas import BlasKernel
+from gpuscreen.engine.kernels.cpu.cones import ConeKernel
 from gpuscreen.engine.scan import scan
 from gpuscreen.engine.tiles import Thresholds
 from gpuscreen.engine.vectors import Vectors
@@ -89,12 +90,13 @@ def test_a_rising_floor_keeps_the_first_of_equal_pairs(kernel):
     assert pairs_where(np.arange(6)[None] > 0) == set(zip(*kept.pairs()[:2], strict=True))
 
 
-def test_progress_counts_every_pair_and_can_cancel(kernel):
-    vectors = Vectors.copy_of(normalised(np.random.default_rng(4).normal(size=(13_000, 40))))
+def test_progress_counts_every_pair_and_can_cancel(kernel, monkeypatch):
+    monkeypatch.setattr(ConeKernel, "side", 3_072)
+    vectors = Vectors.copy_of(normalised(np.random.default_rng(4).normal(size=(6_000, 200))))
     seen = []
     scan(vectors, None, 0.9, [Strongest(1)], kernel=kernel, progress=lambda *now: seen.append(now))
     assert seen == sorted(seen)
-    assert seen[-1] == (13_000 * 12_999 // 2,) * 2
+    assert seen[-1] == (6_000 * 5_999 // 2,) * 2
 
     def cancel(done, total):
         if done:

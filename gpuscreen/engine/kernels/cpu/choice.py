@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from gpuscreen.engine.kernels import base
-from gpuscreen.engine.kernels.cpu import cones, narrow, wide
+from gpuscreen.engine.kernels.cpu import clustering, cones, narrow, wide
 from gpuscreen.engine.kernels.cpu.instructions import ISA
 from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form
 
@@ -23,6 +23,8 @@ LOWEST_FOR_CONES = 0.8
 TYPICAL_LARGEST = 4.6
 # For each register of products: starting and testing it; and doing so in the 16-bit kernel.
 TESTING, COUNTING = 0.4, 2.5
+# For each column: putting it in its cone, once its axis is known.
+ARRANGING = 150
 
 
 def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
@@ -35,8 +37,8 @@ def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
         for form in (narrow.PLAIN, narrow.PAIRED)[: 1 + ISA.pairing]
     }
     costs[wide.WideKernel] = sample.multiplying(wide.WIDE) + sample.confirming(wide.WIDE)
-    if problem.thresholds.typical() > LOWEST_FOR_CONES:
-        costs[cones.ConeKernel] = sample.through_cones() + sample.confirming(cones.FORM)
+    if problem.thresholds.typical() > LOWEST_FOR_CONES and rows.dimension <= clustering.LONGEST:
+        costs[cones.ConeKernel] = sample.through_cones() + sample.confirming(clustering.FORM)
     return min(costs, key=costs.__getitem__)(problem)
 
 
@@ -71,16 +73,15 @@ class _Sample:
         return np.count_nonzero(listed) / listed.size * (30 + self._dimension / 3)
 
     def through_cones(self) -> float:
-        problem, error = self._problem, self._error(cones.FORM)
-        bounds, rows = problem.thresholds.column_bounds, len(problem.rows)
-        largest_class = int(np.diff(bounds).max())
-        count = cones.axis_count(largest_class, rows)
-        axes = problem.columns.rows(np.linspace(0, len(problem.columns) - 1, count, dtype=int))
+        problem, error = self._problem, self._error(clustering.FORM)
+        rows, columns = len(problem.rows), len(problem.columns)
+        count = max(clustering.axis_count(columns, rows), 2)
+        axes = problem.columns.rows(np.arange(count) * columns // count)
         # The second nearest, since a cone is as wide as its farthest member.
         nearest = np.partition(np.abs(self._columns @ axes.T), -2)[:, -2]
         angles = np.arccos(nearest - error) + math.acos(min(problem.thresholds.typical(), 1))
         near = np.count_nonzero(self._sizes > np.cos(angles) - error) / self._sizes.size
         # Within one matrix the widest cones meet few rows, and there are half as many pairs.
         near, per_column = (near, 2 / rows) if problem.upper_only else (1.5 * near, 1 / rows)
-        share = 1.2 * near + 0.06 + 1.5 * count * per_column
-        return share * self.multiplying(cones.FORM) + cones.ARRANGING_CYCLES * per_column
+        share = 1.2 * near + 2 / clustering.cone_size(columns) + 1.5 * count * per_column
+        return share * self.multiplying(clustering.FORM) + ARRANGING * per_column

@@ -1,8 +1,8 @@
 """The kernel for few samples and a high threshold, which multiplies only a small share of pairs.
 
-Columns are gathered into cones, each a panel of vectors within an angle θ of one line, its axis. If
-an edge spans at most the angle t, a row farther than θ + t from the axis has no edge into the cone.
-So one product, with the axis, stands in for a panel of them.
+Columns are gathered into cones, each within an angle w of one line, its axis. If an edge spans at
+most the angle t, a row farther than w + t from the axis has no edge into the cone. So one product,
+with the axis, stands in for those with all of the cone's members.
 
 Cones are ordered from the widest to the narrowest. Within one matrix, each pair is then looked for
 from the narrower of its two cones, and the wide ones, which rule out little, meet few rows.
@@ -10,115 +10,89 @@ from the narrower of its two cones, and the wide ones, which rule out little, me
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuscreen import memory
 from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
+from gpuscreen.engine.kernels.cpu.clustering import FORM, Clusters, Movable, clusters
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, SPARE, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks, repeat
 from gpuscreen.engine.kernels.cpu.narrow import start_at
-from gpuscreen.engine.kernels.cpu.rounding import Form, Rounder
 from gpuscreen.engine.threads import for_each
 from gpuscreen.engine.tiles import Tile
-from gpuscreen.engine.vectors import Vectors, round_up
+from gpuscreen.engine.vectors import round_up
 from gpuscreen.simd import I64, Value, address
 
-# Vectors change places after rounding, so all must have the same step.
-FORM = Form(np.int8, ISA.levels, fitted=False)
 LEVELS = FORM.levels
-CONES_PER_AXIS = 3
-AXIS_BITS = 15
-"""An axis and a whole-number product share 31 bits."""
-ARRANGING_CYCLES = 150
-"""About what it costs to put a column in its place, once its axis is known."""
-COLUMNS_PER_TASK = 4_096
-ROWS_AT_ONCE = 4_096
+BAND = 3_072
+"""Rows that stay in cache while all of a tile's cones go by; whole panels for every processor."""
 
 
-def axis_count(columns: int, rows: int) -> int:
-    """More axes make narrower cones, but each costs as much as a row does."""
-    most = min(columns / (CONES_PER_AXIS * PANEL), 3 * math.sqrt(rows), 2**AXIS_BITS)
-    return round_up(max(int(most), 1), STRIP)
-
-
-class Rows(NamedTuple):
+class _Rows(NamedTuple):
     """With the instruction's offset, in the kernel's order."""
 
     words: np.ndarray
     panels: np.ndarray
 
+    @classmethod
+    def of(cls, rows: Movable, order: np.ndarray | None) -> "_Rows":
+        if order is None:
+            words = rows.words.copy()
+        else:
+            order = np.append(order, order[-1:].repeat(rows.count - len(order)))
+            words = rows.words.take(order, axis=0)
+            rows.interleave(rows.words, order, rows.panels, offset=True)
+        words.view(np.uint8)[...] += np.uint8(ISA.offset)
+        return cls(words, rows.panels)
 
-class Cones(NamedTuple):
+
+class _Cones(NamedTuple):
     bounds: np.ndarray
-    """Where each starts in the kernel's order of columns, then where the last one ends."""
+    panel_bounds: np.ndarray
     panels: np.ndarray
     starts: np.ndarray
-    """For each member, what cancels the offset of the rows."""
     axes: np.ndarray
-    """In strips."""
+    """In strips. The last is filled up, as are the fields below."""
     axis_starts: np.ndarray
     axis_lengths: np.ndarray
     cosines: np.ndarray
     """A lower bound on the size of the cosine between each one's axis and its members."""
 
-
-class _Side(Rounder):
-    """Rounded vectors in the order that they came in: one a row, and in panels."""
-
-    def __init__(self, vectors: Vectors, threads: int) -> None:
-        super().__init__(vectors, FORM)
-        self.words = memory.zeros((self.count, vectors.padded.shape[1] // FORM.per_word), np.int32)
-        self.panels = self.blocks(self.count, PANEL)
-        self.run(self._place, threads)
-        self.starts, self.error = self.rounded.row_starts, self.rounded.errors.max()
-
-    def _place(self, top: int, words: np.ndarray) -> None:
-        self.words[top : top + len(words)] = words
-        positions = np.arange(len(words), dtype=np.int32)
-        self.interleave(words, positions, self.panels[top // PANEL :], offset=True)
-
-    def gathered(self, positions: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Some vectors, without the offset, and their starts."""
-        blocks = self.blocks(len(positions), width)
-        return self.interleave(self.words, positions, blocks), self.starts.take(positions)
-
-    def as_rows(self, order: np.ndarray | None) -> Rows:
-        if order is not None:
-            self.interleave(self.words, order, self.panels, offset=True)
-        words = self.words.copy() if order is None else self.words.take(order, axis=0)
-        words.view(np.uint8)[...] += np.uint8(ISA.offset)
-        return Rows(words, self.panels)
+    @classmethod
+    def of(cls, columns: Movable, found: Clusters) -> "_Cones":
+        filled = np.arange(round_up(len(found.axes), STRIP))
+        axes, products = (own.take(filled, mode="clip") for own in (found.axes, found.products))
+        # The axis is the rounded vector itself, so only the members' rounding is in doubt.
+        whole = columns.words[axes].view(np.int8).astype(np.float64)
+        lengths = np.sqrt(np.einsum("ij,ij->i", whole, whole))
+        cosines = products / (LEVELS * np.maximum(lengths, 1)) - (columns.error + base.SLACK)
+        blocks = *columns.gathered(found.members, PANEL), *columns.gathered(axes, STRIP)
+        return cls(found.bounds, found.panel_bounds, *blocks, lengths, np.maximum(cosines, 0))
 
 
 class ConeKernel(base.Filter):
-    side = 12_288
+    side = 6 * BAND
 
     def __init__(self, problem: base.Problem) -> None:
         super().__init__(problem)
-        rows, columns = problem.prepared(lambda own: _Side(own, problem.threads))
+        rows, columns = problem.prepared(lambda own: Movable(own, problem.threads))
         self._row_error, self.margin = rows.error, base.margin(rows.error, columns.error)
-        bounds = problem.thresholds.column_bounds
-        keys, axes = _nearest_axes(columns, bounds, len(problem.rows), problem.threads)
-        self._order, members, cone_bounds, axes, products = _cut(keys, axes, np.array(bounds))
+        classes = problem.thresholds.column_bounds
+        found = clusters(columns, classes, len(problem.rows), problem.threads)
+        self._order, self._batches = found.order, Batches(BAND * int(np.diff(found.bounds).max()))
 
         def make_rows() -> None:
-            self._rows = rows.as_rows(self._order if problem.upper_only else None)
+            self._rows = _Rows.of(rows, found.order if problem.upper_only else None)
 
         def make_cones() -> None:
-            lengths = np.linalg.norm(columns.words[axes].view(np.int8).astype(float), axis=1)
-            cosines = products / (LEVELS * np.maximum(lengths, 1)) - columns.error
-            own = *columns.gathered(members, PANEL), *columns.gathered(axes, STRIP)
-            self._cones = Cones(cone_bounds, *own, lengths, cosines)
+            self._cones = _Cones.of(columns, found)
 
         for_each(operator.call, (make_rows, make_cones), min(problem.threads, 2))
-        self._batches = Batches(ROWS_AT_ONCE * PANEL)
 
     def extent(self, tile: Tile) -> Tile:
         return self.problem.thresholds.classes_around(tile)
@@ -126,136 +100,16 @@ class ConeKernel(base.Filter):
     def candidates(
         self, tile: Tile, sparing: Sparing | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        limit = math.floor((tile.threshold - self.margin) * LEVELS**2)
-        test = tile.threshold - base.SLACK, self._row_error + base.SLACK, limit
-        for i, j in self._batches.of(
-            partial(_filter, self._rows, self._cones, *test, Span.of(tile))
-        ):
+        span, limit = Span.of(tile), math.floor((tile.threshold - self.margin) * LEVELS**2)
+        first, last = self._cones.bounds.searchsorted((span.left + 1, span.right)).tolist()
+        test = tile.threshold - base.SLACK, self._row_error, limit
+        fill = partial(_filter, self._rows, self._cones, first - 1, last, *test, span)
+        for i, j in self._batches.of(fill):
             if tile.upper_only:
                 i, j = self._order[i], self._order[j]
                 yield np.minimum(i, j), np.maximum(i, j)
             else:
                 yield i, self._order[j]
-
-
-def _nearest_axes(
-    columns: _Side, bounds: Sequence[int], rows: int, threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Keys that put each class in order of nearest axis, then of angle; and the axes' positions.
-
-    Axes are evenly spaced members of the class, so they lie thick where the data does.
-    """
-    keys, axes, tasks = np.empty(bounds[-1], np.int64), [], []
-    first = 0
-    for start, stop in pairwise(bounds):
-        if start < stop:
-            count = axis_count(stop - start, rows)
-            axes.append(np.linspace(start, stop - 1, count, dtype=np.int32))
-            own = *columns.gathered(axes[-1], STRIP), first
-            lefts = range(start, stop, COLUMNS_PER_TASK)
-            tasks += [(*own, left, min(left + COLUMNS_PER_TASK, stop)) for left in lefts]
-            first += count
-    for_each(lambda task: _assign(*task, columns.panels, keys), tasks, threads)
-    keys.sort()
-    return keys, np.concatenate(axes)
-
-
-POSITION_BITS, PRODUCT_BITS = 31, 15
-"""A key is an axis, then a product with it turned upside down, then the column's position."""
-
-
-@Code.inline
-def _best_axes(
-    code: Code,
-    axes: Value,
-    starts: Value,
-    strips: Value,
-    panel: Value,
-    depth: Value,
-    out: Value,
-) -> None:
-    """Store for each column of a panel the largest size of a product, with the axis below it."""
-    builder, best = code.builder, [code.vector(0)] * ISA.registers
-    with code.loop(strips, best) as strip:
-        first = builder.mul(strip, I64(STRIP))
-        totals = code.starts(code.at(starts, first))
-        code.products(totals, code.at(axes, first, depth), panel, depth)
-        for row, own in enumerate(totals):
-            axis = builder.add(code.spread(first), code.vector(row))
-            tagged = (
-                builder.or_(builder.shl(code.size(total), code.vector(AXIS_BITS)), axis)
-                for total in own
-            )
-            best[:] = (code.fold("smax", both) for both in zip(best, tagged, strict=True))
-    code.store(code.joined(best), out)
-
-
-@kernel()
-def _assign(
-    axes: np.ndarray,
-    starts: np.ndarray,
-    first_axis: int,
-    start: int,
-    stop: int,
-    panels: np.ndarray,
-    keys: np.ndarray,
-) -> None:
-    depth, best = panels.shape[1], np.empty(PANEL, np.int32)
-    for left in range(start // PANEL * PANEL, stop, PANEL):
-        _best_axes(
-            address(axes, 0),
-            address(starts, 0),
-            len(axes),
-            address(panels, left * depth),
-            depth,
-            address(best, 0),
-        )
-        for column in range(max(left, start), min(left + PANEL, stop)):
-            product, axis = divmod(best[np.uint64(column - left)], 1 << AXIS_BITS)
-            key = (first_axis + axis + 1 << PRODUCT_BITS) - 1 - product
-            keys[np.uint64(column)] = key << POSITION_BITS | column
-
-
-@kernel()
-def _cut(keys: np.ndarray, axes: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Cut the columns of each axis into cones, from the inside out, and put those in order.
-
-    Returns the columns in that order; the same with each cone filled up to a panel; and the cones'
-    bounds, axes and least products.
-    """
-    most = len(keys) // PANEL + len(axes) + 1
-    firsts, ranks, count = np.empty(most, np.int64), np.empty(most, np.int64), 0
-    label = 0
-    for k in range(len(keys)):
-        axis = keys[k] >> POSITION_BITS + PRODUCT_BITS
-        if (
-            not k
-            or k - firsts[count - 1] == PANEL
-            or axis != keys[k - 1] >> POSITION_BITS + PRODUCT_BITS
-        ):
-            firsts[count], count = k, count + 1
-            while k >= bounds[label + 1]:
-                label += 1
-        ranks[count - 1] = (
-            label << PRODUCT_BITS | ~keys[k] >> POSITION_BITS & (1 << PRODUCT_BITS) - 1
-        )
-    firsts[count] = len(keys)
-    order = np.zeros((len(keys) + PANEL - 1) // PANEL * PANEL, np.int32)
-    members = np.zeros(count * PANEL, np.int32)
-    cone_bounds, cone_axes = (
-        np.zeros(count + 1, np.int64),
-        np.zeros(-(-count // STRIP) * STRIP, np.int32),
-    )
-    products = np.zeros(len(cone_axes), np.int64)
-    for cone, own in enumerate(np.argsort(ranks[:count])):
-        start, size = cone_bounds[cone], firsts[own + 1] - firsts[own]
-        for k in range(PANEL):
-            column = keys[firsts[own] + min(k, size - 1)] & (1 << POSITION_BITS) - 1
-            members[cone * PANEL + k] = order[start + min(k, size - 1)] = column
-        cone_bounds[cone + 1] = start + size
-        cone_axes[cone] = axes[keys[firsts[own]] >> POSITION_BITS + PRODUCT_BITS]
-        products[cone] = ranks[own] & (1 << PRODUCT_BITS) - 1
-    return order, members, cone_bounds, cone_axes, products
 
 
 @Code.inline
@@ -310,8 +164,10 @@ def _mark_rows(
 
 @kernel(error_model="numpy")
 def _filter(
-    rows: Rows,
-    cones: Cones,
+    rows: _Rows,
+    cones: _Cones,
+    first: int,
+    last: int,
     threshold: float,
     row_error: float,
     limit: int,
@@ -320,30 +176,27 @@ def _filter(
     i: np.ndarray,
     j: np.ndarray,
 ) -> tuple[int, int]:
-    (words, row_panels), (bounds, panels, member_starts, axes, axis_starts, lengths, cosines) = (
-        rows,
-        cones,
-    )
-    depth, stride, room = panels.shape[1], words.shape[1], ROWS_AT_ONCE + PANEL + SPARE
-    first = np.searchsorted(bounds, span.left, "right") - 1
-    last = np.searchsorted(bounds, span.right)
+    """List the candidates of a tile, whose columns are in the cones from `first` up to `last`."""
+    words, row_panels = rows
+    bounds, panel_bounds, panels, member_starts, axes, axis_starts, lengths, cosines = cones
+    depth, stride, room = panels.shape[1], words.shape[1], BAND + SPARE
     near, ends = np.empty(STRIP * room, np.int32), np.empty(STRIP, np.int64)
-    starts, limits = np.empty((2, STRIP), np.int32)
+    starts, limits = np.empty(STRIP, np.int32), np.empty(STRIP, np.int32)
     marks = np.zeros((STRIP, 1), np.uint64)
     mark_bytes, count, sine = marks.view(np.uint8), 0, math.sqrt(1 - threshold**2)
-    band_rows, first_row = ROWS_AT_ONCE // PANEL * PANEL, span.top // PANEL * PANEL
-    for band in range(cursor // last, (span.bottom - 1 - first_row) // band_rows + 1):
-        top, resumed = first_row + band * band_rows, max(cursor - band * last, first)
+    first_row = span.top // PANEL * PANEL
+    for band in range(cursor // last, (span.bottom - 1 - first_row) // BAND + 1):
+        top, resumed = first_row + band * BAND, max(cursor - band * last, first)
         for strip in range(resumed // STRIP * STRIP, last, STRIP):
-            stop, bottom = min(strip + STRIP, last), min(top + band_rows, span.bottom)
+            stop, bottom = min(strip + STRIP, last), min(top + BAND, span.bottom)
             if span.upper_only:
                 bottom = min(bottom, bounds[stop])
             if bottom <= top:
                 continue
             for k in range(STRIP):
-                cosine = min(max(cosines[strip + k] - base.SLACK, 0.0), 1.0)
-                widest = cosine * threshold - math.sqrt(1 - cosine**2) * sine
-                own = math.floor((widest - row_error) * LEVELS * lengths[strip + k]) - 1
+                cosine = cosines[strip + k]
+                farthest = cosine * threshold - math.sqrt(1 - cosine**2) * sine
+                own = math.floor((farthest - row_error) * LEVELS * lengths[strip + k]) - 1
                 starts[k], limits[k] = axis_starts[strip + k] + start_at(own), 2 * max(own, 0)
                 ends[k] = k * room
             _list_near(
@@ -360,23 +213,27 @@ def _filter(
             for cone in range(max(strip, resumed), stop):
                 if count >= BATCH:
                     return count, band * last + cone
-                left, end = bounds[cone], ends[cone - strip]
+                end = ends[cone - strip]
                 repeat(0, address(near, end))
-                for at in range((cone - strip) * room, end, STRIP):
-                    if _mark_rows(
-                        address(near, at),
-                        address(words, top * stride),
-                        start_at(limit),
-                        address(member_starts, cone * PANEL),
-                        address(panels, cone * PANEL * depth),
-                        depth,
-                        2 * max(limit, 0),
-                        address(mark_bytes, 0),
-                        mark_bytes.shape[1],
-                    ):
-                        columns = max(span.left, left), min(span.right, bounds[cone + 1])
-                        within = Span(span.top, span.bottom, *columns, span.upper_only)
-                        for line in range(min(STRIP, end - at)):
+                for panel in range(panel_bounds[cone], panel_bounds[cone + 1]):
+                    left = bounds[cone] + (panel - panel_bounds[cone]) * PANEL
+                    right = min(span.right, bounds[cone + 1])
+                    within = Span(
+                        span.top, span.bottom, max(span.left, left), right, span.upper_only
+                    )
+                    for at in range((cone - strip) * room, end, STRIP):
+                        fired = _mark_rows(
+                            address(near, at),
+                            address(words, top * stride),
+                            start_at(limit),
+                            address(member_starts, panel * PANEL),
+                            address(panels, panel * PANEL * depth),
+                            depth,
+                            2 * max(limit, 0),
+                            address(mark_bytes, 0),
+                            mark_bytes.shape[1],
+                        )
+                        for line in range(min(STRIP, end - at) if fired else 0):
                             row = top + near[at + line] // stride
                             count = list_marks(marks, line, row, left, within, i, j, count)
     return count, DONE
