@@ -11,6 +11,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import gpuscreen as gs
 from gpuscreen.correlation import matching, options, permutation
@@ -43,6 +44,9 @@ def _posed(
         both = {name: gs.Matrix(rng.permuted(values, axis=0)) for name in "ab"}
         return "persistent", matching.over_treatments(both), options.PersistentOptions(**common)
     matrix = gs.Matrix(_with_gaps(values, rng) if screen == "missing" else values)
+    if screen == "groups":
+        batches = pd.DataFrame({"batch": np.arange(len(values)) % max(len(values) // 10, 2)})
+        matrix = gs.Matrix(values, sample_info=batches.astype(str))
     return "auto", [Draft(matrix)], options.AutoOptions(**common, **SCREENS[screen])
 
 
@@ -54,6 +58,7 @@ SCREENS = {
     "hubs": {"hub_degree": 3},
     "spearman": {"method": "spearman"},
     "missing": {},
+    "groups": {"covariates": "batch"},
     "bicor": {"method": "bicor"},
     "positive": {"sign": "positive"},
 }

@@ -16,6 +16,7 @@ from gpuscreen.correlation.class_tails import (
     estimate_tails,
 )
 from gpuscreen.correlation.scores import sparse_scores, unit_scores
+from studies.class_tails import binary, true_over_asked
 
 
 def describe(values, log_q=0.0, threads=1, **options):
@@ -73,17 +74,7 @@ def test_gaussian_tails_are_the_closed_form_at_every_depth(n, log_q, sign):
     ],
 )
 def test_binary_tails_are_hypergeometric(n, counts, lowest):
-    ones, log_q = np.repeat(counts, 20), -20
-    shapes = describe(np.arange(n)[:, None] < ones)
-    thresholds = estimate_tails(shapes, log_q=log_q).thresholds(log_q)
-    labels = dict(zip(ones.tolist(), shapes.labels, strict=True))
-    exact = []
-    for a, b in itertools.product(labels, repeat=2):
-        both = np.arange(min(a, b) + 1)
-        r = (n * both - a * b) / math.sqrt(a * b * (n - a) * (n - b))
-        passing = np.abs(r) > thresholds[labels[a], labels[b]]
-        exact.append(stats.hypergeom.pmf(both[passing], n, a, b).sum())
-    assert lowest <= np.mean(exact) / math.exp(log_q) < 1.4
+    assert lowest <= true_over_asked(binary(n, counts), math.exp(-20)) < 1.4
 
 
 @pytest.mark.parametrize("sign", [0, 1, -1])
@@ -274,6 +265,18 @@ def test_moments_and_sorted_values_are_those_of_the_variables(sparse):
     np.testing.assert_allclose(shapes.kurtosis, stats.kurtosis(values, fisher=False))
     expected = np.sort(stats.zscore(values), axis=0).T / math.sqrt(45)
     np.testing.assert_allclose(shapes.ordered(np.arange(60)), expected, atol=1e-7)
+
+
+def test_clumped_variables_leave_the_light_class():
+    random, n = np.random.default_rng(0), 18
+    values = random.standard_normal((n, 3_000))
+    values[:12, :60] = random.uniform(-1.5, 1.5, 60) + 0.1 * values[:12, :60]
+    ordered = np.sort(stats.zscore(values), axis=0)
+    clumped = (ordered[n // 2 :] - ordered[: n // 2]).min(axis=0) < 0.3
+    shapes = describe(values)
+    light = (shapes.kurtosis > 1.5) & (shapes.kurtosis < 5.2)
+    assert clumped[light].sum() > 10
+    np.testing.assert_array_equal(shapes.labels[light], 1 + clumped[light])
 
 
 def test_gaussian_variables_share_a_class_that_heavy_ones_stay_out_of():

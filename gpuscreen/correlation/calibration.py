@@ -33,6 +33,7 @@ class Calibrated:
     pairs_trusted: bool
     """Whether the null holds for single pairs, out to their familywise level."""
     pooled: bool = False
+    """Whether the permuted screens are too few to be judged one at a time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +97,8 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
     """The design, less the variables that cannot be tested, and how it is to be judged."""
     options, orderings = design.options, min(map(_log_orderings, design.sides))
     if options.calibration != "adaptive":
-        count, search = (
-            _permutations(design, orderings),
-            design.search(scanner, [*design.gaussians()]),
-        )
+        count = _permutations(design, orderings)
+        search = design.search(scanner, [*design.gaussians()])
         return design, Calibrated(search, count, pairs_trusted=not count)
 
     shapes = shapes_of(design, scanner.threads)
@@ -107,7 +106,7 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
     enough_samples = tails_reach(design.level, orderings)
     if enough_samples and options.rho is None and not options.given("top"):
         design, shapes, enough_samples = _without_untestable(design, shapes)
-        orderings *= enough_samples
+        orderings = orderings if enough_samples else 0.0
     count = _permutations(design, orderings)
     nulls: list[Null] = []
     for group in design.groups:

@@ -88,7 +88,7 @@ def _same_tail(rho: float, n: int, other_n: int) -> float:
 
 @dataclass(frozen=True)
 class Sampled(Null):
-    """Class tails: permutation tails sampled from the shapes of the variables."""
+    """Class tails: permutation tails estimated from the shapes of the variables."""
 
     tails: class_tails.Tails
     n: int

@@ -1,4 +1,4 @@
-"""The sampled tails, read in either direction."""
+"""The estimated tails, read in either direction."""
 
 from dataclasses import dataclass
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -16,7 +15,8 @@ from gpuscreen.correlation.class_tails.moves import NOISE
 from gpuscreen.correlation.class_tails.shapes import CLASSES, LIGHT, Shapes
 from gpuscreen.correlation.tail import Floats
 
-SADDLEPOINT_FROM = 5_000
+_BOTH_LIGHT = (LIGHT, LIGHT)
+SADDLEPOINT_FROM = 5_000  # With fewer samples, sampling is as quick.
 _SPACING = 0.2  # Of a curve's log levels.
 _SPARE_DEPTH = 1.6
 # Tails are overstated by this much, in logs, at log_q, to offset the sampling error.
@@ -60,20 +60,17 @@ def estimate_tails(
     closed_form = light and (to_rank or nearly_gaussian(rows, columns, log_q, sign))
     found = -_SPACING * np.arange(1, (_SPARE_DEPTH - log_q) / _SPACING + 1)
     wanted = {
-        block: own for block, own in shares.items() if not closed_form or block != (LIGHT, LIGHT)
+        block: share for block, share in shares.items() if not closed_form or block != _BOTH_LIGHT
     }
     gaps = fewest_shared if rows.has_gaps or columns.has_gaps else None
-    common: dict[str, Any] = {
-        "log_depth": found[-1],
-        "sign": sign,
-        "threads": threads,
-        "check": check,
-    }
-    # With fewer samples, sampling is as quick.
     if rows.n >= SADDLEPOINT_FROM and gaps is None and len(rows.bounds) == 2:
-        estimated = saddlepoint.approximate(rows, columns, [*wanted], **common)
+        estimated = saddlepoint.approximate(
+            rows, columns, [*wanted], found[-1], sign, threads, check
+        )
     else:
-        estimated = sampling.sample(rows, columns, wanted, gaps=gaps, seed=seed, **common)
+        estimated = sampling.sample(
+            rows, columns, wanted, found[-1], sign, threads, check, gaps=gaps, seed=seed
+        )
 
     # The error is least where one block of light-tailed variables has most of the particles.
     claimed = found + (_MARGIN_IF_LIGHT if light else _MARGIN) * np.sqrt(found / log_q)

@@ -54,8 +54,6 @@ class Walk(NamedTuple):
     swaps: np.ndarray
     """Pairs of places in one stratum. A leg tries `steps` of them, from a random start."""
     steps: int
-    replacements: float
-    """How often a particle should replace its variable. Proposals are added until it does."""
     exponentials: np.ndarray
     sign: int
     """Strength is `sign` * r, or |r| where this is 0."""

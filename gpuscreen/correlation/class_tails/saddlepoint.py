@@ -43,7 +43,6 @@ def approximate(
     rows: Shapes,
     columns: Shapes,
     blocks: list[Block],
-    *,
     log_depth: float,
     sign: int,
     threads: int,

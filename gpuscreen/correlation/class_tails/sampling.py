@@ -15,7 +15,7 @@ from gpuscreen.engine.threads import for_each
 
 # The tables of one matrix hold about this many values, which stay in a core's cache, but not so
 # few variables that they miss its variety, unless those would be too large.
-TABLE_VALUES = 1 << 18
+TABLE_VALUES = 1 << 17
 _TABLE_VARIABLES = 512
 _MOST_TABLE_VALUES = 1 << 24
 _FEWEST_IN_TABLE = 32
@@ -33,21 +33,20 @@ _VALUES_IN_A_RUN = 1 << 20
 _VALUES_PROPOSED = 1 << 13
 _MOST_PROPOSALS = 64
 _FEWEST_PROPOSALS = 6
-_STEPS = 15
-_REPLACEMENTS = 2.0
+_FEWEST_SWAPS = 15
 
 
 def sample(
     rows: Shapes,
     columns: Shapes,
     shares: dict[Block, float],
-    *,
     log_depth: float,
     sign: int,
-    gaps: int | None,
-    seed: int,
     threads: int,
     check: Callable[[], object],
+    *,
+    gaps: int | None,
+    seed: int,
 ) -> dict[Block, Points]:
     """The tail of each block, from more particles the larger its share of all pairs."""
     if not shares:
@@ -113,11 +112,9 @@ def _side(shapes: Shapes, label: int, flip: bool, numbered: bool) -> Side:
     chosen, weights = _standing_in(members, shapes.kurtosis, room)
     # Neighbours in the table are proposed together, so they should be unlike.
     order = np.resize(np.random.default_rng(0).permutation(len(chosen)), len(chosen) + LANES - 1)
-    ordered = shapes.ordered(chosen, flip)
-    if shapes.gaps[chosen].any():
-        ordered = _gaps_in_the_middle(ordered, shapes.gaps[chosen, None])
+    ordered, gaps = shapes.ordered(chosen[order], flip), shapes.gaps[chosen[order]]
     table = np.empty((n + 2, len(order)), np.float32)
-    table[:n] = ordered.take(order, axis=0).T
+    table[:n] = (_gaps_in_the_middle(ordered, gaps[:, None]) if gaps.any() else ordered).T
     table[n] = np.where(numbered & (weights[order] == 1), order * 8 + label, np.nan)
     table[n + 1] = np.log(weights / weights.max())[order]
     return Side(table, len(chosen))
@@ -163,7 +160,7 @@ def _plan_runs(
 def _plan_walk(bounds: np.ndarray, sign: int, random: np.random.Generator) -> Walk:
     """Swaps that favour the extremes, which carry the tail, and near ranks, which are accepted."""
     n = int(bounds[-1])
-    steps = max(_STEPS, n // 8)
+    steps = max(_FEWEST_SWAPS, n // 8)
     count = max(2048, 2 * n) + steps
     stratum = np.searchsorted(bounds, random.integers(n, size=count), side="right") - 1
     first, size = bounds[stratum], np.diff(bounds)[stratum]
@@ -172,4 +169,4 @@ def _plan_walk(bounds: np.ndarray, sign: int, random: np.random.Generator) -> Wa
     one = np.where(end < 0.5, one, size - 1 - one)
     other = one + np.where(direction < 0.5, 1, -1) * (size**distance).astype(np.int64)
     swaps = np.column_stack([first + one % size, first + other % size]).astype(np.uint32)
-    return Walk(swaps, steps, _REPLACEMENTS, random.standard_exponential(8192, np.float32), sign)
+    return Walk(swaps, steps, random.standard_exponential(8192, np.float32), sign)

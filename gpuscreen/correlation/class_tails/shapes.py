@@ -20,8 +20,11 @@ _FEW_SAMPLES = 20
 _CLUMPED = 0.3  # In standard deviations.
 # Scores that differ by less than this are equal but for rounding.
 _ROUNDING = 1e-7
-# Of a variable's scores: two sums of powers, how many are positive, and a bit set by each of some.
-_SUMMARY = np.dtype([("cubes", "f8"), ("fourths", "f8"), ("above", "i8"), ("hashes", "u8")])
+# Of a variable's scores: two sums of powers, how many are positive, a bit set by each of the
+# first few, and `_crowd`.
+_SUMMARY = np.dtype(
+    [("cubes", "f8"), ("fourths", "f8"), ("above", "i8"), ("hashes", "u8"), ("crowd", "i8")]
+)
 _HASHED = 32
 
 
@@ -149,7 +152,7 @@ def describe(
         log_factorials.take(largest_tie, mode="clip"),
         log_factorials[above] + log_factorials[observed - above],
     )
-    doubtful = np.flatnonzero((at_least < -log_q) | (strata is not None or n <= _FEW_SAMPLES))
+    doubtful = np.flatnonzero((at_least < -log_q) | (sums["crowd"] > n // 2) | (strata is not None))
 
     def sort_block(part: slice) -> None:
         own = doubtful[part]
@@ -158,7 +161,9 @@ def describe(
         clumped[own] = shortest_half * math.sqrt(n) < _CLUMPED
 
     in_blocks(sort_block, np.broadcast_to(0, (n, len(doubtful))), threads, vectors.on_gpu)
-    shapes.classes[:] = _classify(shapes.kurtosis, clumped & (strata is None), n)
+    shapes.classes[:] = _classify(
+        shapes.kurtosis, clumped & (strata is None and n <= _FEW_SAMPLES), n
+    )
     return shapes
 
 
@@ -171,9 +176,8 @@ def _classify(kurtosis: np.ndarray, clumped: np.ndarray, n: int) -> np.ndarray:
     light = kurtosis <= min(3 + 12 / math.sqrt(n), 5.2)  # About 99% of Gaussian variables.
     if np.count_nonzero(light) >= 0.95 * len(light):
         labels[light & (labels > LIGHT)] = LIGHT
-        if n <= _FEW_SAMPLES:
-            # Among few samples, two or three spikes have a Gaussian kurtosis. The rest lie close.
-            labels[(labels == LIGHT) & clumped] = LIGHT + 1
+        # Among few samples, two or three spikes have a Gaussian kurtosis. The rest lie close.
+        labels[(labels == LIGHT) & clumped] = LIGHT + 1
     return labels
 
 
@@ -218,6 +222,20 @@ def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.
     for k in range(min(len(values), _HASHED)):
         hashes |= 1 << (np.int32(values[k] * 1e5) & 63)
     sums["cubes"], sums["fourths"], sums["above"], sums["hashes"] = cubes, fourths, above, hashes
+    sums["crowd"] = _crowd(values, shift, n) + copies if n <= _FEW_SAMPLES else 0
+
+
+@kernel()
+def _crowd(values: np.ndarray, shift: float, n: int) -> int:
+    """No fewer than the values in a clump that holds the median, which is within 1 s.d. of 0."""
+    counts, scale = 0, math.sqrt(n) / _CLUMPED  # Six bits for each bin of a clump's width.
+    for k in range(len(values)):
+        place = np.int32((values[k] + shift) * scale + 5)
+        counts += (0 <= place < 10) << (6 * place & 63)
+    most = 0
+    for place in range(9):
+        most = max(most, (counts + (counts >> 6)) >> 6 * place & 63)
+    return most
 
 
 @kernel(_nrt=False)

@@ -22,6 +22,7 @@ OFFSPRING = 4
 LEGS = 4
 """Scores taken on the way from one particle to the next. They sharpen the tail at little cost."""
 _KNOTS = 6  # Points kept from each stage.
+_REPLACEMENTS = 2  # Variables are proposed until a particle accepts about this many.
 
 
 class _Room(NamedTuple):
@@ -88,7 +89,7 @@ def _split(
             limits[shared] = _rescaled(level, (n - 2) / max(shared - 2, 1))
         replaced = _walk(rows, proposals, walk, gaps, room) / size
         # Few are accepted where a few variables carry the tail, and those must not be missed.
-        wanted = math.ceil(proposals * walk.replacements / max(replaced, 1e-3))
+        wanted = math.ceil(proposals * _REPLACEMENTS / max(replaced, 1e-3))
         proposals, others_proposals = others_proposals, min(wanted, most_proposals, rows.size)
         rows, columns = columns, rows
 
