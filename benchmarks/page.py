@@ -1,9 +1,8 @@
-"""Seconds from a job's end until the page shows its result: python -m benchmarks.page MATRIX
+"""Seconds from a job's end until the page shows its result.
 
 The first round is a new server's first job, in a browser with an empty cache.
 """
 
-import argparse
 import shutil
 import tempfile
 from datetime import datetime
@@ -23,18 +22,18 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrix")
-    matrix = parser.parse_args().matrix
+def tables(files: list[Path]) -> None:
+    """For the first of `files`. It needs Chromium."""
+    if not (files and (chromium := shutil.which("chromium"))):
+        return
     with (
         tempfile.TemporaryDirectory() as folder,
         running_server(Path(folder, "data")) as server,
         sync_playwright() as playwright,
     ):
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.goto(server.wait_until_ready().url)
-        page.locator("[type=file]").first.set_input_files(matrix)
+        page.locator("[type=file]").first.set_input_files(files[0])
         print_heading("Round", *PARTS)
         for number in range(1, ROUNDS + 1):
             page.get_by_role("button", name="Run the screen").click()
@@ -46,7 +45,3 @@ def main() -> None:
             ended = datetime.fromisoformat(job["finished"]).timestamp()
             print_row(number, *(f"{moment - ended:.2f}" for moment in shown))
             page.go_back()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,9 @@
-"""What the service adds to a screen of a stored dataset: python -m benchmarks.service"""
+"""What the service adds to a screen of a stored dataset, and how soon a command answers."""
 
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,20 +16,14 @@ import msgspec
 import numpy as np
 
 import gpuscreen as gs
-from benchmarks.timing import print_heading, print_row
-from gpuscreen.client import Client
-from tests.service_support import running_server
+from benchmarks.timing import print_heading, print_row, verdict
+from benchmarks.workloads import factors, gaussian
+from tests.service_support import AUTO, ROOT, running_server
 
-ROUNDS = 21
-THEORY = {"calibration": "theory", "transform": "none"}
-WORKLOADS = [
-    ("20 x 22,283", (20, 22_283), THEORY),
-    ("20 x 22,283, default calibration", (20, 22_283), {}),
-    ("128 x 20,000", (128, 20_000), THEORY),
-    ("500 x 20,000", (500, 20_000), THEORY),
-    ("20 x 22,283, rho 0.8", (20, 22_283), THEORY | {"rho": 0.8}),
-    ("20 x 22,283, rho 0.7", (20, 22_283), THEORY | {"rho": 0.7}),
-]
+ROUNDS = 9
+REQUIRED_MS, AIM_MS = 100, 20
+REQUIRED_SECONDS, AIM_SECONDS, REQUIRED_SECONDS_TO_COMPILE = 2, 1, 20
+SMALL = (38, 3_000)
 
 
 class Count(msgspec.Struct):
@@ -35,51 +32,79 @@ class Count(msgspec.Struct):
     n_edges: int
 
 
-def medians(calls: list[Callable[[], int]]) -> tuple[list[float], int]:
-    """Milliseconds for each call, and the edges that all found. They take turns, to share noise."""
-    times: list[list[float]] = [[] for _ in calls]
-    counts = {call() for call in calls}
-    for _ in range(ROUNDS):
-        for call, taken in zip(calls, times, strict=True):
-            time.sleep(0.05)  # Whatever the last call left to tidy up is not charged to this one.
-            start = time.perf_counter()
-            counts.add(call())
-            taken.append(1e3 * (time.perf_counter() - start))
+def tables(files: list[Path]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _http_table(files, Path(folder))
+        _command_table(Path(folder))
+
+
+def _http_table(files: list[Path], folder: Path) -> None:
+    simulated = {
+        f"{n} x {p:,}": partial(gaussian, n, p) for n, p in (SMALL, (20, 22_283), (500, 20_000))
+    }
+    dense = {file.name.partition(".")[0]: partial(gs.read, file) for file in files}
+    workloads = simulated | (dense or {"dense 57 x 22,283": partial(factors, 57, 22_283)})
+    print_heading(
+        *("Default screen of a stored dataset", "Edges kept", "Library", "HTTP"),
+        *(f"Required +{REQUIRED_MS} ms, aim +{AIM_MS}", "gs.Client, with every edge"),
+    )
+    with running_server(folder / "data") as server, gs.Client(server.url) as client:
+        server.wait_until_ready()
+        for name, load in workloads.items():
+            data = load()
+            dataset, kept = client.upload(data), len(gs.auto(data).edges)
+            library, http, by_client = _in_turns(
+                partial(gs.auto, data),
+                partial(_over_http, server.http, dataset.id),
+                partial(client.auto, dataset),
+            )
+            added = np.median(http - library)
+            print_row(
+                *(name, f"{kept:,}", f"{np.median(library):.0f} ms", f"{added:+.0f} ms"),
+                verdict(added, REQUIRED_MS, AIM_MS, lower=True),
+                f"{np.median(by_client - library):+.0f} ms",
+            )
+
+
+def _over_http(http: httpx.Client, dataset: str) -> Count:
+    answer = http.post(AUTO, json={"data": {"dataset": dataset}})
+    return msgspec.json.decode(answer.raise_for_status().content, type=Count)
+
+
+def _in_turns(*calls: Callable[[], Any]) -> np.ndarray:
+    """Milliseconds, one row a call. They take turns, to share noise, and must agree."""
+    counts = {call().n_edges for call in calls}
+    times = np.empty((len(calls), ROUNDS))
+    for turn, k in np.ndindex(ROUNDS, len(calls)):
+        time.sleep(0.03)  # Whatever the last call left to tidy up is not charged to this one.
+        start = time.perf_counter()
+        result = calls[k]()
+        times[k, turn] = 1e3 * (time.perf_counter() - start)
+        counts.add(result.n_edges)
+        del result
     if len(counts) > 1:
         raise SystemExit(f"The answers disagree: {counts} edges.")
-    return list(map(statistics.median, times)), counts.pop()
+    return times
 
 
-def over_http(http: httpx.Client, dataset: str, options: dict[str, Any]) -> int:
-    answer = http.post("/v1/screens/auto", json=options | {"data": {"dataset": dataset}})
-    return msgspec.json.decode(answer.raise_for_status().content, type=Count).n_edges
+def _command_table(folder: Path) -> None:
+    table = gs.io.write_matrix(gaussian(*SMALL).round(4), folder / "small.tsv")
+    # As once installed: Python's own bytecode is kept, and no kernel has been compiled yet.
+    own = {"PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": str(folder / "kernels")}
 
+    def seconds() -> float:
+        command = [sys.executable, "-m", "gpuscreen", "auto", table]
+        start = time.perf_counter()
+        subprocess.run(command, cwd=ROOT, env=os.environ | own, check=True, capture_output=True)
+        return time.perf_counter() - start
 
-def edges_by(screen: Callable[..., gs.ScreenResult], data: Any, options: dict[str, Any]) -> int:
-    return screen(data, **options).n_edges
-
-
-def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_server(Path(folder, "data")) as server,
-        Client(server.url) as client,
-    ):
-        print_heading("Workload", "Edges", "Library", "HTTP", "Client, dataset", "Client, array")
-        for name, shape, options in WORKLOADS:
-            values = np.random.default_rng(0).normal(size=shape)
-            dataset = client.upload(values)
-            (library, *others), edges = medians(
-                [
-                    partial(edges_by, gs.auto, values, options),
-                    partial(over_http, server.http, dataset.id, options),
-                    partial(edges_by, client.auto, dataset, options),
-                    partial(edges_by, client.auto, values, options),
-                ]
-            )
-            more = (f"{other - library:+.0f} ms" for other in others)
-            print_row(name, f"{edges:,}", f"{library:.0f} ms", *more)
-
-
-if __name__ == "__main__":
-    main()
+    cold, warm = seconds(), statistics.median(seconds() for _ in range(5))
+    print_heading("gpuscreen auto on {} x {:,}".format(*SMALL), "Time", "Required", "Aim", "")
+    print_row(
+        *("First run, which compiles", f"{cold:.1f} s", f"{REQUIRED_SECONDS_TO_COMPILE} s", ""),
+        verdict(cold, REQUIRED_SECONDS_TO_COMPILE, lower=True),
+    )
+    print_row(
+        *("Later runs", f"{warm:.2f} s", f"{REQUIRED_SECONDS} s", f"{AIM_SECONDS} s"),
+        verdict(warm, REQUIRED_SECONDS, AIM_SECONDS, lower=True),
+    )

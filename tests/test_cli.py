@@ -179,12 +179,14 @@ def test_doctor_names_the_kernel_that_screens_use(cli):
 
 
 def test_demo_recovers_what_was_planted(cli):
-    status, out, _ = cli("demo")
+    status, out, _ = cli("demo", "--out", "study")
     assert status == 0
     assert out.startswith("Simulated data: 22,283")
     counts = [line.split()[-5:] for line in out.splitlines() if line.startswith("of ")]
     planted = [[30, 30, 30, 30, 30], [20, 20, 0, 0, 0], [0, 0, 0, 15, 0], [0, 0, 0, 0, 0]]
     np.testing.assert_allclose(np.array(counts, int), planted, atol=2)
+    written = gs.read("study/demo.tsv", sample_sheet="study/demo_samples.tsv")
+    assert (written.n, written.p, written.sample_info["treatment"].nunique()) == (87, 22_283, 4)
 
 
 @dataclass
@@ -229,3 +231,15 @@ def test_the_environment_gives_defaults_that_flags_override(cli, monkeypatch):
     assert used() == ("3GB", None)
     monkeypatch.setenv("GPUSCREEN_CLUSTER", "not an address")
     assert used("--memory-limit", "2GB", "--cluster", "") == ("2GB", None)
+
+
+def test_json_escapes_a_file_name_that_is_not_text(cli):
+    name = os.fsdecode(b"caf\xe9.tsv")
+    Path(name).write_text(TABLE)
+    status, out, _ = cli("persistent", name, "abc.tsv", *CUT, "--json")
+    assert (status, json.loads(out)["treatments"]) == (0, [name[:4], "abc"])
+
+
+def test_a_long_name_in_a_message_keeps_both_ends(cli):
+    _, _, err = cli("cross", "abc.tsv", "--variables", f"first{'x' * 500}last")
+    assert ("'firstx" in err, "xlast'" in err, len(err) < 300) == (True, True, True)

@@ -106,7 +106,7 @@ def test_users_take_turns(keyed):
     hers = [submit(alice, upload(alice, planted()), ENDLESS) for _ in range(2)]
     eventually(lambda: state(alice, hers[0])["progress"])
     hers += [submit(alice, upload(alice, planted()), ENDLESS) for _ in range(3)]
-    his = submit(bob, upload(bob, planted()), ENDLESS)
+    his = submit(bob, data := upload(bob, planted()), ENDLESS)
     for job in hers[:2]:
         eventually(
             lambda job=job: "running" in (state(alice, job)["status"], state(bob, his)["status"])
@@ -116,6 +116,7 @@ def test_users_take_turns(keyed):
     assert [state(alice, job)["status"] for job in hers[2:]] == ["queued"] * 3
     for http, job in [*((alice, job) for job in hers), (bob, his)]:
         http.delete(f"/v1/jobs/{job}")
+    bob.delete(f"/v1/datasets/{data['dataset']}")
 
 
 def test_only_the_origins_named_get_cors(keyed):

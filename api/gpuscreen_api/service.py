@@ -27,10 +27,13 @@ from gpuscreen_api.storage.folder import DataFolder
 from gpuscreen_api.storage.records import Lane, Record
 
 _SECONDS_BETWEEN_SWEEPS = 60
-_FOR_READERS = ["gpuscreen_api.compute.reading", "gpuscreen.io.text", "gpuscreen.io.columnar"]
+_FOR_READERS = [
+    "gpuscreen_api.compute.reading",
+    *("gpuscreen.io.text", "gpuscreen.io.kernels", "gpuscreen.io.columnar"),
+]
 _FOR_VIEWERS = [
     *("gpuscreen_api.compute.paging", "gpuscreen_api.compute.figures"),
-    *("gpuscreen.io.columnar", "networkx", "scipy.optimize"),
+    *("gpuscreen.io.networks", "scipy.optimize"),
 ]
 
 log = structlog.get_logger()

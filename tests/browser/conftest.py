@@ -9,7 +9,12 @@ CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
 NO_BROWSER = "The browser tests were skipped: put chromium on PATH to run them."
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
+    # Or each new page starts processes for an address bar, which doubles its cost.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
+    "InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
+]
 
 if not find_spec("playwright"):
     collect_ignore_glob = ["*"]
@@ -35,7 +40,7 @@ def chromium():
 def open_site(chromium, request):
     from browser.support import Site
 
-    return Site(chromium, request.getfixturevalue("server").url)
+    return Site(chromium, request.getfixturevalue("server"))
 
 
 @pytest.fixture(scope="package")
@@ -45,7 +50,7 @@ def keyed_site(chromium, tmp_path_factory):
     from browser.support import KEY, Site
 
     with running_server(tmp_path_factory.mktemp("keyed") / "data", api_key=KEY) as server:
-        yield Site(chromium, server.url, KEY)
+        yield Site(chromium, server, KEY)
 
 
 @pytest.fixture(params=["open_site", "keyed_site"])

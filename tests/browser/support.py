@@ -20,8 +20,8 @@ expect.set_options(timeout=60_000)
 
 
 class Site:
-    def __init__(self, chromium, url, key=None):
-        self.url, self.key = url, key
+    def __init__(self, chromium, server, key=None):
+        self.server, self.url, self.key = server, server.url, key
         # One context, so that plotly is fetched and compiled once.
         self.context = chromium.new_context(
             viewport={"width": 1280, "height": 720}, permissions=["clipboard-read"]

@@ -145,6 +145,8 @@ def test_screens_of_two_files(open_visitor, tmp_path):
     page.get_by_role("link", name="Change the options").click()
     expect(page.locator("option:checked", has_text="mirna.tsv")).to_be_attached()
     page.get_by_label("Which do so in every treatment?").check()
+    page.get_by_role("button", name="Run the screen").click()
+    expect(page.get_by_text("by is not set")).to_be_visible()
     treated = expression(5).rename(index={"TP53": "G9", "G9": "TP53"})
     treated.loc["TP53"] += 9 * treated.loc["G7"]
     visitor.give_file("Upload another file", saved(treated, tmp_path / "treated.tsv"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import psutil
 from playwright.sync_api import expect
 
 from browser.support import KEY, expression, saved
@@ -44,7 +45,7 @@ def test_errors_stand_beside_their_cause_and_nothing_typed_is_lost(visitor):
     expect(visitor.field("most_variable")).to_have_value("1000")
 
 
-def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, tmp_path):
+def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, tmp_path, request):
     visitor.refusals.add(404)
     page = visitor.new_tab()
     genes = pd.DataFrame(np.random.default_rng(8).normal(size=(1000, 30)).round(3))
@@ -56,6 +57,9 @@ def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, tmp_pa
     visitor.button("Run the screen").click()
     expect(page.get_by_role("heading", name="Screening")).to_be_visible()
     expect(page.locator("progress[value]")).to_be_visible()
+    computing = psutil.Process(visitor.site.server.compute_pid("main"))
+    computing.suspend()  # The job would take every core from the browser.
+    request.addfinalizer(lambda: computing.is_running() and computing.resume())
     visitor.check_view()
     address = page.url
     page.close()
@@ -70,6 +74,7 @@ def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, tmp_pa
     expect(page.get_by_role("heading", name="Lost touch")).to_be_visible()
     page.unroute("**/events")
     expect(page.get_by_role("heading", name="Screening")).to_be_visible()
+    computing.resume()
     visitor.button("Cancel").click()
     expect(page.get_by_role("heading", name="The screen was cancelled")).to_be_visible()
     assert page.url == address

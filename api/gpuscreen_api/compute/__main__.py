@@ -22,7 +22,10 @@ def main() -> None:
     with suppress(OSError):  # When memory runs out, Linux should take this process first.
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    server = channel.server()
+    server, usual = channel.server(), gc.get_threshold()
+    # The first call loads the libraries. Searching them for garbage would take a third of its
+    # time, and later on as long as a small job.
+    gc.set_threshold(100_000)
     with suppress(EOFError, ConnectionError):
         while True:
             request = server.recv_bytes()
@@ -32,6 +35,9 @@ def main() -> None:
                 gc.collect()  # A traceback may hold the arrays of the call in a cycle.
             channel.free_later.clear()
             _free_gpu_memory()
+            if gc.get_threshold() != usual:
+                gc.freeze()
+                gc.set_threshold(*usual)
 
 
 def _answered(request: bytes) -> bool:

@@ -1,7 +1,6 @@
 """What a child process and the server say to each other during a call."""
 
 import functools
-import gc
 import importlib
 import pickle
 import sys
@@ -33,7 +32,6 @@ def call(request: bytes) -> Any:
 def preload(modules: list[str]) -> None:
     for module in modules:
         importlib.import_module(module)
-    gc.freeze()
 
 
 def report(done: int, total: int) -> None:

@@ -1,6 +1,5 @@
 """Run a job in a compute process."""
 
-import gc
 import importlib.util
 import io
 import os
@@ -60,7 +59,6 @@ def warm_up(device: str) -> str:
     gs.cross(a, b, device=device)
     result = gs.auto(a, device=device)
     gs.io.pack(result, io.BytesIO())
-    gc.freeze()  # A collection over all that is now loaded would take longer than a small job.
     return f"{result.run.kernel} kernel on {result.run.hardware}"
 
 

@@ -199,6 +199,11 @@ export function screenForm({ dataset, stored, like }) {
       inputs: inputsOf(draft.kind, [dataset, ...others()]),
       options: fields.values(),
     };
+    if (draft.kind === "persistent" && !request.options.by && !others().length) {
+      const message = "by is not set. Choose the column of treatments, or a file for each.";
+      fields.showError({ message }).focus();
+      return;
+    }
     fields.clearErrors();
     whileBusy(run, () =>
       start(draft.kind, request).catch((error) => fields.showError(error)?.focus()),
