@@ -19,7 +19,7 @@ def in_order(work: Callable[[Piece], Done], pieces: Iterable[Piece]) -> Iterator
     with ThreadPoolExecutor(threads) as pool:
         for piece in pieces:
             pending.append(pool.submit(work, piece))
-            if len(pending) > threads + 1:
+            if len(pending) > threads:
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()

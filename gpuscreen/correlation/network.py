@@ -75,8 +75,9 @@ def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
         names[rows] = np.concatenate([edges["source"], edges["target"]], dtype=object)
         names[: len(found)] = found["variable"]
         in_b = (numbers >= first_of_b) & cross
-        whole = [name for name, kind in found.dtypes.items() if kind.kind in "biu"]
-        nodes[whole] = nodes[whole].convert_dtypes()  # so that they can be missing
+        # Counts and flags take types that can be missing.
+        whole = found.select_dtypes(["integer", "bool"]).convert_dtypes()
+        nodes = nodes.astype(whole.dtypes.to_dict())
         nodes = nodes.reindex(range(len(numbers))).assign(
             variable=pd.Series(names).infer_objects(),
             index=numbers - first_of_b * in_b,

@@ -19,6 +19,8 @@ from gpuscreen.io.numbers import finite_numbers, flags, spellings, trimmed
 from gpuscreen.io.source import Reading, option_name
 from gpuscreen.io.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width
 
+_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -89,11 +91,12 @@ class BlockParser:
     def _rows_with_data(self, grid: Grid, first_line: int) -> np.ndarray:
         """The positions of the lines that are neither empty nor comments. Refuses ragged ones."""
         columns = self.columns
-        bare = pc.utf8_ltrim(grid.lines(), PADDING + grid.separator + '"\n')
-        keep = flags(pc.not_equal(bare, ""))
-        unusual = grid.widths != columns.width
+        keep, unusual = np.ones(len(grid.widths), bool), grid.widths != columns.width
+        doubted = np.flatnonzero(unusual | ~_ALPHANUMERIC[grid.first_bytes()])
+        bare = pc.utf8_ltrim(grid.lines().take(doubted), PADDING + grid.separator + '"\n')
+        keep[doubted] = flags(pc.not_equal(bare, ""))
         for mark in COMMENT_MARKS:
-            unusual |= flags(pc.starts_with(bare, mark))
+            unusual[doubted] |= flags(pc.starts_with(bare, mark))
         if columns.empty:
             full = np.flatnonzero(~unusual)
             gaps = trimmed(grid.texts(full, columns.empty))

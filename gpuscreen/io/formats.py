@@ -140,4 +140,4 @@ def _opened(outer: Reading) -> Iterator[tuple[Reading, str, Callable[[], str | N
     """
     with ThreadPoolExecutor(1) as pool, unpacked(outer) as (reading, kind):
         file = next((own.file for own in (outer, reading) if own.file.is_file()), None)
-        yield reading, kind, pool.submit(lambda: file and digest(file)).result
+        yield reading, kind, pool.submit(lambda: digest(file) if file else None).result

@@ -90,6 +90,11 @@ class Grid:
         offsets[1::2], offsets[2::2] = before + 1, ends
         return self._strings(offsets).take(2 * cells + 1)
 
+    def first_bytes(self) -> np.ndarray:
+        """The byte at which each line's first cell starts. A line with no cell gets any."""
+        starts = self.before.take(self.first_cells, mode="clip") if len(self.before) else 0
+        return self.data[starts + 1]
+
     def lines(self) -> pa.Array:
         """The text of each line, with its line feed."""
         return self._strings(self._newlines.astype(np.int32) + 1)

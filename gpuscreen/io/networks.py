@@ -32,7 +32,7 @@ class Network:
             **{end: _labelled(edges[end].to_numpy(), list(names)) for end in ("source", "target")}
         )
         signs = _labelled((edges["r"].to_numpy() < 0).astype(int), ["positive", "negative"])
-        self._edges.insert(2, "interaction", signs)
+        self._edges.insert(2, "interaction", pd.Series(signs, edges.index))
 
     def cytoscape_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Nodes and edges, under the headings that Cytoscape recognises when it imports them."""

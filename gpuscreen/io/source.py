@@ -198,7 +198,8 @@ def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
                 f"{reading.name} was read as {encoding}. If names look wrong, save it as UTF-8."
             )
         text = io.TextIOWrapper(stream, encoding)
-        size = BLOCK_BYTES // 8  # Blocks start small, so that threads share a short file too.
+        # Long blocks cost less a byte, but those in hand must stay a small share of the file.
+        size = BLOCK_BYTES // 8
         try:
             while block := text.read(size) + (rest := text.readline(MAX_LINE_BYTES)):
                 if "\0" in block:
@@ -210,7 +211,7 @@ def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
                     )
                 block += "" if block.endswith("\n") else "\n"
                 yield block.replace("\ufeff", "").encode()
-                size = min(size + BLOCK_BYTES // 8, BLOCK_BYTES)
+                size = min(size + size // 32, BLOCK_BYTES)
         except UnicodeError as error:
             raise _not_text(reading) from error
 

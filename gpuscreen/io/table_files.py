@@ -75,8 +75,8 @@ def _write_text(frame: pd.DataFrame, file: Path, separator: str) -> None:
     with file.open("w", encoding="utf-8", newline="") as stream:
         header = csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting)  # type: ignore[arg-type]
         header.writerow(harmless(pa.array(table.column_names, pa.large_string())).to_pylist())
-        stream.flush()
-        stream.buffer.writelines(by_batches(text_of, table))
+    with file.open("ab") as body:
+        body.writelines(by_batches(text_of, table))
 
 
 def _write_parquet(frame: pd.DataFrame, file: Path) -> None:

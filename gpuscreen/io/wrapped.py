@@ -35,8 +35,9 @@ def unwrapped(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _lines_with_odd_quotes(block: bytes) -> np.ndarray:
     data = np.frombuffer(block, np.uint8)
-    before = np.searchsorted(np.flatnonzero(data == ord('"')), np.flatnonzero(data == ord("\n")))
-    return np.flatnonzero(np.diff(before, prepend=0) & 1)
+    marks = data[(data == ord('"')) | (data == ord("\n"))]
+    quotes = np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1) - 1
+    return np.flatnonzero(quotes & 1)
 
 
 def _is_wrapped_row(lines: list[bytes]) -> bool:

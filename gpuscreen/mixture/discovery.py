@@ -125,10 +125,8 @@ def discovery_of(analysis: Analysis, fdr: float, rule: str = "auto", cost: float
         if plan.log_odds:
             more["lfdr"] = by_chunks(special.expit, functools.reduce(np.maximum, plan.log_odds))
         if plan.rankings:
-            each = in_order(rules.Ranking.q_values, plan.rankings)
-            more["q_value"] = functools.reduce(
-                np.maximum, each, plan.gate.p_value if plan.gate else 0
-            )
+            q_values = functools.reduce(np.maximum, in_order(rules.Ranking.q_values, plan.rankings))
+            more["q_value"] = np.maximum(q_values, plan.gate.p_value if plan.gate else 0)
         return more
 
     level = fdr if plan.rankings or rule == "oracle" else None
