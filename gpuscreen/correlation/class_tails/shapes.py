@@ -18,7 +18,7 @@ TWO_LEVEL, LIGHT = 0, 1
 
 _FEW_SAMPLES = 20
 _CLUMPED = 0.3  # In standard deviations.
-# Scores that differ by less than this are equal but for rounding.
+# Scores or moments that differ by less than this are equal but for rounding.
 _ROUNDING = 1e-7
 # Of a variable's scores: two sums of powers, how many are positive, a bit set by each of the
 # first few, and `_crowd`.
@@ -88,7 +88,7 @@ class Shapes:
         """
         scores = self.vectors.rows(positions)
         rows = np.empty((len(positions), self.n), np.float32)
-        signs = np.where(flip & (self.skewness[positions] < 0), -1.0, 1.0)
+        signs = np.where(flip & (self.skewness[positions] < -_ROUNDING), -1.0, 1.0)
         _by_sample(scores, signs, self.gaps[positions], rows)
         rows = rows[:, self.by_stratum]
         for first, end in pairwise(self.bounds.tolist()):
@@ -161,9 +161,8 @@ def describe(
         clumped[own] = shortest_half * math.sqrt(n) < _CLUMPED
 
     in_blocks(sort_block, np.broadcast_to(0, (n, len(doubtful))), threads, vectors.on_gpu)
-    shapes.classes[:] = _classify(
-        shapes.kurtosis, clumped & (strata is None and n <= _FEW_SAMPLES), n
-    )
+    clumped &= strata is None and n <= _FEW_SAMPLES
+    shapes.classes[:] = _classify(shapes.kurtosis, clumped, n)
     return shapes
 
 
@@ -171,7 +170,7 @@ def _classify(kurtosis: np.ndarray, clumped: np.ndarray, n: int) -> np.ndarray:
     """Two-level variables fall below the first cut; a lone spike has a kurtosis of nearly n."""
     labels = np.zeros(len(kurtosis), np.uint8)
     for cut in (1.5, *(3 * (max(n, 3) / 3) ** (np.arange(CLASSES - 2) / 5))):
-        labels += kurtosis > cut
+        labels += kurtosis > cut + _ROUNDING
     # Correlated variables have like shapes, so dividing Gaussian ones would only cost power.
     light = kurtosis <= min(3 + 12 / math.sqrt(n), 5.2)  # About 99% of Gaussian variables.
     if np.count_nonzero(light) >= 0.95 * len(light):
@@ -190,9 +189,7 @@ def _summarise(vectors: AnyVectors, n: int, threads: int) -> np.ndarray:
             pointers = stored.indptr[part.start : part.stop + 1]
             _sum_sparse(stored.data, pointers, vectors.means[part], n, sums[part])
         else:
-            block = vectors.padded[part]
-            block = download(block.astype(np.float32)) if vectors.on_gpu else block
-            _sum_dense(block, vectors.dimension, n, sums[part])
+            _sum_dense(download(vectors.padded[part]), vectors.dimension, n, sums[part])
 
     in_blocks(sum_block, np.broadcast_to(0, (n, len(vectors))), threads, gpu=vectors.on_gpu)
     return sums
