@@ -14,7 +14,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -24,6 +24,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuscreen.errors import InputError, quoted
+
+Make = Callable[[int, DTypeLike], np.ndarray]
 
 CACHE_LINE = 64
 SMALL_BYTES = 8 << 20
@@ -52,12 +54,12 @@ class Budget:
     def limit(self) -> int:
         return min(self.given or sys.maxsize, free_bytes())
 
-    def allocate(self, size: int) -> np.ndarray:
-        """Zero bytes."""
+    def allocate(self, size: int, make: Make = np.zeros) -> np.ndarray:
+        """Bytes."""
         held = sum(array.nbytes for array in list(self._arrays.values()))
         if held + size > ARRAYS_SHARE * self.limit:
             return _scratch(size, self.limit)
-        array = np.zeros(size, np.uint8)
+        array = make(size, np.uint8)
         self._arrays[id(array)] = array
         return array
 
@@ -95,17 +97,23 @@ def in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
-def zeros(
-    shape: tuple[int, ...], dtype: DTypeLike = np.float64, order: Literal["C", "F"] = "C"
+def _new(
+    make: Make,
+    shape: tuple[int, ...],
+    dtype: DTypeLike = np.float64,
+    order: Literal["C", "F"] = "C",
 ) -> np.ndarray:
-    """Like `numpy.zeros`, but starting on a cache line, and in a scratch file if need be."""
+    """Like NumPy's `make`, but starting on a cache line, and in a scratch file if need be."""
     count = math.prod(map(int, shape))
     size = np.dtype(dtype).itemsize * count
     padded = size + CACHE_LINE
-    raw = np.zeros(padded, np.uint8) if size <= SMALL_BYTES else budget().allocate(padded)
+    raw = make(padded, np.uint8) if size <= SMALL_BYTES else budget().allocate(padded, make)
     start = -raw.ctypes.data % CACHE_LINE
     # Not a view of the bytes: SciPy copies an array that has far fewer items than its base.
     return np.frombuffer(raw.data, dtype, count, start).reshape(shape, order=order)
+
+
+zeros, empty = functools.partial(_new, np.zeros), functools.partial(_new, np.empty)
 
 
 def scratch_folder() -> str:

@@ -63,7 +63,7 @@ class Pairing:
                 )
                 gaps.append(own_gaps)
             elif labels:
-                side = side.take(np.argsort(own, kind="stable"), bounds)
+                side = side.take(np.argsort(own, kind="stable"), bounds, scanner.threads)
             arranged.append(side)
         both_gaps = (gaps[0], gaps[-1]) if gaps else None
         return cls(arranged[0], arranged[-1], null, direction, scanner, both_gaps)

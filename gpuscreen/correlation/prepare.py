@@ -76,11 +76,13 @@ class Side:
         sizes = np.diff(self.class_bounds)
         return np.repeat(np.arange(len(sizes), dtype=np.uint8), sizes)[positions]
 
-    def take(self, positions: np.ndarray, class_bounds: tuple[int, ...] | None = None) -> Self:
+    def take(
+        self, positions: np.ndarray, class_bounds: tuple[int, ...] | None = None, threads: int = 1
+    ) -> Self:
         return replace(
             self,
             columns=self.columns[positions],
-            vectors=self.vectors.take(positions),
+            vectors=self.vectors.take(positions, threads),
             class_bounds=class_bounds or (0, len(positions)),
         )
 

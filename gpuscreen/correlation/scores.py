@@ -39,9 +39,9 @@ def unit_scores(
     products. Without `centre`, the variables are only scaled to unit length.
     """
     xp, (n, p) = on.xp if on else namespace(values), values.shape
-    vectors = Vectors.zeros(p, n - centre, xp)
-    scores = Scores(vectors, np.zeros(p, bool), np.ones(p, bool))
     compiled = centre and xp is np and values.dtype in (np.float64, np.float32)
+    vectors = Vectors.empty(p, n - 1) if compiled else Vectors.zeros(p, n - centre, xp)
+    scores = Scores(vectors, np.zeros(p, bool), np.ones(p, bool))
 
     def score_block(place: slice) -> None:
         block, out = dense(values[:, place]), vectors.values[place]
@@ -185,6 +185,8 @@ def _score_in_one_pass(block: np.ndarray, out: np.ndarray) -> np.ndarray:
             at = address(out, v * width + top)
             _transpose_lines(address(block, v), stride // step, top + 1, n, at, width)
     for v in range(by_lines, count):
+        for k in range(width - LANES, width):
+            out[v, np.uint64(k)] = 0
         for k in range(n - 1):
             out[v, k] = np.float64(block[np.uint64(k + 1), v]) - block[0, v]
     squares, present, weight = np.empty(count), np.zeros(width), -1 / (n + math.sqrt(n))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, namespace, on_gpu, to_host
+from gpuscreen.engine.threads import for_each
 
 LANES = 8
 """Float64 values in a cache line."""
@@ -37,6 +38,11 @@ class Vectors:
     def zeros(cls, count: int, dimension: int, xp: ModuleType = np) -> Self:
         shape = (count, round_up(dimension, LANES))
         return cls(memory.zeros(shape) if xp is np else xp.zeros(shape, np.float64), dimension)
+
+    @classmethod
+    def empty(cls, count: int, dimension: int) -> Self:
+        """On the host, for code that writes the padding too."""
+        return cls(memory.empty((count, round_up(dimension, LANES))), dimension)
 
     @classmethod
     def copy_of(cls, values: Array) -> Self:
@@ -68,15 +74,18 @@ class Vectors:
         """On the device that `put` sends arrays to."""
         return Vectors(put(self.padded), self.dimension)
 
-    def take(self, positions: np.ndarray) -> "Vectors":
+    def take(self, positions: np.ndarray, threads: int = 1) -> "Vectors":
         xp = namespace(self.padded)
         if xp is not np:
             return Vectors(xp.take(self.padded, xp.asarray(positions), axis=0), self.dimension)
-        taken = self.zeros(len(positions), self.dimension)
-        for part in storage.column_parts(self.dimension, len(positions)):
+        taken = self.empty(len(positions), self.dimension)
+
+        def take_part(part: slice) -> None:
             # The default mode would gather into a temporary copy first.
             np.take(self.padded, positions[part], axis=0, out=taken.padded[part], mode="wrap")
-            memory.trim()
+
+        parts = storage.column_parts(self.dimension, len(positions))
+        for_each(take_part, parts, min(threads, len(parts)), memory.trim)
         return taken
 
     def __len__(self) -> int:
@@ -133,7 +142,7 @@ class SparseVectors:
             block -= means[part, None]
         return vectors
 
-    def take(self, positions: np.ndarray) -> "SparseVectors":
+    def take(self, positions: np.ndarray, threads: int = 1) -> "SparseVectors":
         return SparseVectors(storage.take_variables(self.stored, positions), self.means[positions])
 
     def __len__(self) -> int:

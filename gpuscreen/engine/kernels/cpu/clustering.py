@@ -39,7 +39,7 @@ class Movable(Rounder):
 
     def __init__(self, vectors: Vectors, threads: int) -> None:
         super().__init__(vectors, FORM)
-        self.words = memory.zeros((self.count, vectors.padded.shape[1] // FORM.per_word), np.int32)
+        self.words = memory.empty((self.count, vectors.padded.shape[1] // FORM.per_word), np.int32)
         self.panels = self.blocks(self.count, PANEL)
         self.run(self._place, threads)
         self.error = float(self.rounded.errors.max())

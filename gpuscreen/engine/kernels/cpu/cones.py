@@ -15,7 +15,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
+from gpuscreen import memory
 from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
@@ -26,7 +28,7 @@ from gpuscreen.engine.kernels.cpu.narrow import start_at
 from gpuscreen.engine.threads import for_each
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import round_up
-from gpuscreen.simd import I64, Value, address
+from gpuscreen.simd import I8, I64, Value, address
 
 LEVELS = FORM.levels
 BAND = 3_072
@@ -41,14 +43,27 @@ class _Rows(NamedTuple):
 
     @classmethod
     def of(cls, rows: Movable, order: np.ndarray | None) -> "_Rows":
-        if order is None:
-            words = rows.words.copy()
-        else:
-            order = np.append(order, order[-1:].repeat(rows.count - len(order)))
-            words = rows.words.take(order, axis=0)
-            rows.interleave(rows.words, order, rows.panels, offset=True)
-        words.view(np.uint8)[...] += np.uint8(ISA.offset)
+        positions = np.arange(rows.count, dtype=np.int32)
+        if order is not None:
+            positions[: len(order)] = order
+            rows.interleave(rows.words, positions, rows.panels, offset=True)
+        words = memory.empty(rows.words.shape, np.int32)
+        _take_with_offset(rows.words.view(np.uint64), positions, words.view(np.uint64))
         return cls(words, rows.panels)
+
+
+@Code.inline
+def _copy_with_offset(code: Code, source: Value, out: Value) -> None:
+    kind = ir.VectorType(I8, 8)
+    code.store(code.builder.add(code.load(source, kind), kind(ISA.offset)), out)
+
+
+@kernel()
+def _take_with_offset(rows: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    width = rows.shape[1]
+    for v in range(len(positions)):
+        for k in range(width):
+            _copy_with_offset(address(rows, positions[v] * width + k), address(out, v * width + k))
 
 
 class _Cones(NamedTuple):

@@ -112,7 +112,7 @@ class Rounder:
 
     def blocks(self, count: int, width: int) -> np.ndarray:
         """Room for `count` vectors, in strips or in panels."""
-        return memory.zeros((count // width, self.depth, width), np.int32)
+        return memory.empty((count // width, self.depth, width), np.int32)
 
     def interleave(
         self, words: np.ndarray, positions: np.ndarray, blocks: np.ndarray, offset: bool = False
