@@ -30,7 +30,7 @@ benchmark: $(INSTALLED)
 gpu-check:
 	$(PYTHON) -c "from gpuscreen.engine import devices; print(devices.choose('gpu').hardware)"
 	$(PYTHON) -m pytest
-	$(PYTHON) -m benchmarks --gpu
+	$(PYTHON) -m benchmarks --tables gpu
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

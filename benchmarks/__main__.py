@@ -1,37 +1,42 @@
-"""Time gpuscreen beside the baseline, from a float64 array to the result, as Markdown tables."""
+"""Time gpuscreen beside the alternatives, and print Markdown tables with the targets."""
 
 import argparse
+import pkgutil
 from pathlib import Path
 
-from benchmarks import cpu, gpu
-from benchmarks.workloads import workloads
-
-TABLES = ("screens", "calibrated", "jobs")
+# Imported when needed, since a machine with a GPU may have only the numeric libraries.
+TABLES = {
+    "screens": "cpu:screens",
+    "calibrated": "cpu:calibrated",
+    "jobs": "cpu:jobs",
+    "memory": "survey:memory",
+    "reading": "reading:tables",
+    "mixture": "mixture:tables",
+    "service": "service:tables",
+    "gpu": "gpu:tables",
+}
+"""Those that have targets."""
+FURTHER_TABLES = {
+    "shapes": "survey:shapes",
+    "tools": "cpu:other_tools",
+    "plots": "plots:tables",
+    "page": "page:tables",
+}
 
 
 def main() -> None:
+    every = TABLES | FURTHER_TABLES
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "files", nargs="*", type=Path, help="Real matrices, in place of the simulated dense ones."
     )
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--rows", nargs="+", type=int, help="Only these workloads, from 1.")
     parser.add_argument(
-        "--baseline-only", action="store_true", help="Leave out faiss and numpy.corrcoef."
+        "--tables", nargs="+", choices=every, default=TABLES, help="By default, those with targets."
     )
-    parser.add_argument("--gpu", action="store_true", help="Print the GPU tables instead.")
     given = parser.parse_args()
-    if given.gpu:
-        gpu.screens()
-        gpu.other_jobs()
-        return
-    chosen = [w for row, w in enumerate(workloads(given.files), 1) if row in (given.rows or [row])]
-    if "screens" in given.tables:
-        cpu.screens(chosen, others=not given.baseline_only)
-    if "calibrated" in given.tables:
-        cpu.calibrated(chosen)
-    if "jobs" in given.tables:
-        cpu.jobs(chosen)
+    for name in given.tables:
+        print(f"\n## {name}", flush=True)
+        pkgutil.resolve_name(f"benchmarks.{every[name]}")(given.files)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ Each job takes the side of a tile last. None is exact, and only `edges` computes
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 from gpuscreen.arrays import Array, namespace
 
@@ -59,6 +59,20 @@ def cross(a: np.ndarray, b: np.ndarray, rho: float, side: int) -> np.ndarray:
     degree = np.zeros(a.shape[1] + b.shape[1], np.int64)
     for top, left, tile in tiles(standardise(a), standardise(b), side):
         _count(degree, top, a.shape[1] + left, np.abs(tile, out=tile) > rho)
+    return degree
+
+
+def sparse_degrees(values: sparse.sparray, rho: float, side: int) -> np.ndarray:
+    """By SciPy's sparse product, a band of rows at a time."""
+    (n, p), values = values.shape, sparse.csc_array(values, dtype=np.float32)
+    means = values.mean(axis=0)
+    scales = 1 / np.sqrt((values * values).sum(axis=0) - n * means**2)
+    units, means = sparse.csc_array(values * scales), means * scales * n**0.5
+    by_sample, degree = units.tocsr(), np.empty(p, np.int64)
+    for top in range(0, p, side):
+        band = slice(top, top + side)
+        r = (units[:, band].T @ by_sample).toarray() - np.outer(means[band], means)
+        degree[band] = (np.abs(r) > rho).sum(axis=1) - 1
     return degree
 
 

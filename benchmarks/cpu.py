@@ -1,4 +1,4 @@
-"""The CPU tables: plain screens, the default call, and the other jobs."""
+"""The CPU tables on the main workloads: plain screens, the default call, and the other jobs."""
 
 import importlib.util
 import multiprocessing
@@ -6,66 +6,88 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import gpuscreen as gs
 from benchmarks import baseline, peak
+from benchmarks.baseline import CPU_TILES
 from benchmarks.timing import (
     FLOAT32_SHARE,
+    Job,
     against,
     best,
-    best_of_tiles,
     compare,
     print_heading,
     print_row,
+    race,
+    verdict,
 )
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, workloads
 from gpuscreen.engine import devices
 
-PLAIN = {"calibration": "theory", "transform": "none", "device": "cpu"}
+THEORY = {"calibration": "theory", "transform": "none"}
 # A row that keeps the multiply-add instruction this busy has met its target, whatever its ratio.
 ENOUGH_OF_PEAK = 0.7
 # The other tools are left out past these sizes: a 4 GB matrix, and a minute.
 CORRCOEF_VARIABLES = 23_000
 FAISS_VARIABLES = 50_000
 PERMUTATIONS = 59
+# The other jobs on the baseline take seconds each past this.
+JOB_VARIABLES = 50_000
 
 
-def screens(workloads: list[Workload], others: bool) -> None:
-    survey = devices.choose("cpu")
-    threads = devices.default_threads()
-    speed = peak.multiply_adds_per_second(threads) if survey.kernel_name == "fused" else np.inf
-    print(f"{threads} threads, {survey.hardware}, peak {speed / 1e9:.0f} G multiply-adds/s")
+def screens(files: list[Path]) -> None:
+    placement, threads = devices.choose("cpu"), devices.default_threads()
+    speed = peak.multiply_adds_per_second(threads) if placement.kernel_name == "fused" else np.inf
+    print(f"{threads} threads, {placement.hardware}, peak {speed / 1e9:.0f} G multiply-adds/s")
     print_heading(
-        "Samples x variables", "Edges", "gpuscreen", "Baseline", "Target", "Of peak", "Degrees",
-        *(("faiss", "numpy.corrcoef") if others else ()),
+        "Samples x variables", "Edges", "gpuscreen", "Baseline", "Of peak", "Required, aim", "",
+        "Baseline's degrees",
     )  # fmt: skip
-    for workload in workloads:
+    for workload in workloads(files):
         values = workload.load()
         n, p = values.shape
-        screen = partial(gs.auto, values, **PLAIN, **_edges(workload))
-        screen()
-        ours, result = best(screen)
-        theirs, degrees = best_of_tiles(
-            partial(baseline.degrees, values, result.rho), baseline.CPU_TILES
-        )
-        share = n * p * (p - 1) / 2 / ours / speed
-        met = theirs / ours >= workload.required or share >= ENOUGH_OF_PEAK
+        screen = partial(gs.auto, values, **THEORY, **workload.options)
+        run = race(screen, partial(one_scan, values), CPU_TILES, FLOAT32_SHARE)
+        share = n * p * (p - 1) / 2 / run.ours / speed
+        by_peak = run.ratio < workload.required and share >= ENOUGH_OF_PEAK
         print_row(
-            workload.name,
-            f"{result.n_edges:,}",
-            f"{ours:.3g} s",
-            against(theirs, ours),
-            f"{workload.required}x, {'met' if met else 'missed'}",
-            f"{share:.0%}",
-            compare(result, degrees),
-            *(_other_tools(values, result, ours) if others else ()),
+            *(
+                workload.name,
+                f"{run.result.n_edges:,}",
+                _ms(run.ours),
+                _against(run.theirs, run.ours),
+            ),
+            *(f"{share:.0%}", f"{workload.required}x, {workload.aim}x"),
+            "met by peak" if by_peak else verdict(run.ratio, workload.required, workload.aim),
+            run.agreement,
         )
 
 
-def _edges(workload: Workload) -> dict[str, int]:
-    return {"max_edges": 0} if workload.dense else {}
+def one_scan(values: np.ndarray, result: gs.ScreenResult, side: int) -> np.ndarray:
+    return baseline.degrees(values, result.poisson.rho_at_alpha, side)
+
+
+def one_cross_scan(a: np.ndarray, b: np.ndarray, result: gs.ScreenResult, side: int) -> np.ndarray:
+    return baseline.cross(a, b, result.poisson.rho_at_alpha, side)
+
+
+def _ms(seconds: float) -> str:
+    return f"{1e3 * seconds:,.{1 if seconds < 0.1 else 0}f} ms"
+
+
+def _against(seconds: float, ours: float) -> str:
+    return f"{_ms(seconds)} ({seconds / ours:.1f}x)"
+
+
+def other_tools(files: list[Path]) -> None:
+    print_heading("Samples x variables", "faiss", "numpy.corrcoef")
+    for workload in workloads(files):
+        values = workload.load()
+        ours, result = best(partial(gs.auto, values, **THEORY, **workload.options))
+        print_row(workload.name, *_other_tools(values, result, ours))
 
 
 def _other_tools(values: np.ndarray, result: gs.ScreenResult, ours: float) -> Iterator[str]:
@@ -88,122 +110,96 @@ def _other_tools(values: np.ndarray, result: gs.ScreenResult, ours: float) -> It
         yield against(seconds, ours)
 
 
-def calibrated(workloads: list[Workload]) -> None:
+def calibrated(files: list[Path]) -> None:
     """The default calls against one uncalibrated scan, and permutations against as many scans."""
-    print_heading(
-        "Samples x variables",
-        "Default auto",
-        "Baseline",
-        "Default cross",
-        "Baseline",
-        "One permutation",
-        "Baseline",
-    )
-    for workload in workloads:
-        values, options = workload.load(), {"device": "cpu", **_edges(workload)}
+    print_heading("Samples x variables", "Default auto", "Default cross", "Permutations")
+    for workload in workloads(files):
+        values, options = workload.load(), workload.options
         a, b = map(np.ascontiguousarray, np.array_split(values, 2, axis=1))
-        gs.auto(values[:, :100], calibration="permutation"), gs.auto(values[:, :100])
-        auto, result = best(partial(gs.auto, values, **options))
-        cross, across = best(partial(gs.cross, a, b, **options))
-        permuted = (
-            best(
-                partial(
-                    gs.auto, values, calibration="permutation", permutations=PERMUTATIONS, **options
-                )
-            )[0]
-            / PERMUTATIONS
+        auto = race(partial(gs.auto, values, **options), partial(one_scan, values), CPU_TILES, None)
+        cross = race(
+            partial(gs.cross, a, b, **options), partial(one_cross_scan, a, b), CPU_TILES, None
         )
-        rho = gs.theory.threshold(n=result.n, p=result.p)
-        scan = best_of_tiles(partial(baseline.degrees, values, rho), baseline.CPU_TILES)[0]
-        rho = gs.theory.threshold(n=across.n, p=across.p, kind="cross")
-        scan_across = best_of_tiles(partial(baseline.cross, a, b, rho), baseline.CPU_TILES)[0]
+        permute = partial(gs.auto, values, calibration="permutation", permutations=PERMUTATIONS)
+        permute(**options)
+        permuted = PERMUTATIONS * auto.theirs / best(partial(permute, **options))[0]
         print_row(
             workload.name,
-            f"{auto:.3g} s",
-            against(scan, auto),
-            f"{cross:.3g} s",
-            against(scan_across, cross),
-            f"{permuted:.3g} s",
-            against(scan, permuted),
+            *(
+                f"{_ms(run.ours)}, {run.ratio:.1f}x, {verdict(run.ratio, 1 if workload.dense else 1.5, 4)}"
+                for run in (auto, cross)
+            ),
+            f"{permuted:.1f}x, {verdict(permuted, 0.8 * workload.required)}",
         )
 
 
-def jobs(workloads: list[Workload]) -> None:
+def jobs(files: list[Path]) -> None:
     """Each cell is how many times longer the same job takes on the baseline."""
-    for row, workload in enumerate(workloads):
-        ratios = dict(_job_ratios(workload))
+    for row, workload in enumerate(workloads(files)):
+        if (values := workload.load()).shape[1] > JOB_VARIABLES:
+            continue
+        ratios = {
+            name: race(screen, job, CPU_TILES[:2], share).ratio
+            for name, screen, job, share in _jobs(workload, values)
+        }
         if not row:
-            print_heading("Samples x variables", *ratios)
-        print_row(workload.name, *(f"{ratio:.1f}x" for ratio in ratios.values()))
+            print_heading("Samples x variables", *ratios, "2x, aim 5x")
+        cells = (f"{ratio:.1f}x" for ratio in ratios.values())
+        print_row(workload.name, *cells, verdict(min(ratios.values()), 2, 5))
 
 
-def _job_ratios(workload: Workload) -> Iterator[tuple[str, float]]:
-    values, rng = workload.load(), np.random.default_rng(1)
+def _jobs(
+    workload: Workload, values: np.ndarray
+) -> list[tuple[str, Callable[[], gs.ScreenResult], Job, float]]:
     auto, cross, persistent = (
-        partial(f, **PLAIN, **_edges(workload)) for f in (gs.auto, gs.cross, gs.persistent)
+        partial(call, **THEORY, **workload.options) for call in (gs.auto, gs.cross, gs.persistent)
     )
-
-    def ratio(
-        screen: Callable[[], gs.ScreenResult],
-        job: Callable[..., np.ndarray],
-        share: float = FLOAT32_SHARE,
-    ) -> float:
-        result = screen()
-        theirs, degrees = best_of_tiles(partial(job, result), baseline.CPU_TILES[:2])
-        compare(result, degrees, share)
-        return theirs / best(screen, seconds=0.6)[0]
-
+    rng, close = np.random.default_rng(1), FLOAT32_SHARE
     a, b = map(np.ascontiguousarray, np.array_split(values, 2, axis=1))
-    halves = np.array_split(values, 2)
-    covariates = rng.standard_normal((len(values), 3))
+    halves, covariates = np.array_split(values, 2), rng.standard_normal((len(values), 3))
     gapped = np.where(rng.random(values.shape) < 0.01, np.nan, values)
-    yield "Cross", ratio(partial(cross, a, b), lambda r, side: baseline.cross(a, b, r.rho, side))
-    yield (
-        "Persistent",
-        ratio(
+    return [
+        ("Cross", partial(cross, a, b), partial(one_cross_scan, a, b), close),
+        (
+            "Persistent",
             partial(persistent, halves),
             lambda r, side: baseline.persistent(halves, r.thresholds["rho"].tolist(), side),
+            close,
         ),
-    )
-    yield (
-        "Spearman",
-        ratio(
+        (
+            "Spearman",
             partial(auto, values, method="spearman"),
             lambda r, side: baseline.spearman(values, r.rho, side),
+            close,
         ),
-    )
-    yield (
-        "Covariates",
-        ratio(
+        (
+            "Covariates",
             partial(auto, values, covariates=covariates),
             lambda r, side: baseline.partial(values, covariates, r.rho, side),
+            close,
         ),
-    )
-    yield (
-        "`top`",
-        ratio(
+        (
+            "`top`",
             partial(auto, values, top=10_000),
             lambda _, side: baseline.edges(values, 0, 10_000, side),
             1e-3,
         ),
-    )
-    # The baseline's histogram places its cut only to within a bin.
-    yield (
-        "`fdr`",
-        ratio(
+        (
+            "`fdr`",
             partial(auto, values, fdr=0.05),
             lambda _, side: baseline.step_up(values, 0.05, side),
-            1e-3,
+            1e-3,  # The baseline's histogram places its cut only to within a bin.
         ),
-    )
-    yield (
-        "All edges",
-        ratio(
+        (
+            "All edges",
             partial(auto, values, max_edges=None),
             lambda r, side: baseline.edges(values, r.rho, None, side),
+            close,
         ),
-    )
-    yield (
-        "1% missing",
-        ratio(partial(auto, gapped), lambda r, side: baseline.pairwise(gapped, r.rho, side)),
-    )
+        (
+            "1% missing",
+            partial(auto, gapped),
+            lambda r, side: baseline.pairwise(gapped, r.rho, side),
+            close,
+        ),
+    ]

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -56,6 +57,15 @@ JOBS = (
 )
 
 
+def tables(files: list[Path]) -> None:
+    os.environ["CUPY_TF32"] = "1"  # Read when CuPy is imported.
+    if not devices.choose().on_gpu:
+        print("Not run: there is no GPU here that works. `gpuscreen doctor` says why.")
+        return
+    screens()
+    other_jobs()
+
+
 def other_jobs() -> None:
     placement = devices.choose("gpu")
     print_heading("Job", "Edges", "gpuscreen", "Baseline", "Phases")
@@ -88,7 +98,6 @@ def _phases(result: gs.ScreenResult) -> str:
 
 
 def screens() -> None:
-    os.environ["CUPY_TF32"] = "1"  # Read when CuPy is imported.
     placement = devices.choose("gpu")
     print(placement.hardware, *placement.notes, sep="\n")
     print_heading(

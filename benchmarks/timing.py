@@ -1,8 +1,10 @@
 """Time a screen beside an alternative, and check that they agree."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +12,24 @@ import gpuscreen as gs
 from gpuscreen.arrays import to_host
 
 # Idle BLAS threads spin for a while after a call, which would slow whatever is timed next.
-SETTLE_SECONDS = 0.25
+SETTLE_SECONDS = 0.15
 # Float32 can put a pair on the wrong side of the threshold only if it is about this close.
 FLOAT32_SHARE = 1e-4
+TURNS, TURN_SECONDS, LONG_SECONDS = 3, 0.3, 4
+
+Job = Callable[[gs.ScreenResult, int], np.ndarray]
+"""From the screen's result, which has its thresholds, and the side of a tile: the degrees."""
+
+
+class Race(NamedTuple):
+    ours: float
+    theirs: float
+    result: gs.ScreenResult
+    agreement: str
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
 
 
 def best(call: Callable[[], Any], seconds: float = 1.5) -> tuple[float, Any]:
@@ -29,6 +46,24 @@ def best(call: Callable[[], Any], seconds: float = 1.5) -> tuple[float, Any]:
 def best_of_tiles(job: Callable[[int], Any], sides: Sequence[int]) -> tuple[float, np.ndarray]:
     runs = [best(lambda side=side: to_host(job(side)), seconds=0.6) for side in sides]
     return min(runs, key=lambda run: run[0])
+
+
+def race(
+    screen: Callable[[], gs.ScreenResult], job: Job, sides: Sequence[int], share: float | None
+) -> Race:
+    """A screen against the baseline's `job` on its best tiles. They take turns, to share noise.
+
+    Unless `share` is None, they must agree as `compare` asks.
+    """
+    result = screen()
+    firsts = {side: best(partial(job, result, side), seconds=0) for side in sides}
+    side = min(sides, key=lambda side: firsts[side][0])
+    (theirs, degrees), ours = firsts[side], math.inf
+    for turn in range(TURNS):
+        ours = min(ours, best(screen, TURN_SECONDS)[0])
+        if turn < TURNS - 1 and theirs < LONG_SECONDS / (turn + 1):
+            theirs = min(theirs, best(partial(job, result, side), TURN_SECONDS)[0])
+    return Race(ours, theirs, result, "" if share is None else compare(result, degrees, share))
 
 
 def degrees_of(result: gs.ScreenResult) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,13 @@ class Workload:
     name: str
     load: Callable[[], np.ndarray]
     required: float
-    """How many times faster than the baseline the closed-form screen is meant to be."""
+    """How many times faster than the baseline the closed-form screen must be; and its aim."""
+    aim: float
     dense: bool = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"device": "cpu"} | ({"max_edges": 0} if self.dense else {})
 
 
 def gaussian(n: int, p: int, seed: int = 0) -> np.ndarray:
@@ -38,19 +44,21 @@ def factors(n: int, p: int) -> np.ndarray:
 
 def workloads(files: list[Path]) -> list[Workload]:
     sizes = {
-        (20, 22_283): 20,
-        (20, 100_000): 25,
-        (128, 20_000): 8,
-        (500, 20_000): 5,
-        (2_000, 10_000): 4,
+        (20, 22_283): (20, 40),
+        (20, 100_000): (25, 100),
+        (128, 20_000): (8, 15),
+        (500, 20_000): (5, 10),
+        (2_000, 10_000): (4, 6),
     }
     sparse = [
-        Workload(f"{n:,} x {p:,}", partial(gaussian, n, p), ratio)
-        for (n, p), ratio in sizes.items()
+        Workload(f"{n:,} x {p:,}", partial(gaussian, n, p), *targets)
+        for (n, p), targets in sizes.items()
     ]
-    real = [Workload(file.name.partition(".")[0], partial(_read, file), 3, True) for file in files]
+    real = [
+        Workload(file.name.partition(".")[0], partial(_read, file), 3, 6, True) for file in files
+    ]
     simulated = [
-        Workload(f"dense {n} x {p:,}", partial(factors, n, p), 3, True)
+        Workload(f"dense {n} x {p:,}", partial(factors, n, p), 3, 6, True)
         for n, p in ((128, 12_625), (57, 22_283))
     ]
     return sparse + (real or simulated)

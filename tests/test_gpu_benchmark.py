@@ -17,7 +17,6 @@ def test_the_gpu_table_has_a_row_for_each_workload(monkeypatch, capsys):
         gpu, "JOBS", [("dense", partial(workloads.factors, 30, 200), gpu.THEORY, 1)]
     )
     with best_cupy():
-        gpu.screens()
-        gpu.other_jobs()
+        gpu.tables([])
     printed = capsys.readouterr().out
     assert (printed.count("| 0 differ |"), printed.count("| dense |")) == (2, 1)

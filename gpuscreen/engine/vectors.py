@@ -65,7 +65,8 @@ class Vectors:
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
         """A few of the vectors, on the host."""
-        return to_host(self.values[namespace(self.padded).asarray(positions)])
+        xp = namespace(self.padded)
+        return to_host(xp.take(self.padded, xp.asarray(positions), axis=0))[:, : self.dimension]
 
     def part(self, span: range) -> "Vectors":
         return Vectors(self.padded[span.start : span.stop], self.dimension)
