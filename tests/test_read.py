@@ -88,7 +88,7 @@ def test_clean_table(read_text):
         'gene,about,s1,s2,s3\n"A","x, y,",1.5,"2",3\n"B",",",2,-1,"4.25"\n',
         '"about" "s1" "s2" "s3"\n"A"  "x  y" 1.5 2 3\n "B" "z" 2 -1 4.25\n',
         "  gene  s1  s2    s3\n     A 1.5   2     3\n     B   2  -1  4.25 \n",
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_layouts_of_the_same_table(read_text, content):

@@ -1,6 +1,5 @@
 """The calls that the command line and the service offer, with what declares their options."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +15,3 @@ ON_SCORES: dict[Any, type] = {
 }
 FROM_SIZES: tuple[Callable[..., Any], ...] = mixture.design, mixture.boundaries, mixture.limit_law
 """These take no data, and declare their own parameters."""
-
-
-def summary_of(call: Callable[..., Any]) -> str:
-    return (inspect.getdoc(call) or "").partition("\n")[0]
