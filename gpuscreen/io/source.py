@@ -31,7 +31,8 @@ _DOUBTFUL_EXPANSION = 25
 ENCODING_BYTES = 8 << 20
 """How much of a file its encoding is told from."""
 
-# A table has too few letters for the detector to tell other code pages apart.
+# A table has too few letters for a detector to tell other code pages apart. charset-normalizer
+# loads faster than chardet, but misjudges even these where symbols are many.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 

@@ -113,7 +113,9 @@ def discovery_of(analysis: Analysis, fdr: float, rule: str = "auto", cost: float
             selected = np.logical_and.reduce([ranking.select(fdr) for ranking in plan.rankings])
     estimated = None
     if plan.log_odds and selected.any():
-        estimated = max(float(special.expit(odds[selected]).mean()) for odds in plan.log_odds)
+        claimed = np.flatnonzero(selected)
+        rates = (by_chunks(special.expit, odds[claimed]) for odds in plan.log_odds)
+        estimated = max(float(own.mean()) for own in rates)
     _check_filtered(analysis)
     if rule == "auto" and plan.rule == "lfdr" and analysis.estimator == "grid":
         analysis.note_cost_of_caution(fdr)

@@ -23,7 +23,9 @@ class Ranking:
 
     def select(self, level: float) -> np.ndarray:
         """Take the most cases whose rate is at most `level`."""
-        ordered = np.sort(self.keys[self.keys <= self.horizon(level)])
+        # Indexing by a mask is several times slower where about half of it is true.
+        ordered = self.keys.compress(self.keys <= self.horizon(level))
+        ordered.sort()
         passing = np.flatnonzero(self._rates_between_ties(ordered) <= level)
         if len(passing) and passing[-1] == len(ordered) - 1:
             ordered = np.sort(self.keys)
@@ -53,7 +55,7 @@ def by_local_rate(log_odds: np.ndarray) -> Ranking:
     """Cai and Sun's Procedure 1: the rate is the mean local false discovery rate so far."""
     return Ranking(
         log_odds,
-        lambda ordered: special.expit(ordered).cumsum() / _ranks(ordered),
+        lambda ordered: by_chunks(special.expit, ordered).cumsum() / _ranks(ordered),
         lambda level: max(1.0, special.logit(level)),
     )
 
@@ -65,10 +67,13 @@ def by_p_value(p: np.ndarray) -> Ranking:
 
 def by_extremity(extreme: np.ndarray, side: int) -> Ranking:
     """Benjamini and Hochberg's rule, converting to p-values only the scores that might pass."""
+
+    def rates(ordered: np.ndarray) -> np.ndarray:
+        p = by_chunks(lambda keys: np.exp(log_p_value(-keys, side)), ordered)
+        return p * len(extreme) / _ranks(ordered)
+
     return Ranking(
-        -extreme,
-        lambda ordered: np.exp(log_p_value(-ordered, side)) * len(extreme) / _ranks(ordered),
-        lambda level: special.ndtri(level if side else level / 2) + 1e-9,
+        -extreme, rates, lambda level: special.ndtri(level if side else level / 2) + 1e-9
     )
 
 

@@ -197,7 +197,7 @@ class _ByOdds:
 
     def lost(self, kept: np.ndarray) -> float:
         chances = map(rules.signal_chances, self._log_odds)
-        shares = (each[~kept].sum() / (self._count or each.sum() or 1) for each in chances)
+        shares = (each.compress(~kept).sum() / (self._count or each.sum() or 1) for each in chances)
         return min(1.0, float(max(shares)))
 
     def columns(self) -> dict[str, np.ndarray]:
