@@ -35,6 +35,7 @@ def test_the_default_holds_its_level_where_theory_does_not(screen):
 def test_few_samples_are_calibrated_by_permutation(rng):
     assert gs.auto(rng.normal(size=(9, 300))).run.options["permutations"] == 999
     assert gs.auto(rng.normal(size=(20, 300))).run.options["permutations"] is None
+    assert Outline("auto", AutoOptions(), [20_000]).permutations(math.lgamma(9 + 1)) == 199
     assert familywise_error(FAMILIES["t3"], "auto", 9, 300, 5, 200) < 0.08
 
 
@@ -186,7 +187,7 @@ def test_a_few_pooled_permutations_cut_about_where_many_do(rng, kind):
 @pytest.mark.parametrize(
     ("kind", "n", "p", "options"),
     [
-        ("auto", 8, 250, {}),
+        ("auto", 8, 250, {"alpha": 0.2}),
         ("auto", 30, 250, {}),
         ("auto", 30, 50, {"hub_degree": 2}),
         ("auto", 30, 250, {"hub_degree": 2, "alpha": 0.01}),

@@ -16,6 +16,7 @@ SPARE_ORDERINGS = 64
 ERRORS_SEEN = 10
 ERRORS_SEEN_WITH_FEW_SAMPLES = 50
 DEFAULT_PERMUTATIONS = (199, 1_999)
+SHORT_SCAN = 5_000**2
 # The same for the combinations of screens that are pooled.
 POOLED_ERRORS_SEEN = 30
 POOLED_PERMUTATIONS = (24, 1_999)
@@ -92,7 +93,8 @@ class Outline:
         if options.calibration == "adaptive" and self.edges_needed == 1:
             if tails_reach(self.level, log_orderings):
                 return 0
-            if options.alpha:  # Its scans are short, and its power hangs steeply on the cut.
+            # Its power hangs steeply on the cut, which is worth more scans if they are short.
+            if options.alpha and self.sizes[0] * self.sizes[-1] <= SHORT_SCAN:
                 errors = ERRORS_SEEN_WITH_FEW_SAMPLES
         wanted, (fewest, most) = round(errors / self.alpha, 6) - 1, DEFAULT_PERMUTATIONS
         if self._may_pool(log_orderings):
