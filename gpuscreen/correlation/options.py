@@ -47,7 +47,7 @@ class ScreenOptions:
         int | None,
         About(
             "Permuted screens to run where the calibration needs them; "
-            "by default 199 to 1,999, by alpha and the number of samples.",
+            "by default 24 to 1,999, by the screen, alpha and the number of samples.",
             at_least=19,
             at_most=1_000_000,
         ),

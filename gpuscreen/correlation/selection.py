@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.engine.collectors import Collector, Relay, Strongest
+from gpuscreen.engine.collectors import Collector, Sparing, Strongest, deliver
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
 from gpuscreen.engine.tiles import Tile
 
@@ -73,6 +73,32 @@ def _bracket(pairing: Pairing, fdr: float, sample: Pairs) -> tuple[float, float]
     return certain, highest[sampled <= highest].max()
 
 
+class _Bracket(Collector):
+    """Counts and hands on the pairs that are surely rejected, and holds the others."""
+
+    def __init__(
+        self, pairing: Pairing, sure_above: np.ndarray, collectors: Sequence[Collector]
+    ) -> None:
+        self._pairing, self._sure_above, self._collectors = pairing, sure_above, collectors
+        self.undecided: list[Pairs] = []
+        self.sure_counts: list[int] = []
+
+    def add(self, pairs: Pairs, tile: Tile) -> None:
+        sure = np.abs(pairs.r) > self._sure_above[self._pairing.classes_of(tile)]
+        self.undecided.append(pairs.where(~sure))
+        self.sure_counts.append(int(np.count_nonzero(sure)))
+        deliver(pairs.where(sure), tile, self._collectors)
+
+    def sparing(self, tile: Tile) -> Sparing:
+        theirs = Sparing.by_all(self._collectors, tile)
+
+        def tally(rows: np.ndarray, columns: np.ndarray) -> None:
+            self.sure_counts.append(int(rows.sum()))
+            theirs.tally(rows, columns)
+
+        return Sparing(theirs.up_to, tally, self._sure_above[self._pairing.classes_of(tile)])
+
+
 def benjamini_hochberg(
     pairing: Pairing, fdr: float, seed: int, collectors: Sequence[Collector]
 ) -> float:
@@ -86,19 +112,11 @@ def benjamini_hochberg(
     high = math.log(highest)
     low = math.log(certain) if certain else -math.inf
     sure_above = pairing.cut(low).strength if certain else pairing.cut().strength + 2
-    undecided: list[Pairs] = []
-    sure_counts: list[int] = []
-
-    def sure_ones(pairs: Pairs, tile: Tile) -> Pairs:
-        sure = np.abs(pairs.r) > sure_above[pairing.classes_of(tile)]
-        undecided.append(pairs.where(~sure))
-        sure_counts.append(int(np.count_nonzero(sure)))
-        return pairs.where(sure)
-
-    pairing.scan(pairing.cut(high), [Relay(sure_ones, collectors)])
-    held = Pairs.joined(undecided)
+    bracket = _Bracket(pairing, sure_above, collectors)
+    pairing.scan(pairing.cut(high), [bracket])
+    held = Pairs.joined(bracket.undecided)
     levels = pairing.levels(held)
-    ordered, rejected = np.sort(levels), sum(sure_counts)
+    ordered, rejected = np.sort(levels), sum(bracket.sure_counts)
     lines = np.log(fdr * (rejected + np.arange(1, len(levels) + 1)) / pairing.count)
     if len(under := np.flatnonzero(ordered <= lines)):
         pairing.replay(held.where(levels <= ordered[under[-1]]), collectors)

@@ -159,9 +159,10 @@ class Strongest(Collector):
         return self._held
 
     def ranked(self) -> tuple[Pairs, np.ndarray]:
-        """What was kept, and the order that puts the strongest first."""
-        kept = self._prune()
-        return kept, _strongest_first(kept)
+        """What is held, and the positions in it of what is kept, strongest first."""
+        held = Pairs.joined(self._batches)
+        self._batches = [held]
+        return held, _strongest_first(held)[: self.limit]
 
     def pairs(self) -> Pairs:
         """What was kept, strongest first."""
