@@ -100,6 +100,12 @@ class Code:
         even, odd = ([self.pick(*two, range(k, 2 * count, 2)) for two in twos] for k in (0, 1))
         return even, odd
 
+    def transposed(self, lines: list[Value]) -> list[Value]:
+        for _ in range(len(lines).bit_length() - 1):
+            even, odd = self.unzipped(lines)
+            lines = even + odd
+        return lines
+
     def size(self, vector: Value) -> Value:
         kind = vector.type
         return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, cgutils.false_bit)

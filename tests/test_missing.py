@@ -7,6 +7,13 @@ from brute_force import at_edges, degrees_of, edge_set, modular, pair_p, pairs_w
 from scipy import stats
 
 import gpuscreen as gs
+from gpuscreen.correlation import gap_kernel, same_tail, tail
+
+
+@pytest.fixture(params=["by bounds", "by sums over gaps"])
+def either_way(request, monkeypatch):
+    cost = np.inf if request.param == "by bounds" else -1
+    monkeypatch.setattr(gap_kernel, "cycles_per_pair", lambda *_: cost)
 
 
 def pairwise(values):
@@ -29,7 +36,7 @@ def gapped(seed):
 
 @pytest.mark.parametrize("kernel", ["auto", "blas"])
 @pytest.mark.parametrize("seed", range(6))
-def test_each_pair_is_judged_on_its_own_samples(seed, kernel):
+def test_each_pair_is_judged_on_its_own_samples(seed, kernel, either_way):
     values = gapped(seed)
     r, shared, p = pairwise(values)
     pairs = 300 * 299 / 2
@@ -45,7 +52,7 @@ def test_each_pair_is_judged_on_its_own_samples(seed, kernel):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_other_cuts(seed):
+def test_other_cuts(seed, either_way):
     values = gapped(seed)
     r, _, p = pairwise(values)
     passed = np.abs(r) > 0.6
@@ -67,7 +74,7 @@ def test_other_cuts(seed):
     )
 
 
-def test_a_masked_outlier_does_not_hide_a_correlation():
+def test_a_masked_outlier_does_not_hide_a_correlation(either_way):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(30, 400))
     values[:, 1] = values[:, 0] + 0.1 * values[:, 1]
@@ -75,7 +82,15 @@ def test_a_masked_outlier_does_not_hide_a_correlation():
     assert (0, 1) in edge_set(gs.auto(values, calibration="theory"))
 
 
-def test_one_gap_and_too_few_shared_samples():
+def test_pairs_just_above_the_threshold_in_several_tiles(either_way):
+    values = np.hstack([gapped(seed)[:12] for seed in range(4)])
+    r = pairwise(values)[0]
+    sizes = np.sort(np.abs(r), None)
+    for rho in sizes[[-40_000, -9_000]] - 1e-9:
+        assert edge_set(gs.auto(values, rho=rho, calibration="theory")) == pairs_where(abs(r) > rho)
+
+
+def test_one_gap_and_too_few_shared_samples(either_way):
     nan = np.nan
     values = np.transpose(
         [[1, 2, 3, 4, 5], [1, nan, 3, 5, 4], [1, 2, 4, nan, nan], [nan, nan, nan, 1, 2]]
@@ -115,3 +130,16 @@ def test_gaps_in_variables_that_a_filter_removed_do_not_count():
     assert gs.auto(values, min_mean=1, method="bicor").notes == [
         "Variables left out: 1 mean below min_mean."
     ]
+
+
+@pytest.mark.parametrize(("shared", "n"), [(3, 4), (3, 900), (19, 20), (70, 128), (9_000, 10_000)])
+def test_strength_is_the_correlation_with_the_same_tail_on_all_samples(shared, n):
+    rng = np.random.default_rng(n)
+    sizes = np.concatenate(
+        [rng.random(200), rng.random(50) / 50, 1 - 10 ** -rng.uniform(1, 13, 50)]
+    )
+    expected = [tail.rho_at(tail.log_tail(size, shared), n) for size in sizes.tolist()]
+    strengths = same_tail.on_all_samples(sizes, np.full(len(sizes), shared), n)
+    assert np.abs(strengths - expected).max() < 2e-12
+    ends = same_tail.on_all_samples(np.array([0, 1, 1.0]), np.array([shared, shared, n]), n)
+    assert ends[0] == 0 < ends[1] < ends[2] == 1

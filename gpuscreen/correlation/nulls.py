@@ -4,20 +4,14 @@ A pair's *strength* is its |r| or, where values are missing, the |r| that would 
 with none missing. A *level* is the natural log of that chance.
 """
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpuscreen.correlation import class_tails, tail
-from gpuscreen.engine.confirm import RESOLUTION
-
-# A computed r of 1 is only known to be this close to it, which keeps its p-value above 0.
-STRONGEST = 1 - RESOLUTION / 2
-NEWTON_STEPS = 12
-SETTLED = 1e-7  # After a step this small, about its square is left.
+from gpuscreen.correlation import class_tails, same_tail, tail
+from gpuscreen.correlation.same_tail import STRONGEST
 
 
 class Null(ABC):
@@ -58,32 +52,12 @@ class Gaussian(Null):
         return tail.log_tail(np.minimum(strength, STRONGEST), self.n) + self._log_share
 
     def equivalent(self, size: np.ndarray, shared: np.ndarray) -> np.ndarray:
-        strength = size.copy()
-        gapped = np.flatnonzero((shared != self.n) & (size > 0))
-        size, shared = np.minimum(size[gapped], STRONGEST), shared[gapped]
-        wanted = np.empty(len(size))
-        for count in np.flatnonzero(np.bincount(shared)).tolist():
-            alike = shared == count
-            wanted[alike] = tail.log_tail(size[alike], count)
-        # The log tail is concave, so Newton's method closes in from above after one step.
-        guess = class_tails.equivalent_r(size, shared, self.n)
-        for _ in range(NEWTON_STEPS):
-            reached = tail.log_tail(guess, self.n)
-            log_slope = (self.n - 4) / 2 * np.log1p(-guess * guess) - reached
-            step = (reached - wanted) * np.exp(-log_slope - tail.log_density_at_zero(self.n))
-            guess = np.clip(guess + step, 0, size)
-            if not (np.abs(step) > SETTLED).any():
-                break
-        strength[gapped] = guess
-        return strength
+        return same_tail.on_all_samples(size, shared, self.n)
 
     def actual(self, strength: float, shared: np.ndarray) -> np.ndarray:
-        return np.array([_same_tail(strength, self.n, count) for count in shared.tolist()])
-
-
-@functools.lru_cache(maxsize=4_096)
-def _same_tail(rho: float, n: int, other_n: int) -> float:
-    return rho if n == other_n else tail.rho_at(tail.log_tail(rho, n), other_n)
+        return np.array(
+            [same_tail.on_fewer_samples(strength, self.n, count) for count in shared.tolist()]
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ groups is scanned at a threshold lowered to match, and the survivors are compute
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scores import in_samples, near_one
 from gpuscreen.engine.confirm import Pairs, round_products
+from gpuscreen.engine.tiles import Thresholds
 
 # Groups differ by this factor in their number of gaps.
 GAP_RATIO = 2
@@ -87,7 +88,8 @@ def arrange(
     by_gaps = np.searchsorted(GAP_RATIO ** np.arange(31), counts, side="right")
     by_loss = np.searchsorted(LOSS_CUTS, losses[:, math.ceil(counts.mean())])
     groups = (labels.astype(np.int64) * 32 + by_gaps) * 4 + by_loss
-    order = np.argsort(groups, kind="stable")
+    # Neighbours with as many gaps as each other have tighter bounds in `gap_kernel`.
+    order = np.argsort(groups << 32 | counts, kind="stable")
     places = np.argsort(order)
 
     def place_block(part: slice) -> None:
@@ -106,6 +108,21 @@ def _merged(starts: np.ndarray, class_bounds: tuple[int, ...]) -> tuple[int, ...
         if start in class_bounds or (start - bounds[-1]) * count >= GROUP_PAIRS:
             bounds.append(start)
     return (*bounds, count)
+
+
+def thresholds(gaps: tuple[Gaps, Gaps], sides: tuple[Side, Side], limits: np.ndarray) -> Thresholds:
+    """For each pair of groups, one low enough to miss no pair.
+
+    `limits` is the |r| to exceed, by pair of classes and by shared samples.
+    """
+    (rows, columns), n = gaps, sides[0].n
+    a, b = (side.classes(np.array(own.bounds[:-1])) for side, own in zip(sides, gaps, strict=True))
+    values = np.ones((len(a), len(b)))
+    for (g, own), (h, other) in product(enumerate(rows.groups()), enumerate(columns.groups())):
+        if (rho := limits[a[g], b[h], n - max(own.fewest, other.fewest)]) < 1:
+            row_loss, column_loss = own.losses[other.most], other.losses[own.most]
+            values[g, h] = lowered(rho, n, own.most, row_loss, other.most, column_loss)
+    return Thresholds(rows.bounds, columns.bounds, values)
 
 
 @kernel(error_model="numpy")

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuscreen.correlation import overlap
+from gpuscreen.correlation import gap_kernel, overlap
 from gpuscreen.correlation.class_tails import CLASSES
 from gpuscreen.correlation.nulls import Null
 from gpuscreen.correlation.overlap import Gaps
@@ -16,6 +15,7 @@ from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.engine.collectors import Collector, Relay, deliver
 from gpuscreen.engine.confirm import Pairs, products
+from gpuscreen.engine.kernels.base import MakeKernel, sample
 from gpuscreen.engine.tiles import Thresholds, Tile, classes_of
 
 
@@ -95,46 +95,64 @@ class Pairing:
 
     def scan(self, cut: Cut, collectors: Sequence[Collector]) -> None:
         """Hand `collectors` every pair that passes."""
+        bounds = self.rows.class_bounds, self.columns.class_bounds
+        thresholds = Thresholds(*bounds, np.maximum(cut.strength, cut.r))
         if self.gaps:
-            thresholds, collectors = self._around_gaps(self.gaps, cut, collectors)
+            self._scan_around_gaps(self.gaps, cut, thresholds, collectors)
+        elif self.direction:
+            wanted = Relay(lambda pairs, _: pairs.where(self._wanted(pairs.r)), collectors)
+            self._scan(thresholds, [wanted])
         else:
-            bounds = self.rows.class_bounds, self.columns.class_bounds
-            thresholds = Thresholds(*bounds, np.maximum(cut.strength, cut.r))
-            if self.direction:
-                collectors = [
-                    Relay(lambda pairs, _: pairs.where(self._wanted(pairs.r)), collectors)
-                ]
-        columns = None if self.within else self.columns.vectors
-        self.scanner.scan(self.rows.vectors, columns, thresholds, collectors)
+            self._scan(thresholds, collectors)
 
-    def _around_gaps(
-        self, gaps: tuple[Gaps, Gaps], cut: Cut, collectors: Sequence[Collector]
-    ) -> tuple[Thresholds, list[Collector]]:
-        """Thresholds low enough to miss no pair, and a relay to judge each on its own samples."""
-        rows, columns = gaps
-        n = self.rows.n
+    def _scan(
+        self,
+        thresholds: Thresholds,
+        collectors: Sequence[Collector],
+        kernel: MakeKernel | None = None,
+    ) -> None:
+        columns = None if self.within else self.columns.vectors
+        self.scanner.scan(self.rows.vectors, columns, thresholds, collectors, kernel)
+
+    def _scan_around_gaps(
+        self,
+        gaps: tuple[Gaps, Gaps],
+        cut: Cut,
+        by_class: Thresholds,
+        collectors: Sequence[Collector],
+    ) -> None:
+        """Find every pair that may pass, and judge each on its own samples."""
+        (rows, columns), n = gaps, self.rows.n
         counts = np.arange(max(n - rows.counts.max() - columns.counts.max(), 3), n + 1)
         # For each pair of classes, the |r| to exceed on each number of shared samples.
         limits = np.ones((*cut.strength.shape, n + 1))
         for a, b in np.argwhere(cut.strength < 1):
             limits[a, b, counts] = np.maximum(self.null.actual(cut.strength[a, b], counts), cut.r)
-        row_classes = self.rows.classes(np.array(rows.bounds[:-1]))
-        column_classes = self.columns.classes(np.array(columns.bounds[:-1]))
-        lowered = np.ones((len(row_classes), len(column_classes)))
-        for (g, own), (h, other) in product(enumerate(rows.groups()), enumerate(columns.groups())):
-            rho = limits[row_classes[g], column_classes[h], n - max(own.fewest, other.fewest)]
-            if rho < 1:
-                row_loss, column_loss = own.losses[other.most], other.losses[own.most]
-                lowered[g, h] = overlap.lowered(rho, n, own.most, row_loss, other.most, column_loss)
+
+        def limits_in(tile: Tile) -> np.ndarray:
+            return limits[self.classes_of(tile)]
 
         def judge(pairs: Pairs, tile: Tile) -> Pairs:
-            own_limits = limits[self.classes_of(tile)]
-            pairs = overlap.may_pass(rows, columns, pairs, own_limits)
             r, shared = overlap.correlate(rows, columns, pairs.i, pairs.j)
-            passed = np.flatnonzero((np.abs(r) > own_limits[shared]) & self._wanted(r))
+            passed = np.flatnonzero((np.abs(r) > limits_in(tile)[shared]) & self._wanted(r))
             return Pairs(pairs.i[passed], pairs.j[passed], self._signed(r[passed], shared[passed]))
 
-        return Thresholds(rows.bounds, columns.bounds, lowered), [Relay(judge, collectors)]
+        def sift(pairs: Pairs, tile: Tile) -> Pairs:
+            return judge(overlap.may_pass(rows, columns, pairs, limits_in(tile)), tile)
+
+        lowered = overlap.thresholds(gaps, (self.rows, self.columns), limits)
+        if self.scanner.on_own_cores and self._sifting_cycles(lowered) > gap_kernel.cycles_per_pair(
+            n, (rows.counts.mean() + columns.counts.mean()) / 2
+        ):
+            own_kernel = partial(gap_kernel.GapKernel, gaps=gaps, limits=limits_in)
+            self._scan(by_class, [Relay(judge, collectors)], own_kernel)
+        else:
+            self._scan(lowered, [Relay(sift, collectors)])
+
+    def _sifting_cycles(self, lowered: Thresholds) -> float:
+        """About what each pair costs if those above `lowered` are confirmed and sifted."""
+        excess = sample(self.rows.vectors, self.columns.vectors, lowered).excess
+        return np.count_nonzero(excess > 0) / excess.size * (80 + self.rows.n / 2)
 
     def _wanted(self, r: np.ndarray) -> np.ndarray:
         return r * self.direction > 0 if self.direction else r != 0

@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.engine import devices
 from gpuscreen.engine.collectors import Collector
+from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.panels import scan_on
 from gpuscreen.engine.scan import Progress
 from gpuscreen.engine.threads import default_threads
@@ -76,14 +78,17 @@ class Scanner:
         columns: AnyVectors | None,
         thresholds: Thresholds,
         collectors: Sequence[Collector],
+        kernel: MakeKernel | None = None,
     ) -> None:
+        """A `kernel` of the caller's can run only on this machine's own cores."""
         pairs = len(rows) * (len(rows) - 1) // 2 if columns is None else len(rows) * len(columns)
         self._expected = max(self._expected, self._done + pairs)
         work = rows, columns, thresholds, collectors
         if self.cluster:
             self.cluster.scan(*work, lambda done, _: self.report(done))
         else:
-            scan_on(self.placement, *work, self.threads, lambda done, _: self.report(done))
+            placement = replace(self.placement, kernel=kernel) if kernel else self.placement
+            scan_on(placement, *work, self.threads, lambda done, _: self.report(done))
         self.advance(pairs)
 
 

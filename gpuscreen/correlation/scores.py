@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -147,9 +146,7 @@ def _transpose_lines(
         return builder.fpext(code.load(code.at(first, index, stride), kind), code.vector)
 
     lines = [builder.fsub(sample(builder.add(top, I64(k))), sample(I64(0))) for k in range(LANES)]
-    for _ in range(LANES.bit_length() - 1):
-        lines = [*chain(*code.unzipped(lines))]
-    for k, line in enumerate(lines):
+    for k, line in enumerate(code.transposed(lines)):
         code.store(line, code.at(out, k, width))
 
 

@@ -3,19 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from gpuscreen.arrays import Array
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, confirm
+from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.engine.tiles import Thresholds, Tile
+from gpuscreen.engine.vectors import AnyVectors
 
 Prepared = TypeVar("Prepared")
 
 # Covers float64 rounding: of the vectors' lengths, of the confirming product and of its result.
 SLACK = 1e-9
+SAMPLED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +84,27 @@ class Filter(Kernel):
         others may come too.
         A batch belongs to the caller, who may overwrite it, until the next is asked for.
         """
+
+
+class Sample(NamedTuple):
+    """A few rows by a few columns, from which to choose a kernel."""
+
+    columns: np.ndarray
+    sizes: np.ndarray
+    excess: np.ndarray
+    """By how much each size exceeds its threshold."""
+
+
+def sample(rows: AnyVectors, columns: AnyVectors, thresholds: Thresholds) -> Sample:
+    # At even and at odd places, so that within one matrix no vector meets itself.
+    i, j = (
+        np.arange(min(first, len(own) - 1), len(own), 2 * (len(own) // (2 * SAMPLED) + 1))
+        for first, own in enumerate((rows, columns))
+    )
+    drawn = columns.rows(j)
+    with single_threaded_blas():
+        sizes = np.abs(rows.rows(i) @ drawn.T)
+    return Sample(drawn, sizes, sizes - thresholds.between(i, j))
 
 
 def margin(row_error: Any, column_error: Any, summing_error: float = 0.0) -> Any:

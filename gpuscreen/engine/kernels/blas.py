@@ -39,10 +39,8 @@ class BlasKernel(base.Filter):
         xp.matmul(
             self.rows[top : tile.rows.stop], self.columns[left : left + width].T, out=products
         )
-        cut = base.float32_below(tile.threshold - self.margin)
-        if max(float(products.max()), -float(products.min())) <= cut:
+        if (passed := self.passing(products, tile)) is None:
             return
-        passed = xp.abs(products, out=products) > cut
         if tile.upper_only and top == left:
             passed &= xp.arange(width)[:, None] < xp.arange(width)
         found = xp.flatnonzero(passed)
@@ -50,6 +48,13 @@ class BlasKernel(base.Filter):
             flat = found[start : start + BATCH].astype(np.int32)
             i = flat // width
             yield i + top, flat - i * width + left
+
+    def passing(self, products: Array, tile: Tile) -> Array | None:
+        """Which of a tile's `products` may pass, if any. They may be overwritten."""
+        cut = base.float32_below(tile.threshold - self.margin)
+        if max(float(products.max()), -float(products.min())) <= cut:
+            return None
+        return namespace(products).abs(products, out=products) > cut
 
     def _buffer(self, size: int) -> Array:
         if getattr(self._per_thread, "size", 0) < size:

@@ -13,8 +13,6 @@ from gpuscreen.engine.kernels.cpu import clustering, cones, narrow, wide
 from gpuscreen.engine.kernels.cpu.instructions import ISA
 from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form
 
-SAMPLED = 64
-"""Rows, and columns."""
 # Below this many multiplications, choosing would cost more than a poor choice.
 WORTH_CHOOSING = 3 * 10**7
 # No cone is narrow enough to rule much out under this threshold.
@@ -31,28 +29,23 @@ def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
     rows, columns = problem.rows, problem.columns
     if len(rows) * len(columns) * rows.dimension < WORTH_CHOOSING:
         return narrow.NarrowKernel(problem)
-    sample = _Sample(problem)
+    of = _Costs(problem)
     costs: dict[base.MakeKernel, float] = {
-        partial(narrow.NarrowKernel, form=form): sample.multiplying(form) + sample.confirming(form)
+        partial(narrow.NarrowKernel, form=form): of.multiplying(form) + of.confirming(form)
         for form in (narrow.PLAIN, narrow.PAIRED)[: 1 + ISA.pairing]
     }
-    costs[wide.WideKernel] = sample.multiplying(wide.WIDE) + sample.confirming(wide.WIDE)
+    costs[wide.WideKernel] = of.multiplying(wide.WIDE) + of.confirming(wide.WIDE)
     if problem.thresholds.typical() > LOWEST_FOR_CONES and rows.dimension <= clustering.LONGEST:
-        costs[cones.ConeKernel] = sample.through_cones() + sample.confirming(clustering.FORM)
+        costs[cones.ConeKernel] = of.through_cones() + of.confirming(clustering.FORM)
     return min(costs, key=costs.__getitem__)(problem)
 
 
-class _Sample:
+class _Costs:
     def __init__(self, problem: base.Problem) -> None:
         self._problem, self._dimension = problem, problem.rows.dimension
-        # At odd and even places, so that within one matrix no vector meets itself.
-        i, j = (
-            np.arange(min(first, len(own) - 1), len(own), 2 * (len(own) // (2 * SAMPLED) + 1))
-            for first, own in enumerate((problem.rows, problem.columns))
+        self._columns, self._sizes, self._excess = base.sample(
+            problem.rows, problem.columns, problem.thresholds
         )
-        self._columns = problem.columns.rows(j)
-        self._sizes = np.abs(problem.rows.rows(i) @ self._columns.T)
-        self._excess = self._sizes - problem.thresholds.between(i, j)
 
     def _error(self, form: Form) -> float:
         """About how far rounding moves a vector."""
