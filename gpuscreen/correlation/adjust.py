@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -176,7 +177,7 @@ def _leading_components(units: list[np.ndarray], count: int) -> np.ndarray:
             f"remove_pcs={count} leaves nothing of {p} variables. Remove far fewer than there are."
         )
     if n <= p:
-        return _leading_eigenvectors(sum(own @ own.T for own in units), count)
+        return _leading_eigenvectors(reduce(np.add, (own @ own.T for own in units)), count)
     joined = np.hstack(units) if len(units) > 1 else units[0]
     return np.linalg.qr(joined @ _leading_eigenvectors(joined.T @ joined, count)[:, ::-1])[0]
 

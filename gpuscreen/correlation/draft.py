@@ -113,9 +113,10 @@ class Draft:
             self.drop({"has fewer than 3 values": self.matrix.n - gaps < 3})
 
 
-def _count_gaps(block: np.ndarray) -> np.ndarray | float:
+def _count_gaps(block: np.ndarray) -> np.ndarray:
     """Infinite if any value is."""
     finite = np.isfinite(block)
     if finite.all():
-        return 0.0
-    return np.inf if np.isinf(block).any() else len(block) - finite.sum(axis=0, dtype=np.int32)
+        return np.zeros(block.shape[1])
+    gaps = len(block) - finite.sum(axis=0, dtype=np.int32)
+    return gaps + np.inf if np.isinf(block).any() else gaps

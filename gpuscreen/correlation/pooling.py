@@ -7,7 +7,6 @@ coincidences of B^k. Counting them gives an unbiased estimate of the mean number
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import special
@@ -34,14 +33,17 @@ def at_alpha(search: Search, alpha: float, least_r: float, count: int, seed: int
 
     Shuffler(search, seed).run(screen, range(count))
     by_treatment = [
-        tuple(map(np.concatenate, zip(*(found[draw][k] for draw in range(count)), strict=True)))
-        for k in range(len(search.pairings))
+        _joined([found[draw][k] for draw in range(count)]) for k in range(len(search.pairings))
     ]
-    if isinstance(search, HubSearch):
-        # Each edge would be in a given screen with a chance of 1 / count.
-        edges, chance = search.degree, partial(_at_least, search.degree, 1 / count)
-    else:
-        edges, chance = len(by_treatment), lambda linked: linked / count
+    degree = search.degree if isinstance(search, HubSearch) else None
+    edges = degree or len(by_treatment)
+
+    def chance(ends: np.ndarray) -> np.ndarray:
+        """Each end would be in a given screen with a chance of 1 / count."""
+        if degree is None:
+            return ends / count
+        return special.bdtrc(degree - 1, np.maximum(ends, degree - 1), 1 / count)
+
     levels, gains = _coincidences(by_treatment, chance)
     # As in any permutation test, the real screen counts as one coincidence more.
     errors = -np.expm1(-np.cumsum(np.append(max(float(count) ** -edges, 1e-300), gains)))
@@ -68,8 +70,9 @@ def _ends(search: Search, cuts: list[Cut]) -> list[Ends]:
     return [(np.flatnonzero(own < np.inf), own[own < np.inf]) for own in levels]
 
 
-def _at_least(wanted: int, chance: float, tries: np.ndarray) -> np.ndarray:
-    return special.bdtrc(wanted - 1, np.maximum(tries, wanted - 1), chance)
+def _joined(parts: list[Ends]) -> Ends:
+    variables, levels = zip(*parts, strict=True)
+    return np.concatenate(variables), np.concatenate(levels)
 
 
 def _coincidences(
@@ -79,7 +82,7 @@ def _coincidences(
 
     `chance` is that of passing in one treatment, given the ends that a variable has in it.
     """
-    variables, levels = map(np.concatenate, zip(*by_treatment, strict=True))
+    variables, levels = _joined(by_treatment)
     treatments = np.repeat(np.arange(len(by_treatment)), [len(own) for own, _ in by_treatment])
     order = np.lexsort((levels, variables))
     variables, levels, treatments = variables[order], levels[order], treatments[order]

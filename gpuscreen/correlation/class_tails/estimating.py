@@ -55,7 +55,7 @@ def estimate_tails(
     if not np.array_equal(rows.bounds, columns.bounds):
         raise ValueError("The two sides must be described with the same samples and strata.")
     sizes = [np.bincount(side.labels, minlength=CLASSES).astype(float) for side in (rows, columns)]
-    shares = _shares(*sizes, within)
+    shares = _shares(sizes[0], sizes[1], within)
     light = all(own[LIGHT] > _MOSTLY * own.sum() for own in sizes)
     closed_form = light and (to_rank or nearly_gaussian(rows, columns, log_q, sign))
     found = -_SPACING * np.arange(1, (_SPARE_DEPTH - log_q) / _SPACING + 1)

@@ -60,7 +60,7 @@ class Walk(NamedTuple):
 
 
 @inner
-def below(random: np.ndarray, limit: int) -> int:
+def below(random: np.ndarray, limit: int) -> Any:
     """From the top 32 bits of a 64-bit congruential generator, with Knuth's constants."""
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return np.int64((random[0] >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))

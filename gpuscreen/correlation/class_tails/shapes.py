@@ -217,7 +217,7 @@ def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.
         above += score > _ROUNDING
     hashes = 0
     for k in range(min(len(values), _HASHED)):
-        hashes |= 1 << (np.int32(values[k] * 1e5) & 63)
+        hashes |= 1 << (int(values[k] * 1e5) & 63)
     sums["cubes"], sums["fourths"], sums["above"], sums["hashes"] = cubes, fourths, above, hashes
     sums["crowd"] = _crowd(values, shift, n) + copies if n <= _FEW_SAMPLES else 0
 
@@ -227,7 +227,7 @@ def _crowd(values: np.ndarray, shift: float, n: int) -> int:
     """No fewer than the values in a clump that holds the median, which is within 1 s.d. of 0."""
     counts, scale = 0, math.sqrt(n) / _CLUMPED  # Six bits for each bin of a clump's width.
     for k in range(len(values)):
-        place = np.int32((values[k] + shift) * scale + 5)
+        place = int((values[k] + shift) * scale + 5)
         counts += (0 <= place < 10) << (6 * place & 63)
     most = 0
     for place in range(9):
