@@ -11,8 +11,10 @@ pytest.importorskip("dbos")
 
 import anyio
 
+from gpuscreen_api.calls import JOBS
 from gpuscreen_api.compute.channel import preload
 from gpuscreen_api.failures import Failure
+from gpuscreen_api.jobs.admission import _estimate
 from gpuscreen_api.jobs.lifecycle import Jobs
 from gpuscreen_api.jobs.runner import Runner
 from gpuscreen_api.processes.child import Child, TimeLimit
@@ -105,3 +107,27 @@ def test_large_work_leaves_a_helper_for_small_work():
 
     anyio.run(crowd)
     assert waits == [True] * 4
+
+
+def work(kind, n=40, p=5_000, levels=None, **options):
+    dataset = SimpleNamespace(n=n, p=p, sample_info=levels and {"arm": levels})
+    return _estimate(JOBS[kind], [dataset], options).work
+
+
+def test_admission_counts_the_permutations_that_the_library_would_run():
+    one_scan = work("auto", calibration="theory")
+    assert work("auto") == one_scan
+    assert work("auto", n=6) > 10 * one_scan
+    assert work("auto", calibration="permutation", permutations=999) > 100 * one_scan
+    each = {"by": "arm", "require": "each"}
+    assert work("persistent", levels={"a": 20, "b": 20}, **each) == one_scan
+    assert work("persistent", levels={"a": 34, "b": 6}, **each) > 10 * one_scan
+
+
+@pytest.mark.parametrize(("n", "p"), [(1, 1), (1, 2), (3, 3), (10**6, 10**9)])
+def test_admission_leaves_odd_sizes_for_the_screen_to_refuse(n, p):
+    assert work("auto", n, p, hub_degree=2, alpha=1e-12) > 0
+    assert work("auto", n, p, top=5) > 0
+    assert work("cross", n, p, variables="a", fdr=0.999) > 0
+    assert work("persistent", n, p, rho=0.5) > 0
+    assert work("persistent", n, p, by="absent", alpha=0.999) > 0

@@ -19,7 +19,7 @@ from gpuscreen_api.jobs.queue import JobQueue
 from gpuscreen_api.jobs.runner import Runner
 from gpuscreen_api.metrics import Metrics
 from gpuscreen_api.processes.child import Child, TimeLimit
-from gpuscreen_api.processes.devices import Device, cpu, find_devices
+from gpuscreen_api.processes.devices import Device, device_for_small_jobs, find_devices
 from gpuscreen_api.processes.pool import Pool
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.datasets import Datasets
@@ -58,7 +58,7 @@ class Service:
         self.queue = JobQueue(settings, folder)
         self.jobs = Jobs(settings, folder, self.datasets, metrics, self._dispatch)
         self.lanes: dict[Lane, list[Device]] = {
-            "quick": [cpu(new_child)],
+            "quick": [device_for_small_jobs(new_child)],
             "main": find_devices(settings.devices, new_child),
         }
         self.runner = Runner(settings, self.jobs, self.lanes)

@@ -17,6 +17,12 @@ _WARM_UP = TimeLimit(900, "max_job_seconds", "Run `gpuscreen doctor`")
 _SECONDS_BETWEEN_CHECKS = 0.2
 _TRIES_BEFORE_BROKEN = 3
 _SECONDS_AFTER_A_FAILURE = 15
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+# For glibc. Fetching its memory from the system again would be a quarter of a small job's time.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 log = structlog.get_logger()
 
@@ -96,8 +102,12 @@ def find_devices(setting: str, new_child: NewChild) -> list[Device]:
         Device(f"gpu {k}", "gpu", new_child({"CUDA_VISIBLE_DEVICES": given.get(k, str(k))}))
         for k in indices
     ]
-    return gpus or [cpu(new_child) if setting == "cpu" else Device("cpu", "auto", new_child({}))]
+    if gpus:
+        return gpus
+    if setting == "cpu":
+        return [Device("cpu", "cpu", new_child(_NO_GPU))]
+    return [Device("cpu", "auto", new_child({}))]
 
 
-def cpu(new_child: NewChild) -> Device:
-    return Device("cpu", "cpu", new_child({"CUDA_VISIBLE_DEVICES": ""}))
+def device_for_small_jobs(new_child: NewChild) -> Device:
+    return Device("cpu", "cpu", new_child(_NO_GPU | _KEEP_FREED_MEMORY))
