@@ -123,14 +123,13 @@ def calibrated(files: list[Path]) -> None:
         permute = partial(gs.auto, values, calibration="permutation", permutations=PERMUTATIONS)
         permute(**options)
         permuted = PERMUTATIONS * auto.theirs / best(partial(permute, **options))[0]
-        print_row(
-            workload.name,
-            *(
-                f"{_ms(run.ours)}, {run.ratio:.1f}x, {verdict(run.ratio, 1 if workload.dense else 1.5, 4)}"
-                for run in (auto, cross)
-            ),
-            f"{permuted:.1f}x, {verdict(permuted, 0.8 * workload.required)}",
-        )
+        required = 1 if workload.dense else 1.5
+        cells = [
+            f"{_ms(run.ours)}, {run.ratio:.1f}x, {verdict(run.ratio, required, 4)}"
+            for run in (auto, cross)
+        ]
+        enough = verdict(permuted, 0.8 * workload.required)
+        print_row(workload.name, *cells, f"{permuted:.1f}x, {enough}")
 
 
 def jobs(files: list[Path]) -> None:

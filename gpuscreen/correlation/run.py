@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpuscreen.correlation import cutting, diagnostics, needs, network, rates, selection
+from gpuscreen.correlation import cutting, diagnostics, edge_file, needs, network, rates, selection
 from gpuscreen.correlation.calibration import HIGHEST_THRESHOLD, Calibrated, Design, calibrate
 from gpuscreen.correlation.curve import discovery_curve
 from gpuscreen.correlation.cutting import Cutting
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.error_rates import error_rates
 from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.pairing import Pairing
 from gpuscreen.correlation.prepare import prepare
 from gpuscreen.correlation.result import Poisson, ScreenResult
 from gpuscreen.correlation.scanner import Scanner
@@ -43,20 +44,15 @@ def run_screen(
         inflation, background, remarks = diagnostics.examine(design)
     with timed("calibrate"):
         design, calibrated, cut = settle_design(design, scanner)
-    search = calibrated.search
-    lead, tables = search.lead, Tables(design, search, treatments)
+    search, tables = calibrated.search, Tables(design, calibrated.search, treatments)
 
     with timed("scan"):
         floor = _floor_of_edges(design, search, cut) if inflation > DENSE_INFLATION else 0.0
-        kept = Strongest(options.max_edges, floor, needs.check_edges)
-        offset = 0 if lead.within else len(lead.rows)
-        components = Components(offset + len(lead.columns), offset) if options.components else None
+        kept, components = _kept(options, floor), _components(options, search.lead)
         collectors: list[Collector] = [kept, *([components] if components else [])]
         if options.edges_to:
-            from gpuscreen.correlation.edge_file import streaming
-
             adjust = error_rates(design, calibrated, cut.cuts, cut.permuted).of_edges
-            findings = streaming(
+            findings = edge_file.streaming(
                 options.edges_to,
                 digests,
                 lambda pairs: tables.edges(pairs, np.arange(len(pairs.r)), adjust),
@@ -65,19 +61,15 @@ def run_screen(
         else:
             findings = cut.find(collectors)
         if floor and len(kept) < min(options.max_edges or 0, findings.edges):  # An unlucky sample.
-            kept = Strongest(options.max_edges, 0.0, needs.check_edges)
-            cut.find([kept])
-        roots = components.roots() if components else None
+            cut.find([kept := _kept(options, floor=0.0)])
         curve = discovery_curve(design, search) if options.curve else None
         scanner.finish()
 
     with timed("report"):
         in_force = cut.cuts if cut.attainable else search.cuts(-math.inf)
         errors = error_rates(design, calibrated, in_force, cut.permuted)
-        thresholds, edges = (
-            tables.thresholds(cut.cuts),
-            tables.edges(*kept.ranked(), errors.of_edges),
-        )
+        edges = tables.edges(*kept.ranked(), errors.of_edges)
+        roots = components.roots() if components else None
         lowest = [min(max(float(own.strength.min()), own.r), 1.0) for own in cut.cuts]
         for side in design.sides:
             diagnostics.describe_variables(side, options.method)
@@ -87,7 +79,7 @@ def run_screen(
             **_sizes(design),
             treatments=treatments,
             rho=min(lowest),
-            thresholds=thresholds,
+            thresholds=tables.thresholds(cut.cuts),
             rho_c=_critical_threshold(design),
             false_positive_rate=errors.false_positive_rate,
             expected_false_discoveries=errors.expected_false_discoveries,
@@ -116,6 +108,15 @@ def run_screen(
                 digests=digests,
             ),
         )
+
+
+def _kept(options: ScreenOptions, floor: float) -> Strongest:
+    return Strongest(options.max_edges, floor, needs.check_edges)
+
+
+def _components(options: ScreenOptions, pairing: Pairing) -> Components | None:
+    offset = 0 if pairing.within else len(pairing.rows)
+    return Components(offset + len(pairing.columns), offset) if options.components else None
 
 
 def _floor_of_edges(design: Design, search: Search, cut: Cutting) -> float:

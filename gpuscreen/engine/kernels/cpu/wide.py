@@ -1,6 +1,6 @@
 """The 16-bit kernel, for dense graphs and for very many samples.
 
-Its margin is a fiftieth of the 8-bit kernel's, so nearly every pair is settled by its whole-number
+Its margin is a thirtieth of the 8-bit kernel's, so nearly every pair is settled by its whole-number
 product. Those that surely pass are only counted, unless they are wanted or may be the strongest of
 one of their ends. The rest are listed, and confirmed in float64.
 """
@@ -18,14 +18,7 @@ from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
-from gpuscreen.engine.kernels.cpu.listing import (
-    BATCH,
-    DONE,
-    Batches,
-    Span,
-    columns_of,
-    list_marks,
-)
+from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, columns_of, list_marks
 from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Packed, pack
 from gpuscreen.engine.tiles import Tile, classes_of
 from gpuscreen.simd import I16, I32, I64, Value, address
