@@ -6,7 +6,7 @@ INSTALLED = $(VENV)/.installed
 # The tests start many processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint benchmark gpu-check
+.PHONY: run test lint benchmark gpu-check arm-check
 
 run: $(INSTALLED)
 	$(BIN)/gpuscreen serve
@@ -31,6 +31,9 @@ gpu-check:
 	$(PYTHON) -c "from gpuscreen.engine import devices; print(devices.choose('gpu').hardware)"
 	$(PYTHON) -m pytest
 	$(PYTHON) -m benchmarks --tables gpu
+
+arm-check: $(INSTALLED)
+	tests/arm_check.sh $(BIN)/python
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -17,6 +17,14 @@ if not all(map(find_spec, FOR_FILES)):
     collect_ignore_glob = ["test_read*", "test_write*", "test_matrix.py"]
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Compile the common kernels once. Every worker and its servers would all do so at once."""
+    from gpuscreen_api.compute.running import warm_up
+
+    warm_up("cpu")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Reference data kept beside the checkout, which is not distributed with it."""
