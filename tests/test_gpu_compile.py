@@ -35,6 +35,7 @@ def test_compiles_for_tensor_cores(capability, tensor_core_instruction):
     for ptx in run["ptx"]:
         assert tensor_core_instruction in ptx
         assert "cp.async.cg" in ptx  # Sixteen-byte loads that overlap the arithmetic.
+    assert run["first_pass_spills"] == [0, 0, 0]
     assert len(run["launches"]) > len(run["ptx"])
     for launch in run["launches"]:
         assert launch["stream"] == fake_cupy.STREAM

@@ -5,7 +5,10 @@ because Triton settles at import whether it compiles or interprets.
 """
 
 import json
+import re
+import subprocess
 import sys
+import tempfile
 from types import SimpleNamespace
 
 import fake_cupy
@@ -74,10 +77,20 @@ def dry_run(capability, dimensions):
     return driver.launches, compiled
 
 
+def spilled_bytes(kernel):
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(kernel.asm["cubin"])
+        file.flush()
+        tool = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
+        return int(re.search(r"STACK:(\d+)", subprocess.check_output(tool, text=True))[1])
+
+
 def _compiled_forms(program):
     return program.device_caches[0][0].values()
 
 
 if __name__ == "__main__":
     launches, compiled = dry_run(int(sys.argv[1]), DIMENSIONS)
-    print(json.dumps({"launches": launches, "ptx": [kernel.asm["ptx"] for kernel in compiled]}))
+    ptx = [kernel.asm["ptx"] for kernel in compiled]
+    spills = [spilled_bytes(kernel) for kernel in compiled if kernel.name == "flag_cells"]
+    print(json.dumps({"launches": launches, "ptx": ptx, "first_pass_spills": spills}))
