@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -176,16 +175,12 @@ def _leading_components(units: list[np.ndarray], count: int) -> np.ndarray:
         raise InputError(
             f"remove_pcs={count} leaves nothing of {p} variables. Remove far fewer than there are."
         )
+    # From the smaller of the two Gram matrices.
     if n <= p:
-        return _leading_eigenvectors(reduce(np.add, (own @ own.T for own in units)), count)
+        return np.linalg.eigh(sum(own @ own.T for own in units))[1][:, -count:]
     joined = np.hstack(units) if len(units) > 1 else units[0]
-    return np.linalg.qr(joined @ _leading_eigenvectors(joined.T @ joined, count)[:, ::-1])[0]
-
-
-def _leading_eigenvectors(gram: np.ndarray, count: int) -> np.ndarray:
-    from scipy import linalg  # Slow to import, and most screens do without.
-
-    return linalg.eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))[1]
+    loadings = np.linalg.eigh(joined.T @ joined)[1][:, : -count - 1 : -1]
+    return np.linalg.qr(joined @ loadings)[0]
 
 
 def _orthonormal(terms: np.ndarray) -> np.ndarray:
