@@ -1,6 +1,7 @@
 """Find the cells in a block of lines, without copying them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,15 +54,19 @@ class Grid:
 
     def _unquote(self) -> bool:
         """Join what each pair of quotes encloses, unless some quote is not at a cell's edge."""
-        is_quote = self.data == _QUOTE
-        opening = self._positions(is_quote[1:].take(self.before))
-        closing = self._positions(np.roll(is_quote, 1).take(self.ends))
-        if not 2 * len(opening) == 2 * len(closing) == np.count_nonzero(is_quote):
+        quotes = self._positions(self.data == _QUOTE)
+        before, ends = quotes[::2], quotes[1::2]
+        if len(before) == len(self.ends) and self._enclose_cells(before, ends, ..., ...):
+            # Every cell is quoted, which spares the search.
+            self.before, self.ends = before.copy(), ends.copy()
+            return True
+        # Each quote lies in some cell, and the first separator after it is that cell's end.
+        cells = np.searchsorted(self.ends, quotes)
+        opening, closing = cells[::2], cells[1::2]
+        if len(quotes) % 2 or not self._enclose_cells(before, ends, opening, closing):
             return False
-        before, ends = self.before[opening] + 1, self.ends[closing] - 1
         split = np.flatnonzero(opening != closing)
-        lines = (np.searchsorted(self._newlines, at[split]) for at in (before, ends))
-        if (before >= ends).any() or (ends[:-1] > before[1:]).any() or not np.array_equal(*lines):
+        if not np.array_equal(*np.searchsorted(self._newlines, [before[split], ends[split]])):
             return False
         self.before = self.before.copy()
         self.before[opening], self.ends[opening] = before, ends
@@ -70,6 +75,11 @@ class Grid:
             depth[opening[split] + 1], depth[closing[split] + 1] = 1, -1
             self._keep(depth.cumsum(dtype=np.int8)[:-1] == 0)
         return True
+
+    def _enclose_cells(self, before: np.ndarray, ends: np.ndarray, first: Any, last: Any) -> bool:
+        """Whether the quotes at `before` start the cells `first`, and at `ends` end `last`."""
+        starting = np.array_equal(self.before[first] + 1, before)
+        return starting and np.array_equal(self.ends[last] - 1, ends)
 
     def _keep(self, kept: np.ndarray) -> None:
         if not kept.all():

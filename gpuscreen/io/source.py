@@ -200,7 +200,7 @@ def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
             )
         text = io.TextIOWrapper(stream, encoding)
         # Long blocks cost less a byte, but those in hand must stay a small share of the file.
-        size = BLOCK_BYTES // 8
+        size = min(max(reading.file.stat().st_size // 64, BLOCK_BYTES // 8), BLOCK_BYTES)
         try:
             while block := text.read(size) + (rest := text.readline(MAX_LINE_BYTES)):
                 if "\0" in block:
@@ -212,7 +212,6 @@ def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
                     )
                 block += "" if block.endswith("\n") else "\n"
                 yield block.replace("\ufeff", "").encode()
-                size = min(size + size // 32, BLOCK_BYTES)
         except UnicodeError as error:
             raise _not_text(reading) from error
 

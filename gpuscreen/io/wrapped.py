@@ -35,7 +35,7 @@ def unwrapped(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _lines_with_odd_quotes(block: bytes) -> np.ndarray:
     data = np.frombuffer(block, np.uint8)
-    marks = data[(data == ord('"')) | (data == ord("\n"))]
+    marks = data.compress((data == ord('"')) | (data == ord("\n")))
     quotes = np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1) - 1
     return np.flatnonzero(quotes & 1)
 
