@@ -205,7 +205,7 @@ def test_an_estimate_knows_the_scans_and_about_the_edges(monkeypatch):
         actual = getattr(gs, kind)(*data, max_edges=0, **options)
         assert guess.edges == pytest.approx(actual.n_edges, rel=0.25)
         assert (guess.scans, guess.scratch_bytes) == (1, 0)
-    assert gs.estimate("persistent", [values[:20], values[20:]]).scans == 200
+    assert gs.estimate("persistent", [values[:20], values[20:]]).scans == 25
     assert "1 pass over all pairs" in guess.summary()
 
 
