@@ -5,8 +5,8 @@ import time
 from numba import njit
 
 from gpuscreen.engine.kernels.cpu.instructions import ISA, Code
-from gpuscreen.engine.threads import for_each
 from gpuscreen.simd import Value
+from gpuscreen.threads import for_each
 
 CHAINS = ISA.strip * ISA.registers
 STEPS = 5_000_000

@@ -185,9 +185,9 @@ def test_edges_that_are_only_counted_leave_the_answer_as_it_is(
     expected, spared = getattr(gs, screen)(*data, device="cpu", **options), []
     monkeypatch.setattr(gpu.FusedGpuKernel, "spare_from", 0)
     monkeypatch.setattr(gpu, "FIRST_LAUNCH", 1)
-    add_counts = Degrees.add_counts
+    add_counts = Degrees._add_counts
     monkeypatch.setattr(
-        Degrees, "add_counts", lambda *own: (spared.append(own[1].sum()), add_counts(*own))
+        Degrees, "_add_counts", lambda *own: (spared.append(own[2].sum()), add_counts(*own))
     )
     assert_same(getattr(gs, screen)(*data, device="gpu", kernel="fused", **options), expected)
     assert sum(spared) > expected.n_edges / 2

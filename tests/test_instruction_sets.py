@@ -13,9 +13,8 @@ TESTS = Path(__file__).parent
 
 def printed(program, cache, **settings):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONPATH": str(TESTS.parent)}
-    run = subprocess.run(
-        [sys.executable, TESTS / program], env=environment | settings, capture_output=True, text=True
-    )
+    command = [sys.executable, TESTS / program]
+    run = subprocess.run(command, env=environment | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     return run.stdout.strip()
 

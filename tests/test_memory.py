@@ -275,7 +275,7 @@ def test_reading_and_screening_at_the_command_line_share_one_limit(tmp_path, mon
     budgets, allocate = set(), memory.Budget.allocate
     monkeypatch.setattr(memory, "SMALL_BYTES", 1_000)
     monkeypatch.setattr(
-        memory.Budget, "allocate", lambda own, size: (budgets.add(own), allocate(own, size))[1]
+        memory.Budget, "allocate", lambda own, *how: (budgets.add(own), allocate(own, *how))[1]
     )
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(20, 100)))
     main(["auto", str(tmp_path / "x.npy"), "--memory-limit", "200MB", "--threads", "2"])

@@ -13,8 +13,8 @@ from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.threads import single_threaded_blas
 
 # Whole numbers in a sample sheet with no more levels than this are codes, such as batches 1 to 5.
 MOST_CODES = 12

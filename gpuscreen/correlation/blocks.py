@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, is_sparse, on_gpu
-from gpuscreen.engine.threads import for_each
+from gpuscreen.threads import for_each
 
 
 def in_blocks(

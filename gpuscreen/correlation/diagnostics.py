@@ -10,8 +10,8 @@ from gpuscreen.correlation.background import Background
 from gpuscreen.correlation.calibration import UNTESTABLE, Design
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scores import in_samples
-from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.errors import quoted, some_of
+from gpuscreen.threads import single_threaded_blas
 
 VARIABLES_DRAWN = 192
 VALUES_DRAWN = 1 << 21

@@ -142,7 +142,8 @@ def _probe_width(job: Job, device: str) -> int:
 def _prepared(job: Job, scanner: Scanner, count: int) -> tuple[float, Design, Design | None]:
     """The seconds to prepare the whole screen, and a design of at most `count` variables a side.
 
-    Calibrating takes time in proportion to the samples, so with many there is one with fewer too.
+    With gaps or groups, calibrating takes time in proportion to the samples. So if there are many,
+    there is a design with fewer too.
     """
     step = -(-max(draft.matrix.n for draft in job.drafts) // MOST_SAMPLES_CALIBRATED)
     width, most = count, max(draft.matrix.p for draft in job.drafts)
@@ -151,7 +152,8 @@ def _prepared(job: Job, scanner: Scanner, count: int) -> tuple[float, Design, De
         try:
             seconds, design = _timed(partial(_design, job, drafts, shares, scanner, count))
             fewer = None
-            if step > 1 and job.options.calibration == "adaptive":
+            sampled = any(own.draft.incomplete or own.strata is not None for own in design.sides)
+            if step > 1 and sampled and job.options.calibration == "adaptive":
                 drafts = [_with_fewer_samples(draft, step) for draft in drafts]
                 fewer = _design(job, drafts, shares, scanner, count)
             return seconds / min(shares), design, fewer

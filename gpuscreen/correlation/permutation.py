@@ -22,8 +22,8 @@ from gpuscreen.correlation.searches import Findings, Search
 from gpuscreen.correlation.shuffling import Shuffle
 from gpuscreen.engine.confirm import RESOLUTION
 from gpuscreen.engine.scan import SHARED_FROM
-from gpuscreen.engine.threads import for_each, single_threaded_blas
 from gpuscreen.engine.vectors import AnyVectors, Recipe, SparseVectors, Vectors
+from gpuscreen.threads import for_each, single_threaded_blas
 
 # Keeps a level that a permuted screen reached on the failing side of its own threshold.
 BELOW = 1e-7

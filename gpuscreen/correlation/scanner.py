@@ -12,10 +12,10 @@ from gpuscreen.engine.collectors import Collector
 from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.panels import scan_on
 from gpuscreen.engine.scan import Progress
-from gpuscreen.engine.threads import default_threads
 from gpuscreen.engine.tiles import Thresholds
 from gpuscreen.engine.vectors import AnyVectors
 from gpuscreen.errors import InputError
+from gpuscreen.threads import default_threads
 
 if TYPE_CHECKING:
     from gpuscreen.engine.cluster import Cluster

@@ -33,10 +33,10 @@ from gpuscreen.correlation.scores import helmert, unit_scores
 from gpuscreen.declare import check_keywords
 from gpuscreen.engine.devices import OutOfGpuMemory
 from gpuscreen.engine.scan import Progress
-from gpuscreen.engine.threads import default_threads
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrix, check_fits
+from gpuscreen.threads import default_threads
 
 # Each time a GPU runs out of memory, the screen starts again in a quarter of the room.
 GPU_RETRIES = 3

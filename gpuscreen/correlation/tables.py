@@ -14,8 +14,8 @@ from gpuscreen.correlation.pairing import Cut, Pairing
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.searches import Findings, Links, PersistentSearch, Search
 from gpuscreen.engine.confirm import Pairs
-from gpuscreen.engine.threads import for_each
 from gpuscreen.matrix import Matrix
+from gpuscreen.threads import for_each
 
 Columns = dict[str, Any]
 

@@ -10,8 +10,8 @@ from gpuscreen.correlation.blocks import entrywise, per_variable
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.counts import LEAST_MEAN_COUNT
-from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.threads import single_threaded_blas
 
 # Where a smaller share of genes has LEAST_MEAN_COUNT, as in single cells, counts are thinned.
 LEAST_SHARE_KEPT = 0.1

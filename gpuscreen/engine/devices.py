@@ -21,9 +21,9 @@ from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.kernels.blas import BlasKernel
 from gpuscreen.engine.kernels.cpu.choice import fused_cpu_kernel
 from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
-from gpuscreen.engine.threads import default_threads
 from gpuscreen.engine.transfer import upload
 from gpuscreen.errors import DeviceError
+from gpuscreen.threads import default_threads
 
 # Triton uses the tensor cores from this compute capability on.
 OLDEST_FUSED = 80

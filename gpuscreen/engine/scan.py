@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from gpuscreen import memory
 from gpuscreen.engine.collectors import Collector, Sparing, deliver
 from gpuscreen.engine.kernels.base import MakeKernel, Problem
-from gpuscreen.engine.threads import for_each, single_threaded_blas
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors, round_up
+from gpuscreen.threads import for_each, single_threaded_blas
 
 Progress = Callable[[int, int], object]
 """Told the pairs done and the pairs in all, in the calling thread. It cancels by raising."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuscreen import memory
 from gpuscreen.arrays import Array, namespace, on_gpu, to_host
-from gpuscreen.engine.threads import default_threads, for_each
+from gpuscreen.threads import default_threads, for_each
 
 BUFFER_BYTES = 4 << 20
 MOST_THREADS = 8

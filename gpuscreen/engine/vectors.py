@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, namespace, on_gpu, to_host
-from gpuscreen.engine.threads import for_each
+from gpuscreen.threads import for_each
 
 LANES = 8
 """Float64 values in a cache line."""

@@ -11,7 +11,7 @@ from gpuscreen.io.layout import Layout
 from gpuscreen.io.numbers import check_decimal_marks
 from gpuscreen.io.source import Reading, Text
 from gpuscreen.memory import total_bytes
-from gpuscreen.parallel import in_order
+from gpuscreen.threads import in_order
 
 COMPILED_FROM_BYTES = 16 << 20
 """The length of text that repays loading Numba. Once that is loaded, a 32nd of it will do."""

@@ -24,7 +24,7 @@ from gpuscreen.mixture.result import (
     percent,
     shared_fields,
 )
-from gpuscreen.parallel import in_order
+from gpuscreen.threads import in_order
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
-from gpuscreen.parallel import in_order
+from gpuscreen.threads import in_order
 
 _CHUNK = 1 << 15  # Temporaries of this length stay in cache.
 _SPAN = 8 * _CHUNK  # What a thread takes at a time.

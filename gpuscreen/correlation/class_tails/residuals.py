@@ -15,7 +15,7 @@ from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.class_tails.shapes import Fit, Shapes, describe
 from gpuscreen.correlation.scores import unit_scores
-from gpuscreen.engine.threads import single_threaded_blas
+from gpuscreen.threads import single_threaded_blas
 
 _CLIP = 1.0  # In standard deviations of Gaussian noise.
 _CLIPPED_VARIANCE = float(special.chdtr(3, _CLIP**2) + _CLIP**2 * special.chdtrc(1, _CLIP**2))

@@ -15,7 +15,7 @@ import numpy as np
 from gpuscreen.compiled import kernel
 from gpuscreen.correlation.class_tails.curves import Block, Points
 from gpuscreen.correlation.class_tails.shapes import Shapes
-from gpuscreen.engine.threads import for_each
+from gpuscreen.threads import for_each
 
 _STAND_INS = 20
 # Bins are this wide in asinh(2 z), for a value of z standard deviations.

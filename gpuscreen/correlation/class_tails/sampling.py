@@ -11,7 +11,7 @@ from gpuscreen.correlation.class_tails.lanes import LANES
 from gpuscreen.correlation.class_tails.moves import Side, Walk
 from gpuscreen.correlation.class_tails.shapes import Shapes
 from gpuscreen.correlation.tail import Floats
-from gpuscreen.engine.threads import for_each
+from gpuscreen.threads import for_each
 
 # The tables of one matrix hold about this many values, which stay in a core's cache, but not so
 # few variables that they miss its variety, unless those would be too large.

@@ -10,9 +10,9 @@ import numpy as np
 from gpuscreen.arrays import Array
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, confirm
-from gpuscreen.engine.threads import single_threaded_blas
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors
+from gpuscreen.threads import single_threaded_blas
 
 Prepared = TypeVar("Prepared")
 

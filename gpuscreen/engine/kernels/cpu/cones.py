@@ -25,10 +25,10 @@ from gpuscreen.engine.kernels.cpu.clustering import FORM, Clusters, Movable, clu
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, SPARE, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks, repeat
 from gpuscreen.engine.kernels.cpu.narrow import start_at
-from gpuscreen.engine.threads import for_each
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import round_up
 from gpuscreen.simd import I8, I64, Value, address
+from gpuscreen.threads import for_each
 
 LEVELS = FORM.levels
 BAND = 3_072

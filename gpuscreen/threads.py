@@ -4,22 +4,26 @@ import contextvars
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-import numba
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
+Done = TypeVar("Done")
 
 MOST_THREADS = 1_024
+# One thread hands out the tasks and takes back their results, and cannot feed more.
+MOST_IN_ORDER = 4
 
 
 def default_threads() -> int:
     """The cores that this process may use, or NUMBA_NUM_THREADS."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
 
 
 def for_each(
@@ -61,6 +65,19 @@ def for_each(
         wait(started)
     for helper in started:
         helper.result()
+
+
+def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
+    """Like `Executor.map`, which would take all the tasks at once: this holds only a few."""
+    threads = min(default_threads(), MOST_IN_ORDER)
+    pending: deque[Future[Done]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for task in tasks:
+            pending.append(pool.submit(work, task))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
 
 
 @functools.cache
