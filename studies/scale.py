@@ -1,4 +1,4 @@
-"""Screens at the sizes of docs/performance.md, each in a process of its own for its peak memory."""
+"""Screens at the sizes of docs/performance.md, each in a process of its own for its peak memory.
 
 python -m studies.scale sparse FILE.npz     once to make the file, and again to screen it
 python -m studies.scale million | identical | stream | cluster
