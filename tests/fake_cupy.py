@@ -186,6 +186,8 @@ def _strict(function, parameters, waits=False):
         out = keywords.get("out")
         if function is np.take and out is not None and out.dtype != arguments[0].dtype:
             raise TypeError("Output dtype mismatch")
+        if function in (np.nonzero, np.flatnonzero) and plain[0].dtype == bool:
+            assert plain[0].view(np.uint8).max(initial=0) < 2, "CuPy sums the bytes as they are"
         meter.waits += waits
         with np.errstate(all="ignore"):  # A GPU raises no floating-point warnings.
             result = function(*plain, **{key: _argument(key, v) for key, v in keywords.items()})
@@ -224,6 +226,8 @@ def asarray(a, dtype=None):
 def empty(shape, dtype=float, order="C"):
     """Never zeros: a GPU's memory pool hands back whatever was there."""
     junk = np.nan if np.dtype(dtype).kind == "f" else np.int64(-1)
+    if np.dtype(dtype) == bool:
+        return ndarray(np.full(shape, junk, np.int8, order).view(bool))
     return ndarray(np.full(shape, junk, dtype, order))
 
 

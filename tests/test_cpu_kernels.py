@@ -62,7 +62,7 @@ class Listed(Collector):
         self.sizes += np.abs(pairs.r).tolist()
 
     def sparing(self, tile):
-        return Sparing(lambda: 1.0, above=self.above)
+        return Sparing(lambda: 1.0, lambda *counts: None, self.above)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -5,7 +5,7 @@ import pytest
 from brute_force import pairs_where
 from engine_support import CPU_KERNELS, assert_exact, awkward, found, near, needs_fused, normalised
 
-from gpuscreen.engine.collectors import Strongest
+from gpuscreen.engine.collectors import Count, Relay, Strongest
 from gpuscreen.engine.graph import Components, Degrees, Smallest
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.blas import BlasKernel
@@ -47,6 +47,14 @@ def test_without_the_margin_pairs_are_lost(kernel, monkeypatch):
     exact = len(found(vectors, None, 0.5, kernel).r)
     monkeypatch.setattr(base, "margin", lambda rows, columns, summing=0: 0.0 * (rows + columns))
     assert len(found(vectors, None, 0.5, kernel).r) < exact
+
+
+@pytest.mark.parametrize("threshold", [-1e-3, -1.5])
+def test_a_relay_gets_every_pair_under_a_negative_threshold(kernel, threshold):
+    vectors = np.vstack([np.eye(6), awkward(np.random.default_rng(0), 94, 6)])
+    relay = Relay(lambda pairs, _: pairs, [count := Count()])
+    scan(Vectors.copy_of(vectors), None, threshold, [relay], kernel=kernel)
+    assert count.total == 100 * 99 // 2
 
 
 def test_dense_graphs_span_batches_and_tiles(kernel):

@@ -12,8 +12,7 @@ from gpuscreen.correlation import gap_kernel, same_tail, tail
 
 @pytest.fixture(params=["by bounds", "by sums over gaps"])
 def either_way(request, monkeypatch):
-    cost = np.inf if request.param == "by bounds" else -1
-    monkeypatch.setattr(gap_kernel, "cycles_per_pair", lambda *_: cost)
+    monkeypatch.setattr(gap_kernel, "pays", lambda *_: request.param != "by bounds")
 
 
 def pairwise(values):
@@ -90,6 +89,25 @@ def test_pairs_just_above_the_threshold_in_several_tiles(either_way):
         assert edge_set(gs.auto(values, rho=rho, calibration="theory")) == pairs_where(abs(r) > rho)
 
 
+def test_a_pair_whose_scores_have_a_product_of_zero_can_pass(either_way):
+    values = np.random.default_rng(0).normal(size=(20, 50))
+    values[:, :2] = np.nan
+    values[:6, 0] = values[:6, 1] = [1, -1, 1, -1, 1, -1]
+    values[6:12, 0], values[12:18, 1] = [1, 3, 2, 2, 1, 3], [-1, -3, -2, -2, -3, -1]
+    assert (0, 1) in edge_set(gs.auto(values, rho=0.9, calibration="theory"))
+
+
+def test_the_scores_of_one_variable_against_many_are_not_copied_at_once(monkeypatch):
+    copied, copy = [], gap_kernel._Run.of
+    monkeypatch.setattr(gap_kernel, "pays", lambda *_: True)
+    monkeypatch.setattr(
+        gap_kernel._Run, "of", lambda *own: (copied.append(len(own[-1])), copy(*own))[1]
+    )
+    values = np.tile(gapped(0), 10)
+    gs.cross(values[:, :1], values, rho=0.9, calibration="theory")
+    assert 0 < max(copied) <= 512
+
+
 def test_one_gap_and_too_few_shared_samples(either_way):
     nan = np.nan
     values = np.transpose(
@@ -132,7 +150,9 @@ def test_gaps_in_variables_that_a_filter_removed_do_not_count():
     ]
 
 
-@pytest.mark.parametrize(("shared", "n"), [(3, 4), (3, 900), (19, 20), (70, 128), (9_000, 10_000)])
+@pytest.mark.parametrize(
+    ("shared", "n"), [(3, 4), (3, 250), (3, 900), (19, 20), (70, 128), (9_000, 10_000)]
+)
 def test_strength_is_the_correlation_with_the_same_tail_on_all_samples(shared, n):
     rng = np.random.default_rng(n)
     sizes = np.concatenate(

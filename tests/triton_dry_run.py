@@ -62,12 +62,13 @@ def dry_run(capability, dimensions):
     driver = RecordingDriver(capability)
     triton.runtime.driver.set_active(driver)
     for count, dimension in enumerate(dimensions, 2):
-        # Nothing runs, but the fake's empty arrays are not zero, so every cell counts as flagged.
         vectors = Vectors.copy_of(cupy.asarray(np.full((50 * count, dimension), dimension**-0.5)))
         tile = Tile(range(count % 2, count), range(1, len(vectors)), 1 / count, count % 2 == 1)
         screen = FusedGpuKernel(Problem.uniform(vectors, vectors, tile.threshold))
         screen.spare_from = 0
         for sparing in (None, Sparing(lambda: 0.5, lambda *counts: None)):
+            screen._flag([tile])
+            screen._flagged[tile] = cupy.zeros(1, np.int32)  # Nothing runs, so nothing is flagged.
             list(screen.candidates(tile, sparing))
     compiled = [
         kernel

@@ -19,8 +19,8 @@ from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.blas import BlasKernel
-from gpuscreen.engine.tiles import Tile
-from gpuscreen.engine.vectors import round_up
+from gpuscreen.engine.tiles import Thresholds, Tile
+from gpuscreen.engine.vectors import AnyVectors, round_up
 from gpuscreen.simd import I8, I64, Code, Value, address
 
 SIDE = 16
@@ -30,9 +30,15 @@ KEPT_VALUES = 1 << 22
 _FLOATS = ir.VectorType(ir.FloatType(), SIDE)
 
 
-def cycles_per_pair(n: int, gaps: float) -> float:
-    """Roughly, for variables with that many `gaps` on average."""
-    return n / 24 + gaps / 5 + 2
+def pays(
+    rows: AnyVectors, columns: AnyVectors, gaps: tuple[Gaps, Gaps], lowered: Thresholds
+) -> bool:
+    """Whether this is quicker than a scan at `lowered`, by rough cycles a pair."""
+    n, excess = rows.dimension, base.sample(rows, columns, lowered).excess
+    sifting = np.count_nonzero(excess > 0) / excess.size * 2 * base.confirming_cycles(n)
+    multiplying, transposing = n / 24, 5 * n / min(len(rows), len(columns))
+    summing = 2 + sum(own.counts.mean() for own in gaps) / 10
+    return multiplying + transposing + summing < sifting
 
 
 class _Run(NamedTuple):
@@ -57,15 +63,16 @@ class _Run(NamedTuple):
 class GapKernel(BlasKernel):
     """Yields pairs whose r on their shared samples may pass, unconfirmed and with 0 for it."""
 
+    stretches = False  # A tile's scores are copied.
+
     def __init__(
         self, problem: base.Problem, gaps: tuple[Gaps, Gaps], limits: Callable[[Tile], np.ndarray]
     ) -> None:
         """`limits` gives the |r| to exceed in a tile, by the number of shared samples."""
         super().__init__(problem)
-        self._limits, kept = (
-            limits,
-            lru_cache(max(KEPT_VALUES // (self.side * self.rows.shape[1]), 1)),
-        )
+        self._limits, n = limits, self.rows.shape[1]
+        self.side = min(self.side, round_up(KEPT_VALUES // (2 * n) + 1, SIDE))
+        kept = lru_cache(max(KEPT_VALUES // (self.side * n), 1))
         self._row_run = kept(partial(_Run.of, self.rows, gaps[0]))
         self._column_run = kept(partial(_Run.of, self.columns, gaps[1]))
 
@@ -78,7 +85,7 @@ class GapKernel(BlasKernel):
         padding = (0, -height % SIDE), (0, -width % SIDE)
         whole = np.pad(products, padding) if np.any(padding) else products
         passed = np.empty(whole.shape, bool)
-        # Of any pair that shares at most so many samples.
+        # For each number of samples, the lowest limit of a pair that shares no more.
         lowest = np.minimum.accumulate(self._limits(tile)).astype(np.float32)
         _test(whole, rows, columns, lowest * lowest, self.margin, passed)
         return passed[:height, :width]
@@ -164,12 +171,10 @@ def _test(
     lost, area = np.empty(4 * SIDE * SIDE, np.float32), SIDE * SIDE
     for top in range(0, height, SIDE):
         for left in range(0, width, SIDE):
-            (row_fewest, row_most), (fewest, most) = (
-                _range(row_starts, top),
-                _range(column_starts, left),
-            )
+            row_fewest, row_most = _range(row_starts, top)
+            fewest, most = _range(column_starts, left)
             per_shared = 1 / max(n - row_most - most, 3)
-            # Each sum has a few times the error of a product, and its square that for every gap.
+            # A sum of squares is off by a few margins, and a squared sum by that for every gap.
             error = (6 * margin + 2.0**-20) * (1 + max(row_most, most) * per_shared)
             partners = address(column_starts, left), address(column_gaps, 0)
             _sum_gaps(address(x, top), x.shape[1], *partners, address(lost, 0))

@@ -1,9 +1,10 @@
-"""Correlations on the samples that two variables share, found with the ordinary kernels.
+"""Correlations on the samples that two variables share.
 
 A kernel multiplies scores that are zero in the gaps. That product is not the pairwise r, but it
 cannot be much smaller: leaving out k samples takes from a unit vector at most its k largest
 squares. So variables are grouped by their gaps and by how much they could lose, each pair of
 groups is scanned at a threshold lowered to match, and the survivors are computed exactly.
+Where too many would survive, `gap_kernel` takes the place of that scan.
 """
 
 import math

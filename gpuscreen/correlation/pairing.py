@@ -15,7 +15,7 @@ from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.engine.collectors import Collector, Relay, deliver
 from gpuscreen.engine.confirm import Pairs, products
-from gpuscreen.engine.kernels.base import MakeKernel, sample
+from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.tiles import Thresholds, Tile, classes_of
 
 
@@ -140,19 +140,13 @@ class Pairing:
         def sift(pairs: Pairs, tile: Tile) -> Pairs:
             return judge(overlap.may_pass(rows, columns, pairs, limits_in(tile)), tile)
 
+        vectors = self.rows.vectors, self.columns.vectors
         lowered = overlap.thresholds(gaps, (self.rows, self.columns), limits)
-        if self.scanner.on_own_cores and self._sifting_cycles(lowered) > gap_kernel.cycles_per_pair(
-            n, (rows.counts.mean() + columns.counts.mean()) / 2
-        ):
+        if self.scanner.on_own_cores and gap_kernel.pays(*vectors, gaps, lowered):
             own_kernel = partial(gap_kernel.GapKernel, gaps=gaps, limits=limits_in)
             self._scan(by_class, [Relay(judge, collectors)], own_kernel)
         else:
             self._scan(lowered, [Relay(sift, collectors)])
-
-    def _sifting_cycles(self, lowered: Thresholds) -> float:
-        """About what each pair costs if those above `lowered` are confirmed and sifted."""
-        excess = sample(self.rows.vectors, self.columns.vectors, lowered).excess
-        return np.count_nonzero(excess > 0) / excess.size * (80 + self.rows.n / 2)
 
     def _wanted(self, r: np.ndarray) -> np.ndarray:
         return r * self.direction > 0 if self.direction else r != 0

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.engine.collectors import Collector, Sparing, Strongest, deliver
+from gpuscreen.engine.collectors import EVERYTHING, Collector, Sparing, Strongest, deliver, sparing
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
 from gpuscreen.engine.tiles import Tile
 
@@ -76,6 +76,8 @@ def _bracket(pairing: Pairing, fdr: float, sample: Pairs) -> tuple[float, float]
 class _Bracket(Collector):
     """Counts and hands on the pairs that are surely rejected, and holds the others."""
 
+    floor = EVERYTHING
+
     def __init__(
         self, pairing: Pairing, sure_above: np.ndarray, collectors: Sequence[Collector]
     ) -> None:
@@ -89,8 +91,9 @@ class _Bracket(Collector):
         self.sure_counts.append(int(np.count_nonzero(sure)))
         deliver(pairs.where(sure), tile, self._collectors)
 
-    def sparing(self, tile: Tile) -> Sparing:
-        theirs = Sparing.by_all(self._collectors, tile)
+    def sparing(self, tile: Tile) -> Sparing | None:
+        if not (theirs := sparing(self._collectors, tile)):
+            return None
 
         def tally(rows: np.ndarray, columns: np.ndarray) -> None:
             self.sure_counts.append(int(rows.sum()))

@@ -13,31 +13,39 @@ from gpuscreen.engine.tiles import Block, Tile
 
 MOST_IN_A_PART = 1 << 22
 """Pairs that a worker may hold for one collector."""
+EVERYTHING = -1.0
+"""The floor of a collector that wants every pair, even one whose product is 0."""
 
 
 class Sparing(NamedTuple):
-    """Leave for a kernel to count some of the pairs that surely pass, and not to list them.
+    """Leave for a kernel to count, and not to list, pairs whose |r| is between `above` and `up_to`.
 
     The strongest pair that a vector has with any one class is listed regardless.
     """
 
     up_to: Callable[[], float]
-    """The |r| above which a pair is wanted. It may rise."""
-    tally: Callable[[np.ndarray, np.ndarray], None] = lambda rows, columns: None
+    """It may rise during a scan."""
+    tally: Callable[[np.ndarray, np.ndarray], None]
     """Takes the number of spared pairs for each row of the tile, and for each column."""
     above: float = 0.0
-    """The |r| up to which a pair is wanted too."""
 
-    @classmethod
-    def by_all(cls, collectors: Sequence["Collector"], tile: Tile) -> "Sparing":
-        each = [collector.sparing(tile) for collector in collectors]
 
-        def tally(rows: np.ndarray, columns: np.ndarray) -> None:
-            for own in each:
-                own.tally(rows, columns)
+def sparing(collectors: Sequence["Collector"], tile: Tile) -> Sparing | None:
+    """What `collectors` can do without: pairs that each either counts or has no use for."""
+    offers = [(collector, collector.sparing(tile)) for collector in collectors]
+    counting = [offer for _, offer in offers if offer]
+    others = [collector for collector, offer in offers if not offer]
 
-        above = max(own.above for own in each)
-        return cls(lambda: min(own.up_to() for own in each), tally, above)
+    def up_to() -> float:
+        return min([*(own.up_to() for own in counting), *(own.floor for own in others)])
+
+    def tally(rows: np.ndarray, columns: np.ndarray) -> None:
+        for own in counting:
+            own.tally(rows, columns)
+
+    if not counting or up_to() == EVERYTHING:
+        return None
+    return Sparing(up_to, tally, max(own.above for own in counting))
 
 
 class Collector(ABC):
@@ -49,9 +57,9 @@ class Collector(ABC):
     def add(self, pairs: Pairs, tile: Tile) -> None:
         """Take in some pairs of `tile`, copying whatever is to be kept."""
 
-    def sparing(self, tile: Tile) -> Sparing:
-        """The pairs of `tile` that this can do without."""
-        return Sparing(lambda: self.floor)
+    def sparing(self, tile: Tile) -> Sparing | None:
+        """From a collector that needs only a count of some pairs."""
+        return None
 
     def part(self, block: Block) -> Callable[[], "Collector"]:
         """What makes a stand-in that collects one block in another process.
@@ -91,6 +99,8 @@ class _Kept(Collector):
 
 class Relay(Collector):
     """Hands on what `change` makes of each batch of pairs."""
+
+    floor = EVERYTHING
 
     def __init__(
         self, change: Callable[[Pairs, Tile], Pairs], collectors: Sequence[Collector]

@@ -13,7 +13,7 @@ from gpuscreen.simd import I64, Code, Value, address
 
 RESOLUTION = 1e-13
 """Products are rounded to a multiple of this, which removes the noise of the order of summing.
-Equal correlations then tie on every device, and duplicates have r = 1 exactly."""
+Equal correlations then tie, unless they lie on a step, and duplicates have r = 1 exactly."""
 _STEPS = round(1 / RESOLUTION)
 
 # Values gathered, or products formed, by one call on a GPU or into BLAS.
@@ -56,9 +56,8 @@ def _copy_wanted(
     kept_r: np.ndarray,
 ) -> None:
     count = np.uint64(0)
-    for k in range(
-        len(r)
-    ):  # Every pair is written, and the unwanted over again, to spare a branch.
+    # Every pair is written, and the unwanted ones over again, to spare a branch.
+    for k in range(len(r)):
         kept_i[count], kept_j[count], kept_r[count] = i[k], j[k], r[k]
         count += np.uint64(wanted[k])
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 
 from gpuscreen import memory
-from gpuscreen.engine.collectors import Collector, Sparing, deliver
-from gpuscreen.engine.kernels.base import MakeKernel, Problem
+from gpuscreen.engine.collectors import Collector, deliver, sparing
+from gpuscreen.engine.kernels.base import Kernel, MakeKernel, Problem
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors, round_up
 from gpuscreen.threads import for_each, single_threaded_blas
@@ -14,7 +14,7 @@ from gpuscreen.threads import for_each, single_threaded_blas
 Progress = Callable[[int, int], object]
 """Told the pairs done and the pairs in all, in the calling thread. It cancels by raising."""
 
-# Tiles start on a panel of every CPU kernel, and on a block of the GPU kernel.
+# Whole panels of every CPU kernel, and whole blocks of the GPU kernel.
 TILE_MULTIPLE = 384
 # Below this many multiplications, threads spend longer waiting for the GIL than they save.
 SHARED_FROM = 10**8
@@ -49,7 +49,7 @@ def scan(
     if rows.on_gpu or total * rows.dimension < SHARED_FROM:
         threads = 1
     everything = Tile(range(len(rows)), range(len(others)), 0.0, upper_only).moved(*corner)
-    wanted_above = Sparing.by_all(collectors, everything).up_to()
+    wanted_above = spared.up_to() if (spared := sparing(collectors, everything)) else 0.0
 
     def raised(tile: Tile) -> Tile:
         floor = min(collector.floor for collector in collectors)
@@ -58,7 +58,7 @@ def scan(
     def scan_tile(tile: Tile) -> None:
         nonlocal done
         placed = screen.extent(tile).moved(*corner)
-        for pairs in screen.pairs(tile, Sparing.by_all(collectors, placed)):
+        for pairs in screen.pairs(tile, sparing(collectors, placed)):
             deliver(pairs.moved(*corner), placed, collectors)
         with lock:
             done += tile.pairs
@@ -71,16 +71,21 @@ def scan(
     report()
     with single_threaded_blas():
         screen = kernel(Problem(rows, others, thresholds, upper_only, threads, wanted_above))
-        height, width = _tile_shape(len(rows), len(others), total, screen.side, threads)
+        height, width = _tile_shape(len(rows), len(others), total, screen, threads)
         band = max(BAND_VALUES // (height * rows.dimension), 1)
         tiles = map(raised, thresholds.tiles(height, width, upper_only, band))
         for_each(scan_tile, screen.ahead(tiles), threads, report)
     report()
 
 
-def _tile_shape(rows: int, columns: int, pairs: int, side: int, threads: int) -> tuple[int, int]:
+def _tile_shape(
+    rows: int, columns: int, pairs: int, kernel: Kernel, threads: int
+) -> tuple[int, int]:
     """As large as suits the kernel, while leaving every thread several tiles."""
+    side = kernel.side
     if threads > 1:
         side = min(side, round_up(math.isqrt(pairs // (6 * threads)) + 1, TILE_MULTIPLE))
+    if not kernel.stretches:
+        return side, side
     # Where one side is short, the other makes up the area.
     return side * max(side // columns, 1), side * max(side // rows, 1)

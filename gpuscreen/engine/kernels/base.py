@@ -47,6 +47,8 @@ class Problem:
 class Kernel(ABC):
     side: int
     """The longest side of a tile that suits this kernel."""
+    stretches = True
+    """Whether a narrow tile may be longer than that."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -96,15 +98,19 @@ class Sample(NamedTuple):
 
 
 def sample(rows: AnyVectors, columns: AnyVectors, thresholds: Thresholds) -> Sample:
-    # At even and at odd places, so that within one matrix no vector meets itself.
-    i, j = (
-        np.arange(min(first, len(own) - 1), len(own), 2 * (len(own) // (2 * SAMPLED) + 1))
-        for first, own in enumerate((rows, columns))
-    )
+    # At even places and at odd ones halfway between, since neighbours are often alike.
+    down, across = (len(own) // (2 * SAMPLED) + 1 for own in (rows, columns))
+    i = np.arange(0, len(rows), 2 * down)
+    j = np.arange(min(across | 1, len(columns) - 1), len(columns), 2 * across)
     drawn = columns.rows(j)
     with single_threaded_blas():
         sizes = np.abs(rows.rows(i) @ drawn.T)
     return Sample(drawn, sizes, sizes - thresholds.between(i, j))
+
+
+def confirming_cycles(dimension: int) -> float:
+    """About what a processor spends on listing one pair and confirming it."""
+    return 30 + dimension / 3
 
 
 def margin(row_error: Any, column_error: Any, summing_error: float = 0.0) -> Any:

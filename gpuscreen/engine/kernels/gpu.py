@@ -160,7 +160,8 @@ class FusedGpuKernel(base.Filter):
         form, shapes = (self.depth, chunks == 1, self.lines), [*map(_cells, tiles)]
         # Each tile's flags start on a multiple of 16 bytes, as the programs assume.
         sizes = [round_up(round_up(down, self.lines) * across, 16) for down, across in shapes]
-        flags, starts = xp.empty(sum(sizes), np.bool_), [*accumulate(sizes[:-1], initial=0)]
+        # Zeros, since CuPy would add up whatever bytes lay between the tiles.
+        flags, starts = xp.zeros(sum(sizes), np.bool_), [*accumulate(sizes[:-1], initial=0)]
         for tile, (down, across), start in zip(tiles, shapes, starts, strict=True):
             cut = base.float32_below(tile.threshold - self.margin)
             test = cut, _diagonal(tile), across, cut - (self.stride + 1) * HALF_ERROR

@@ -21,6 +21,12 @@ LOWEST_FOR_CONES = 0.8
 TYPICAL_LARGEST = 4.6
 # For each register of products: starting and testing it; and doing so in the 16-bit kernel.
 TESTING, COUNTING = 0.4, 2.5
+# Of a multiplication, what each triple of words saves by pairing.
+PAIRING_SAVES = 0.9
+# In plain products: one with a gathered row; a row's with an axis; and a column's with an axis.
+GATHERED, TESTED, ASSIGNED = 1.2, 2, 1.5
+# How many times as many rows are near a cone in a cross screen.
+ACROSS = 1.5
 # For each column: putting it in its cone, once its axis is known.
 ARRANGING = 150
 
@@ -55,7 +61,7 @@ class _Costs:
 
     def multiplying(self, form: Form) -> float:
         is_wide, dimension = form is wide.WIDE, self._dimension
-        steps = form.depth(dimension) - 0.9 * form.triples(dimension)
+        steps = form.depth(dimension) - PAIRING_SAVES * form.triples(dimension)
         return (steps * ISA.cycles[is_wide] + (COUNTING if is_wide else TESTING)) / ISA.lanes
 
     def confirming(self, form: Form) -> float:
@@ -63,7 +69,7 @@ class _Costs:
         listed = self._excess > -margin
         if form is wide.WIDE:
             listed &= (self._excess < margin) | (self._sizes > self._problem.wanted_above)
-        return np.count_nonzero(listed) / listed.size * (30 + self._dimension / 3)
+        return np.count_nonzero(listed) / listed.size * base.confirming_cycles(self._dimension)
 
     def through_cones(self) -> float:
         problem, error = self._problem, self._error(clustering.FORM)
@@ -75,6 +81,7 @@ class _Costs:
         angles = np.arccos(nearest - error) + math.acos(min(problem.thresholds.typical(), 1))
         near = np.count_nonzero(self._sizes > np.cos(angles) - error) / self._sizes.size
         # Within one matrix the widest cones meet few rows, and there are half as many pairs.
-        near, per_column = (near, 2 / rows) if problem.upper_only else (1.5 * near, 1 / rows)
-        share = 1.2 * near + 2 / clustering.cone_size(columns) + 1.5 * count * per_column
+        near, per_column = (near, 2 / rows) if problem.upper_only else (ACROSS * near, 1 / rows)
+        tests, assigning = 1 / clustering.cone_size(columns), count * per_column
+        share = GATHERED * near + TESTED * tests + ASSIGNED * assigning
         return share * self.multiplying(clustering.FORM) + ARRANGING * per_column

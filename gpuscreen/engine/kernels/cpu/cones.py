@@ -22,7 +22,7 @@ from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.clustering import FORM, Clusters, Movable, clusters
-from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, SPARE, STRIP, Code
+from gpuscreen.engine.kernels.cpu.instructions import ISA, OVERRUN, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks, repeat
 from gpuscreen.engine.kernels.cpu.narrow import start_at
 from gpuscreen.engine.tiles import Tile
@@ -71,6 +71,7 @@ class _Cones(NamedTuple):
     panel_bounds: np.ndarray
     panels: np.ndarray
     starts: np.ndarray
+    """For each member, what cancels the offset of the rows."""
     axes: np.ndarray
     """In strips. The last is filled up, as are the fields below."""
     axis_starts: np.ndarray
@@ -117,7 +118,7 @@ class ConeKernel(base.Filter):
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         span, limit = Span.of(tile), math.floor((tile.threshold - self.margin) * LEVELS**2)
         first, last = self._cones.bounds.searchsorted((span.left + 1, span.right)).tolist()
-        test = tile.threshold - base.SLACK, self._row_error, limit
+        test = max(tile.threshold - base.SLACK, 0.0), self._row_error, limit
         fill = partial(_filter, self._rows, self._cones, first - 1, last, *test, span)
         for i, j in self._batches.of(fill):
             if tile.upper_only:
@@ -194,7 +195,7 @@ def _filter(
     """List the candidates of a tile, whose columns are in the cones from `first` up to `last`."""
     words, row_panels = rows
     bounds, panel_bounds, panels, member_starts, axes, axis_starts, lengths, cosines = cones
-    depth, stride, room = panels.shape[1], words.shape[1], BAND + SPARE
+    depth, stride, room = panels.shape[1], words.shape[1], BAND + OVERRUN
     near, ends = np.empty(STRIP * room, np.int32), np.empty(STRIP, np.int64)
     starts, limits = np.empty(STRIP, np.int32), np.empty(STRIP, np.int32)
     marks = np.zeros((STRIP, 1), np.uint64)

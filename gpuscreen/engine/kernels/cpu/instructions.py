@@ -104,7 +104,7 @@ def _best_instruction_set() -> InstructionSet | None:
 AVAILABLE = _best_instruction_set()
 ISA = AVAILABLE or INSTRUCTION_SETS[1]
 STRIP, PANEL = ISA.strip, ISA.panel
-SPARE = 16
+OVERRUN = 16
 """Entries past the end of a list that `Code.list_lanes` may scribble on."""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba import njit
 
-from gpuscreen.engine.kernels.cpu.instructions import SPARE, Code
+from gpuscreen.engine.kernels.cpu.instructions import OVERRUN, Code
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.simd import I32, I64, Value, address
 
@@ -35,7 +35,7 @@ class Batches(threading.local):
     """Each thread's room for one batch."""
 
     def __init__(self, most_at_once: int) -> None:
-        self._i, self._j = np.empty((2, BATCH + most_at_once + SPARE), np.int32)
+        self._i, self._j = np.empty((2, BATCH + most_at_once + OVERRUN), np.int32)
 
     def of(
         self, fill: Callable[[int, np.ndarray, np.ndarray], tuple[int, int]]
@@ -63,8 +63,8 @@ def _list_word(code: Code, word: Value, first: Value, out: Value) -> Value:
 
 @Code.inline
 def repeat(code: Code, value: Value, out: Value) -> None:
-    """`SPARE` times. Of a loop, LLVM would make a scatter, which is fifty times slower."""
-    code.store(code.spread(value, ir.VectorType(I32, SPARE)), out)
+    """`OVERRUN` times. Of a loop, LLVM would make a scatter, which is fifty times slower."""
+    code.store(code.spread(value, ir.VectorType(I32, OVERRUN)), out)
 
 
 @njit(inline="always")
@@ -86,25 +86,25 @@ def list_marks(
     marks: np.ndarray,
     line: int,
     row: int,
-    base: int,
+    origin: int,
     span: Span,
     i: np.ndarray,
     j: np.ndarray,
     count: int,
 ) -> int:
-    """List and clear a line of `marks`, the bits of `row` with the columns from `base` on.
+    """List and clear a line of `marks`, the bits of `row` with the columns from `origin` on.
 
     Returns the new count of pairs.
     """
     (start, stop), listed = columns_of(row, span), count
     for position in range(marks.shape[1]):
-        word, first = marks[line, position], base + 64 * position
+        word, first = marks[line, position], origin + 64 * position
         if not word:
             continue
         marks[line, position] = 0
         if first < start or first + 64 > stop:
             word &= _bits_below(stop - first) & ~_bits_below(start - first)
         count += _list_word(word, first, address(j, count))
-    for k in range(listed, count, SPARE):
+    for k in range(listed, count, OVERRUN):
         repeat(row, address(i, k))
     return count

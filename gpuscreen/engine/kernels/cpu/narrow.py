@@ -27,10 +27,8 @@ class NarrowKernel(base.Filter):
         super().__init__(problem)
         self.rows, self.columns = problem.prepared(lambda own: pack(own, form, problem.threads))
         group = self.rows.rounded.group
-        self.side, self._batches = (
-            min(GROUPS_PER_SIDE * group, LONGEST_SIDE),
-            Batches(STRIP * group),
-        )
+        self.side = min(GROUPS_PER_SIDE * group, LONGEST_SIDE)
+        self._batches = Batches(STRIP * group)
 
     def candidates(
         self, tile: Tile, sparing: Sparing | None = None
@@ -89,8 +87,8 @@ def _filter(
     mark_bytes, count = marks.view(np.uint8), 0
     # A group of columns stays in cache, here and when confirming, while the rows stream past.
     for h in range(cursor // strips, limits.shape[1]):
-        base = (span.left // group + h) * group
-        low, high = max(base, span.left), min(base + group, span.right)
+        origin = (span.left // group + h) * group
+        low, high = max(origin, span.left), min(origin + group, span.right)
         for s in range(max(cursor - h * strips, 0), strips):
             top = (first_strip + s) * STRIP
             if span.upper_only and top >= high:
@@ -110,9 +108,9 @@ def _filter(
                     depth,
                     rows.rounded.triples,
                     2 * max(limit, 0),
-                    address(mark_bytes, (left - base) // 8),
+                    address(mark_bytes, (left - origin) // 8),
                     mark_bytes.shape[1],
                 )
             for k in range(STRIP if fired else 0):
-                count = list_marks(marks, k, top + k, base, span, i, j, count)
+                count = list_marks(marks, k, top + k, origin, span, i, j, count)
     return count, DONE

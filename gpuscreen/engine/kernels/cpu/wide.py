@@ -223,10 +223,10 @@ def _filter(
                 break
             if count >= BATCH:
                 return count, h * strips + s
-            base = max(low, top // PANEL * PANEL) if span.upper_only else low
-            used = (high - 1 - base) // PANEL + 1
+            origin = max(low, top // PANEL * PANEL) if span.upper_only else low
+            used = (high - 1 - origin) // PANEL + 1
             for panel in range(used):
-                left = base + panel * PANEL
+                left = origin + panel * PANEL
                 _store_sizes(
                     address(words, top * depth),
                     address(row_starts, top),
@@ -238,9 +238,9 @@ def _filter(
                 )
             for k in range(STRIP):
                 start, stop = columns_of(top + k, span)
-                if start > base or stop < base + used * PANEL:
-                    _blank_outside(address(sizes, k * PANEL), used, start - base, stop - base)
-            row, column = top - first_row, base - first_column
+                if start > origin or stop < origin + used * PANEL:
+                    _blank_outside(address(sizes, k * PANEL), used, start - origin, stop - origin)
+            row, column = top - first_row, origin - first_column
             bests = address(row_best, row), address(column_best, column)
             _raise_best(address(sizes, 0), used, *bests)
             _count_and_mark(
@@ -255,5 +255,5 @@ def _filter(
                 mark_bytes.shape[1],
             )
             for k in range(STRIP):
-                count = list_marks(marks, k, top + k, base, span, i, j, count)
+                count = list_marks(marks, k, top + k, origin, span, i, j, count)
     return count, DONE
