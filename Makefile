@@ -11,9 +11,10 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(INSTALLED)
 	$(BIN)/gpuscreen serve
 
+# Three workers keep two cores busy while tests wait for servers.
 # Work stealing keeps each worker's tests in order, so that it sets up few fixtures twice.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -30,6 +30,8 @@ Make = Callable[[int, DTypeLike], np.ndarray]
 CACHE_LINE = 64
 SMALL_BYTES = 8 << 20
 """Arrays up to this size are always in memory, and are not counted."""
+UNASKED_BYTES = 120_000_000
+"""This much is taken to be free, since asking the system would be a good part of so small a job."""
 ARRAYS_SHARE = 0.5
 """Of the limit. The rest is for the parts of scratch files in use, tallies and edges."""
 MAPPED_SHARE = 0.15
@@ -57,7 +59,8 @@ class Budget:
     def allocate(self, size: int, make: Make = np.zeros) -> np.ndarray:
         """Bytes."""
         held = sum(array.nbytes for array in list(self._arrays.values()))
-        if held + size > ARRAYS_SHARE * self.limit:
+        worth_asking = self.given or held + size > ARRAYS_SHARE * UNASKED_BYTES
+        if worth_asking and held + size > ARRAYS_SHARE * self.limit:
             return _scratch(size, self.limit)
         array = make(size, np.uint8)
         self._arrays[id(array)] = array

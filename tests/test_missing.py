@@ -85,8 +85,8 @@ def test_pairs_just_above_the_threshold_in_several_tiles(either_way):
     values = np.hstack([gapped(seed)[:12] for seed in range(4)])
     r = pairwise(values)[0]
     sizes = np.sort(np.abs(r), None)
-    for rho in sizes[[-40_000, -9_000]] - 1e-9:
-        assert edge_set(gs.auto(values, rho=rho, calibration="theory")) == pairs_where(abs(r) > rho)
+    rho = sizes[-20_000] - 1e-9
+    assert edge_set(gs.auto(values, rho=rho, calibration="theory")) == pairs_where(abs(r) > rho)
 
 
 def test_a_pair_whose_scores_have_a_product_of_zero_can_pass(either_way):

@@ -1,5 +1,7 @@
 """Both CPU kernels against float64 brute force on whole public matrices."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from brute_force import RESOLUTION, degrees_of, units
@@ -36,15 +38,15 @@ def edge_keys(values, rho):
 @pytest.mark.parametrize("name", MATRICES)
 def test_edges_and_degrees_are_those_of_brute_force(shared, name):
     values = gs.read(shared / "data" / "matrices" / f"{name}.tsv.gz").values
-    p, expected = values.shape[1], None
-    for kernel in ("auto", "blas"):
-        result = gs.auto(
-            values, calibration="theory", transform="none", max_edges=None, kernel=kernel
-        )
-        if expected is None:
-            expected = edge_keys(values, result.rho)
-        keys = result.edges["source_index"].to_numpy() * p + result.edges["target_index"].to_numpy()
-        assert np.array_equal(np.sort(keys), expected)
-        assert np.array_equal(
-            degrees_of(result), np.bincount(np.concatenate(divmod(expected, p)), minlength=p)
-        )
+    p, screen = values.shape[1], partial(gs.auto, values, calibration="theory", transform="none")
+    result = screen(max_edges=None)
+    expected = edge_keys(values, result.rho)
+    keys = result.edges["source_index"].to_numpy() * p + result.edges["target_index"].to_numpy()
+    assert np.array_equal(np.sort(keys), expected)
+    degrees = np.bincount(np.concatenate(divmod(expected, p)), minlength=p)
+    # With few edges kept, the fused kernel only counts most of the others.
+    for other in (result, screen(max_edges=1_000), screen(max_edges=1_000, kernel="blas")):
+        assert np.array_equal(degrees_of(other), degrees)
+        assert np.allclose(other.edges["r"][:1_000], result.edges["r"][:1_000], rtol=0, atol=2e-13)
+        best = (own.discoveries.sort_values("index")["max_r"] for own in (other, result))
+        assert np.allclose(*best, rtol=0, atol=2e-13)

@@ -83,12 +83,11 @@ def _sample_names(side: Side, positions: np.ndarray) -> str:
 
 
 def _note_dominant_samples(side: Side, units: np.ndarray) -> None:
-    squares = units * units
-    shares = squares.mean(axis=0)
+    shares = np.einsum("ij,ij->j", units, units) / len(units)
     if shares.max() < max(DOMINANT_SHARE / 2 / side.n, NOTABLE_VARIANCE):
         return
     typical = max(float(np.median(shares)), 0.5 / side.n)
-    beyond_noise = shares - typical > 4 * squares.std(axis=0) / np.sqrt(len(units))
+    beyond_noise = shares - typical > 4 * np.square(units).std(axis=0) / np.sqrt(len(units))
     dominant = np.flatnonzero(
         (shares > max(DOMINANT_SHARE * typical, NOTABLE_VARIANCE)) & beyond_noise
     )

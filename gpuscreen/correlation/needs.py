@@ -67,8 +67,8 @@ def check_fits(drafts: list["Draft"], options: ScreenOptions, threads: int) -> N
     needs, budget = needs_of(drafts, options, threads), memory.budget()
     pairs = sum(own.matrix.p for own in drafts) ** 2 / 2
     asked = PER_EDGE * min(getattr(options, "top", None) or 0, pairs)
-    if budget.given is None and needs.least + needs.arrays + asked < 4 * FIXED:
-        return  # Asking the system would be a noticeable part of so small a job.
+    if budget.given is None and needs.least + needs.arrays + asked < memory.UNASKED_BYTES:
+        return
     if needs.least + asked > budget.limit:
         source = "memory_limit is" if budget.limit == budget.given else "the memory free here is"
         raise InputError(

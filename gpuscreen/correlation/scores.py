@@ -210,7 +210,10 @@ def in_samples(scores: Array, n: int) -> Array:
         return scores
     xp = namespace(scores)
     first = scores.sum(axis=1, keepdims=True) / -math.sqrt(n)
-    return xp.concatenate([first, scores + first / (math.sqrt(n) + 1)], axis=1)
+    units = xp.empty((len(scores), n), scores.dtype)
+    units[:, :1] = first
+    xp.add(scores, first / (math.sqrt(n) + 1), out=units[:, 1:])
+    return units
 
 
 def helmert(scores: Array, n: int) -> Array:

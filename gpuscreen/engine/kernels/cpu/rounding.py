@@ -17,7 +17,7 @@ from gpuscreen.simd import I8, I32, I64, Value, address
 from gpuscreen.threads import for_each
 
 # A group's float64 rows must stay in the second-level cache while its pairs are confirmed.
-GROUP_VALUES = 32_768
+GROUP_VALUES = 65_536
 LARGEST_GROUP = 1_536
 VALUES_PER_TASK = 1 << 17
 LARGEST_SCALE = 16_383
