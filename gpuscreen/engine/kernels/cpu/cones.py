@@ -31,7 +31,7 @@ from gpuscreen.simd import I8, I64, Value, address
 from gpuscreen.threads import for_each
 
 LEVELS = FORM.levels
-BAND = 3_072
+BAND = 6_144
 """Rows that stay in cache while all of a tile's cones go by; whole panels for every processor."""
 
 
@@ -92,7 +92,7 @@ class _Cones(NamedTuple):
 
 
 class ConeKernel(base.Filter):
-    side = 6 * BAND
+    side = 3 * BAND
 
     def __init__(self, problem: base.Problem) -> None:
         super().__init__(problem)
