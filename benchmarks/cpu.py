@@ -34,6 +34,8 @@ ENOUGH_OF_PEAK = 0.7
 CORRCOEF_VARIABLES = 23_000
 FAISS_VARIABLES = 50_000
 PERMUTATIONS = 59
+# Other work on a shared host slows a core for seconds at a time.
+SCREEN_TURNS = 12
 # The other jobs on the baseline take seconds each past this.
 JOB_VARIABLES = 50_000
 
@@ -50,7 +52,7 @@ def screens(files: list[Path]) -> None:
         values = workload.load()
         n, p = values.shape
         screen = partial(gs.auto, values, **THEORY, **workload.options)
-        run = race(screen, partial(one_scan, values), CPU_TILES, FLOAT32_SHARE)
+        run = race(screen, partial(one_scan, values), CPU_TILES, FLOAT32_SHARE, SCREEN_TURNS)
         share = n * p * (p - 1) / 2 / run.ours / speed
         by_peak = run.ratio < workload.required and share >= ENOUGH_OF_PEAK
         print_row(

@@ -15,7 +15,7 @@ from gpuscreen.arrays import to_host
 SETTLE_SECONDS = 0.15
 # Float32 can put a pair on the wrong side of the threshold only if it is about this close.
 FLOAT32_SHARE = 1e-4
-TURNS, TURN_SECONDS, LONG_SECONDS = 3, 0.3, 4
+TURN_SECONDS, LONG_SECONDS = 0.3, 4
 
 Job = Callable[[gs.ScreenResult, int], np.ndarray]
 """From the screen's result, which has its thresholds, and the side of a tile: the degrees."""
@@ -49,7 +49,11 @@ def best_of_tiles(job: Callable[[int], Any], sides: Sequence[int]) -> tuple[floa
 
 
 def race(
-    screen: Callable[[], gs.ScreenResult], job: Job, sides: Sequence[int], share: float | None
+    screen: Callable[[], gs.ScreenResult],
+    job: Job,
+    sides: Sequence[int],
+    share: float | None,
+    turns: int = 2,
 ) -> Race:
     """A screen against the baseline's `job` on its best tiles. They take turns, to share noise.
 
@@ -59,9 +63,9 @@ def race(
     firsts = {side: best(partial(job, result, side), seconds=0) for side in sides}
     side = min(sides, key=lambda side: firsts[side][0])
     (theirs, degrees), ours = firsts[side], math.inf
-    for turn in range(TURNS):
+    for turn in range(turns):
         ours = min(ours, best(screen, TURN_SECONDS)[0])
-        if turn < TURNS - 1 and theirs < LONG_SECONDS / (turn + 1):
+        if turn < turns - 1 and theirs < LONG_SECONDS:
             theirs = min(theirs, best(partial(job, result, side), TURN_SECONDS)[0])
     return Race(ours, theirs, result, "" if share is None else compare(result, degrees, share))
 

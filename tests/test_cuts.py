@@ -164,3 +164,10 @@ def test_a_sampled_floor_leaves_the_strongest_edges_as_they_are(monkeypatch, unl
     monkeypatch.setattr(selection, "likely_floor", likely_floor)
     assert gs.auto(values, rho=0.3, max_edges=5_000).edges.equals(everything[:5_000])
     assert (5_000 < (everything["r"].abs() > floors[0]).sum() < 15_000) != unlucky
+
+
+def test_the_strongest_pairs_are_found_though_the_sample_misleads(monkeypatch):
+    values = np.random.default_rng(0).standard_normal((40, 300))
+    sizes = np.sort(np.abs(np.triu(np.corrcoef(values.T), 1)), None)[::-1]
+    monkeypatch.setattr(selection, "_floor", lambda *_: sizes[10])
+    assert gs.auto(values, top=200).edges["r"].abs().to_numpy() == pytest.approx(sizes[:200])

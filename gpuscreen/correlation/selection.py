@@ -1,7 +1,8 @@
 """Cuts that depend on all pairs at once, each made in one scan: the strongest k, and FDR.
 
-A random sample of pairs brackets the cut beforehand, so that the scan holds only the pairs inside
-the bracket. The cut itself is exact, unless the bracket is wrong: a chance below 1e-9.
+A random sample of pairs says beforehand about where the cut lies, so that the scan holds few pairs.
+If it misled about the strongest k, the scan is repeated. The FDR cut is exact unless its bracket is
+wrong: a chance below 1e-9.
 """
 
 import math
@@ -25,8 +26,8 @@ def _largest_sample(pairing: Pairing, divisor: int) -> int:
     return min(math.ceil(pairing.count ** (2 / 3) / divisor), LARGEST_SAMPLE)
 
 
-def _sample(pairing: Pairing, seed: int, count: int) -> Pairs:
-    return pairing.judge(*pairing.random_pairs(count, np.random.default_rng(seed)))
+def _sample(pairing: Pairing, seed: int, count: int, cut: Cut | None = None) -> Pairs:
+    return pairing.judge(*pairing.random_pairs(count, np.random.default_rng(seed)), cut)
 
 
 def _share_at_least(hits: np.ndarray, draws: int) -> np.ndarray:
@@ -39,12 +40,11 @@ def _share_at_most(hits: np.ndarray, draws: int) -> np.ndarray:
 
 def strongest(pairing: Pairing, count: int, least_r: float, seed: int) -> Pairs:
     """The `count` strongest pairs among those with |r| above `least_r`."""
-    sample = _sample(pairing, seed, _largest_sample(pairing, divisor=16))
-    sizes = np.sort(np.abs(sample.r) * (np.abs(pairing.r_of(sample)[0]) > least_r))[::-1]
-    enough = _share_at_least(np.arange(1, len(sizes) + 1), len(sizes)) >= count / pairing.count
-    floor = max(sizes[enough.argmax()] - 1_000 * RESOLUTION, 0.0) if enough.any() else 0.0
-    kept = Strongest(count)
-    pairing.scan(Cut(pairing.cut().strength + floor, least_r), [kept])
+    cut = pairing.cut(r=least_r)
+    floor = _floor(pairing, cut, count, seed, _largest_sample(pairing, divisor=16))
+    pairing.scan(Cut(cut.strength + floor, least_r), [kept := Strongest(count)])
+    if floor and len(kept) < count:
+        pairing.scan(cut, [kept := Strongest(count)])
     return kept.pairs()
 
 
@@ -56,10 +56,14 @@ def likely_floor(pairing: Pairing, cut: Cut, count: int, seed: int) -> float:
     draws = math.ceil(FLOOR_HITS * pairing.count / count)
     if draws > count or pairing.count < 8 * count:
         return 0.0
-    draws = max(draws, count // 32)
-    drawn = pairing.random_pairs(draws, np.random.default_rng(seed))
-    sizes, expected = np.abs(pairing.judge(*drawn, cut).r), draws * count / pairing.count
-    rank = min(math.ceil(expected + 4 * math.sqrt(expected)), draws)
+    return _floor(pairing, cut, count, seed, max(draws, count // 32))
+
+
+def _floor(pairing: Pairing, cut: Cut, count: int, seed: int, draws: int) -> float:
+    expected = draws * count / pairing.count
+    if (rank := math.ceil(expected + 4 * math.sqrt(expected) + 3)) > draws:
+        return 0.0
+    sizes = np.abs(_sample(pairing, seed, draws, cut).r)
     return max(float(np.partition(sizes, -rank)[-rank]) - RESOLUTION / 2, 0.0)
 
 
