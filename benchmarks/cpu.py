@@ -35,7 +35,7 @@ CORRCOEF_VARIABLES = 23_000
 FAISS_VARIABLES = 50_000
 PERMUTATIONS = 59
 # Other work on a shared host slows a core for seconds at a time.
-SCREEN_TURNS = 12
+SCREEN_TURNS = 8
 # The other jobs on the baseline take seconds each past this.
 JOB_VARIABLES = 50_000
 

@@ -1,15 +1,14 @@
 """How fast this processor runs the fused kernel's multiply-add instruction with nothing else."""
 
-import time
+import timeit
 
 from numba import njit
 
 from gpuscreen.engine.kernels.cpu.instructions import ISA, Code
 from gpuscreen.simd import Value
-from gpuscreen.threads import for_each
 
 CHAINS = ISA.strip * ISA.registers
-STEPS = 5_000_000
+STEPS, RUNS = 500_000, 1_000
 
 
 @Code.inline
@@ -27,10 +26,6 @@ def _spin(steps: int) -> int:
 
 
 def multiply_adds_per_second(threads: int) -> float:
-    _spin(1)
-    seconds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        for_each(_spin, [STEPS] * threads, threads)
-        seconds.append(time.perf_counter() - start)
-    return threads * STEPS * CHAINS * ISA.lanes * 4 / min(seconds)
+    """From the best of many short runs on one core, so that a busy host does not lower it."""
+    seconds = min(timeit.repeat(lambda: _spin(STEPS), number=1, repeat=RUNS))
+    return threads * STEPS * CHAINS * ISA.lanes * 4 / seconds
