@@ -30,6 +30,8 @@ from gpuscreen.engine import devices
 THEORY = {"calibration": "theory", "transform": "none"}
 # A row that keeps the multiply-add instruction this busy has met its target, whatever its ratio.
 ENOUGH_OF_PEAK = 0.7
+# These have no 8-bit dot product, and so lower targets.
+WITHOUT_DOT_PRODUCT = ("AVX2", "BLAS")
 # The other tools are left out past these sizes: a 4 GB matrix, and a minute.
 CORRCOEF_VARIABLES = 23_000
 FAISS_VARIABLES = 50_000
@@ -54,16 +56,15 @@ def screens(files: list[Path]) -> None:
         screen = partial(gs.auto, values, **THEORY, **workload.options)
         run = race(screen, partial(one_scan, values), CPU_TILES, FLOAT32_SHARE, SCREEN_TURNS)
         share = n * p * (p - 1) / 2 / run.ours / speed
-        by_peak = run.ratio < workload.required and share >= ENOUGH_OF_PEAK
+        required, aim = workload.required, workload.aim
+        if placement.hardware in WITHOUT_DOT_PRODUCT:
+            required, aim = 2 if n <= 128 else 1, None
+        by_peak = run.ratio < required and share >= ENOUGH_OF_PEAK
         print_row(
-            *(
-                workload.name,
-                f"{run.result.n_edges:,}",
-                _ms(run.ours),
-                _against(run.theirs, run.ours),
-            ),
-            *(f"{share:.0%}", f"{workload.required}x, {workload.aim}x"),
-            "met by peak" if by_peak else verdict(run.ratio, workload.required, workload.aim),
+            *(workload.name, f"{run.result.n_edges:,}", _ms(run.ours)),
+            *(_against(run.theirs, run.ours), f"{share:.0%}"),
+            f"{required}x, {aim}x" if aim else f"{required}x",
+            "met by peak" if by_peak else verdict(run.ratio, required, aim),
             run.agreement,
         )
 

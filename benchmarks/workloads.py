@@ -19,7 +19,7 @@ class Workload:
     load: Callable[[], np.ndarray]
     required: float
     """How many times faster than the baseline the closed-form screen must be; and its aim."""
-    aim: float
+    aim: float | None
     dense: bool = False
 
     @property
