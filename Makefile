@@ -6,15 +6,22 @@ INSTALLED = $(VENV)/.installed
 # The tests start many processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint benchmark gpu-check arm-check
+.PHONY: run test test-long lint benchmark gpu-check arm-check
 
 run: $(INSTALLED)
 	$(BIN)/gpuscreen serve
 
 # Three workers keep two cores busy while tests wait for servers.
 # Work stealing keeps each worker's tests in order, so that it sets up few fixtures twice.
+PYTEST = $(BIN)/pytest --numprocesses 3 --dist worksteal
+# These drive a browser, kill servers or compile for other processors.
+LONG_TESTS = tests/browser tests/test_service_crashes.py tests/test_instruction_sets.py
+
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))
+
+test-long: $(INSTALLED)
+	$(PYTEST) $(LONG_TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -100,7 +100,7 @@ def test_a_rising_floor_keeps_the_first_of_equal_pairs(kernel):
 
 def test_progress_counts_every_pair_and_can_cancel(kernel, monkeypatch):
     monkeypatch.setattr(ConeKernel, "side", 3_072)
-    vectors = Vectors.copy_of(normalised(np.random.default_rng(4).normal(size=(6_000, 200))))
+    vectors = Vectors.copy_of(normalised(np.random.default_rng(4).normal(size=(6_000, 400))))
     seen = []
     scan(vectors, None, 0.9, [Strongest(1)], kernel=kernel, progress=lambda *now: seen.append(now))
     assert seen == sorted(seen)
