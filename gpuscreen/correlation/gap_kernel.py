@@ -38,7 +38,7 @@ def pays(
     sifting = np.count_nonzero(excess > 0) / excess.size * 2 * base.confirming_cycles(n)
     multiplying, transposing = n / 24, 5 * n / min(len(rows), len(columns))
     summing = 2 + sum(own.counts.mean() for own in gaps) / 10
-    return multiplying + transposing + summing < sifting
+    return bool(multiplying + transposing + summing < sifting)
 
 
 class _Run(NamedTuple):
