@@ -2,7 +2,7 @@
 
     python -m studies.mixture_public FOLDER
 
-docs/error-rates.md names the files and their sources.
+docs/mixture-error-rates.md names the files and their sources.
 """
 
 import sys

@@ -3,7 +3,7 @@
     python -m studies.mixture_real --data FOLDER [TABLE ...] [--rows K ...] [--runs N]
 
 One group of samples is split at random, so that nothing differs, and signals are then planted in 5%
-of the genes, at +-U(2, 4) standard errors. docs/error-rates.md names the files and sources.
+of the genes, at +-U(2, 4) standard errors. docs/mixture-error-rates.md names the files.
 """
 
 import argparse
