@@ -24,3 +24,8 @@ def some_of(items: Sequence[object], most: int = 3) -> str:
     """Quote the first few of `items` for a message: ``'a', 'b', 'c' and 7 more``."""
     shown = ", ".join(map(quoted, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def option_name(option: str) -> str:
+    """As Python and the command line spell it."""
+    return f"{option} (--{option.replace('_', '-')})"

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,8 @@ import pandas as pd
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, is_sparse, on_gpu
 from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
 
-VARIABLE_WORDS = (
-    "gene|probe|feature|transcript|protein|symbol|variable|ensembl|entrez|orf|mirna|peptide|"
-    "metabolite|locus|ref"
-)
-"""A pattern found in the heading of a column that names variables."""
 MOST_A_SIDE = 100_000_000
 MOST_VALUES = 2 * 10**12
 
@@ -129,6 +125,11 @@ class Matrix:
             sample_info=None if info is None else info.iloc[positions].set_axis(rows),
         )
 
+    def name_samples(self, positions: np.ndarray) -> str:
+        """Name some samples for a message."""
+        names = self.samples or range(self.n)
+        return some_of([names[k] for k in positions.tolist()])
+
     def cell(self, sample: int, variable: int) -> str:
         """Name a cell for a message."""
         variable_name = variable if self.variables is None else self.variables[variable]
@@ -147,12 +148,46 @@ def as_matrix(data: Any) -> Matrix:
     if isinstance(data, str | PathLike):
         raise InputError(f"Got a path instead of a matrix. Read it first: gs.read({str(data)!r}).")
     if isinstance(data, pd.DataFrame):
-        return Matrix(_frame_values(data), _labels(data.columns), _labels(data.index))
-    if _is_a(data, "polars", "DataFrame"):
-        return _from_polars(data)
-    if _is_a(data, "anndata", "AnnData"):
-        return _from_anndata(data)
-    return Matrix(data)
+        matrix = Matrix(_frame_values(data), _labels(data.columns), _labels(data.index))
+        _check_orientation(matrix, "The DataFrame", str(data.index.name or ""))
+    elif _is_a(data, "polars", "DataFrame"):
+        _check_orientation(matrix := _from_polars(data), "The DataFrame")
+    elif _is_a(data, "anndata", "AnnData"):
+        _check_orientation(matrix := _from_anndata(data), "The AnnData")
+    else:
+        matrix = Matrix(data)
+    return matrix
+
+
+def as_matrices(data: Sequence[Any], matched: Literal["samples", "variables"]) -> list[Matrix]:
+    """Matrices whose samples, or variables, are to be matched by name.
+
+    The numbers 0, 1, 2... that pandas gives by default are names only beside other integer labels.
+    """
+    matrices = list(map(as_matrix, data))
+    if not all(isinstance(item, pd.DataFrame) for item in data):
+        return matrices
+    labels = [item.index if matched == "samples" else item.columns for item in data]
+    if all(own.dtype.kind in "iu" for own in labels) and any(map(_labels, labels)):
+        return [replace(m, **{matched: own}) for m, own in zip(matrices, labels, strict=True)]
+    return matrices
+
+
+def _check_orientation(matrix: Matrix, name: str, row_heading: str = "") -> None:
+    """Refuse labels that show the variables to be in rows, by the rules that files are read by."""
+    heading = row_heading.lower()
+    if are_variable_ids(matrix.samples, matrix.variables):
+        evidence = f"rows named like variables: {some_of(matrix.samples or ())}"
+    elif are_sample_ids(matrix.variables):
+        evidence = f"columns named like samples: {some_of(matrix.variables or ())}"
+    elif re.search(VARIABLE_WORDS, heading) and not re.search(SAMPLE_WORDS, heading):
+        evidence = f"rows headed {quoted(row_heading)}"
+    else:
+        return
+    raise InputError(
+        f"{name} has {evidence}. Rows must be samples and columns variables, so transpose it, as "
+        "in data.T. If its rows really are samples, pass gs.Matrix(values, variables, samples)."
+    )
 
 
 def check_extent(n: int, p: int, name: str) -> None:

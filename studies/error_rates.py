@@ -38,16 +38,19 @@ def _posed(
         common["permutations"] = 199  # Their number changes the power, and not the level.
     if screen == "cross":
         a, b = map(gs.Matrix, np.split(values, [values.shape[1] // 4], axis=1))
-        return "cross", matching.across(a, b, None), options.CrossOptions(**common)
+        chosen = options.CrossOptions(**common)
+        return "cross", matching.line_up("cross", {"a": a, "b": b}, chosen)[0], chosen
     if screen == "persistent":
         # Both treatments have the same marginals, which is the hard case.
         both = {name: gs.Matrix(rng.permuted(values, axis=0)) for name in "ab"}
-        return "persistent", matching.over_treatments(both), options.PersistentOptions(**common)
+        chosen = options.PersistentOptions(**common)
+        return "persistent", matching.line_up("persistent", both, chosen)[0], chosen
     matrix = gs.Matrix(_with_gaps(values, rng) if screen == "missing" else values)
     if screen == "groups":
         batches = pd.DataFrame({"batch": np.arange(len(values)) % max(len(values) // 10, 2)})
         matrix = gs.Matrix(values, sample_info=batches.astype(str))
-    return "auto", [Draft(matrix)], options.AutoOptions(**common, **SCREENS[screen])
+    chosen = options.AutoOptions(**common, **SCREENS[screen])
+    return "auto", matching.line_up("auto", {"a": matrix}, chosen)[0], chosen
 
 
 SCREENS = {

@@ -143,7 +143,7 @@ def test_covariates_give_partial_correlations_and_cost_samples(rng):
     as_array = gs.auto(
         values[:, :39], covariates=np.column_stack([batch, age]), calibration="theory"
     )
-    assert as_array.rho == pytest.approx(gs.theory.threshold(n=28, p=39))
+    assert as_array.rho == pytest.approx(gs.theory.threshold(n=27, p=39))
 
 
 def test_covariates_are_matched_by_sample_name(rng):
@@ -206,7 +206,7 @@ SHEET = gs.Matrix(
     ("data", "options", "message"),
     [
         (SHEET, {"covariates": "sex"}, "no such column. Choose from 'id', 'age'"),
-        (SHEET, {"covariates": "age"}, "blank for 0"),
+        (SHEET, {"sample_weights": "age"}, "blank for 0"),
         (SHEET, {"covariates": "id"}, "11 terms leaves nothing"),
         (SHEET, {"sample_weights": "id"}, "numbers above 0"),
         (X, {"remove_pcs": 10}, "at most 9"),

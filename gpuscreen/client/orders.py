@@ -6,7 +6,7 @@ Options are checked here first, so that a mistake costs no upload.
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,11 @@ from gpuscreen.arrays import on_gpu, to_host
 from gpuscreen.client.connection import Connection
 from gpuscreen.client.datasets import Dataset, store_value
 from gpuscreen.client.jobs import Order
-from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
 from gpuscreen.declare import Owner, check_keywords, check_remote
 from gpuscreen.errors import InputError
-from gpuscreen.matrix import Matrix, as_matrix
+from gpuscreen.matrix import Matrix, as_matrices, as_matrix
+from gpuscreen.preprocess import sample_sheet
 
 
 def auto(connection: Connection, data: Any, **options: Any) -> Order:
@@ -29,12 +29,13 @@ def auto(connection: Connection, data: Any, **options: Any) -> Order:
 
 
 def cross(connection: Connection, a: Any, b: Any = None, **options: Any) -> Order:
+    a, *others = _matched([a] if b is None else [a, b], "samples")
     (first,) = _attached(options, [a])
     if options.get("variables") is not None:
         options["variables"] = list(map(str, np.ravel(np.array(options["variables"], object))))
     body = _checked(CrossOptions, options) | {"a": reference(connection, first)}
-    if b is not None:
-        body["b"] = reference(connection, matrix_or_dataset(b))
+    if others:
+        body["b"] = reference(connection, matrix_or_dataset(others[0]))
     return Order(connection, "/v1/screens/cross", body)
 
 
@@ -43,7 +44,7 @@ def persistent(connection: Connection, data: Any, **options: Any) -> Order:
     given = list(data.values() if isinstance(data, Mapping) else data) if several else [data]
     if not given:
         raise InputError("There are no treatments. Give a matrix for each, or one matrix and by.")
-    matrices = _attached(options, given)
+    matrices = _attached(options, _matched(given, "variables"))
     body = _checked(PersistentOptions, options)
     references = [reference(connection, matrix) for matrix in matrices]
     if len(references) == 1:
@@ -134,12 +135,18 @@ def _refuse_path(data: Any, reader: str) -> None:
         raise InputError(f"Got a path. Upload it first: client.{reader}({str(data)!r}).")
 
 
+def _matched(given: list[Any], matched: Literal["samples", "variables"]) -> list[Any]:
+    """DataFrames are converted together, since their labels are judged together."""
+    frames = all(isinstance(item, pd.DataFrame) for item in given)
+    return as_matrices(given, matched) if frames else given
+
+
 def _attached(options: dict[str, Any], given: list[Any]) -> list[Any]:
     """The matrices, with the options that are arrays moved into their sample sheets."""
     data: list[Any] = list(map(matrix_or_dataset, given))
     if not any(isinstance(item, Dataset) for item in data):
-        return sample_info.attach(options, data)
-    for option in sample_info.PER_SAMPLE:
+        return sample_sheet.attach(options, data)
+    for option in sample_sheet.PER_SAMPLE:
         value = options.get(option)
         listed = option == "covariates" and isinstance(value, list | tuple)
         if not all(isinstance(name, str | None) for name in (value if listed else [value])):  # type: ignore[union-attr]

@@ -4,20 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from gpuscreen import storage
 from gpuscreen.arrays import Array
-from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.preprocess import covariates, sample_sheet
 from gpuscreen.threads import single_threaded_blas
 
-# Whole numbers in a sample sheet with no more levels than this are codes, such as batches 1 to 5.
-MOST_CODES = 12
 # A residual this much shorter than its variable is rounding error.
 EXPLAINED = 1e-9
 WEIGHTING_ROUNDS = 6
@@ -41,7 +38,11 @@ class Adjustment:
 def adjust(drafts: list[Draft], options: ScreenOptions, threads: int) -> Adjustment:
     """Replace the values of `drafts`, which share their samples, by the same model's residuals."""
     lead = drafts[0]
-    terms, continuous = _covariate_terms(lead, options)
+    model = covariates.Model.of(lead.matrix, options.covariates)
+    _check_room(lead, model.most_groups - 1)  # Before a column is made for each.
+    terms, continuous = model.design_matrix(), bool(model.continuous)
+    if options.covariates:
+        lead.note(f"Regressed out {model}.")
     _check_room(lead, _orthonormal(terms).shape[1] - 1 + options.remove_pcs)
 
     def units(roots: np.ndarray) -> list[np.ndarray]:
@@ -67,34 +68,6 @@ def adjust(drafts: list[Draft], options: ScreenOptions, threads: int) -> Adjustm
     if options.remove_pcs:
         lead.note(f"Regressed out the first {options.remove_pcs} of the principal components.")
     return Adjustment(design, roots, strata.ravel() if grouped else None)
-
-
-def _covariate_terms(draft: Draft, options: ScreenOptions) -> tuple[np.ndarray, bool]:
-    """The design matrix, with its intercept, and whether any covariate is continuous."""
-    names = [options.covariates] if isinstance(options.covariates, str) else options.covariates
-    terms, described, continuous = [np.ones((draft.matrix.n, 1))], [], False
-    for name in names or ():
-        values = sample_info.column(draft.matrix, name, "covariates")
-        codes, levels = pd.factorize(values)
-        numbers = sample_info.as_numbers(values, name)
-        if numbers is None or len(levels) <= 2 or _are_codes(values, numbers, len(levels)):
-            _check_room(draft, len(levels) - 1)
-            terms.append(codes[:, None] == np.arange(1, len(levels)))
-            described.append(f"{name!r} (as {len(levels)} groups)")
-        else:
-            term = centred(numbers[:, None])
-            terms.append(term / np.abs(term).max())
-            described.append(f"{name!r} (as a number)")
-            continuous = True
-    if described:
-        draft.note(f"Regressed out {', '.join(described)}.")
-    return np.hstack(terms), continuous
-
-
-def _are_codes(values: pd.Series, numbers: np.ndarray, levels: int) -> bool:
-    """A sheet is all text, so its columns do not say whether they are groups; an array does."""
-    whole = bool((numbers == np.rint(numbers)).all())
-    return values.dtype.kind not in "iuf" and whole and levels <= min(MOST_CODES, len(values) / 2)
 
 
 def _check_room(draft: Draft, terms: int) -> None:
@@ -126,10 +99,10 @@ def _root_weights(
             f"Estimated sample weights span a factor of {(roots.max() / roots.min()) ** 2:.3g}."
         )
     elif name:
-        weights = sample_info.as_numbers(
-            sample_info.column(lead.matrix, name, "sample_weights"), name
+        weights = sample_sheet.as_numbers(
+            sample_sheet.column(lead.matrix, name, "sample_weights"), name
         )
-        if weights is None or (weights <= 0).any():
+        if weights is None or not (weights > 0).all():
             raise InputError(
                 f"sample_weights must be numbers above 0, and {quoted(name)} has others. "
                 "To give a sample no weight, remove it."

@@ -3,37 +3,71 @@
 import difflib
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from gpuscreen import storage
-from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.draft import Draft
+from gpuscreen.correlation.options import CrossOptions, PersistentOptions, ScreenOptions
 from gpuscreen.correlation.study import MOST_TREATMENTS
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix
+from gpuscreen.preprocess import covariates, sample_sheet
 
 
-def across(a: Matrix, b: Matrix | None, variables: str | Sequence[str] | None) -> list[Draft]:
+def line_up(
+    kind: str, matrices: dict[str, Matrix], options: ScreenOptions
+) -> tuple[list[Draft], list[str] | None]:
+    """The sides of a screen or its treatments, and the names of the treatments.
+
+    `matrices` are named for their treatments, or else "a" and, in a cross screen, perhaps "b".
+    """
+    if kind == "cross":
+        return _across(matrices["a"], matrices.get("b"), cast(CrossOptions, options)), None
+    matrices = {name: covariates.typed(own, options)[0] for name, own in matrices.items()}
+    if kind == "auto":
+        return [Draft(own) for own in matrices.values()], None
+    if (by := cast(PersistentOptions, options).by) is not None:
+        if len(matrices) != 1:
+            raise InputError(
+                "by splits one matrix into treatments. With several matrices, leave it out."
+            )
+        (whole,) = matrices.values()
+        matrices = _split(whole, by)
+    return _over_treatments(matrices), list(matrices)
+
+
+def _across(a: Matrix, b: Matrix | None, options: CrossOptions) -> list[Draft]:
     """The two sides of a cross screen, on the same samples in the same order."""
-    named = None if variables is None else _named(a, variables)
+    named = None if options.variables is None else _named(a, options.variables)
     if b is None:
         if named is None:
             raise InputError(
                 "A cross screen needs a second matrix, or the names of some variables to screen "
                 "against the rest of the first. Give b, or variables."
             )
+        a = covariates.typed(a, options)[0]
         drafts = [Draft(a), Draft(a)]
         drafts[0].wanted, drafts[1].wanted = named, ~named
         return drafts
     a, b, note = _on_shared_samples(a, b)
-    if a.sample_info is None and b.sample_info is not None:
-        a = replace(a, sample_info=b.sample_info.reset_index(drop=True))
+    a, kept = covariates.typed(_with_sheet_of(a, b), options)
+    b = b if len(kept) == b.n else b.take_samples(kept)
     drafts = [Draft(a, "matrix a"), Draft(b, "matrix b")]
     drafts[0].wanted = named
     drafts[0].notes += note
     return drafts
+
+
+def _with_sheet_of(a: Matrix, b: Matrix) -> Matrix:
+    """`a`, with the columns that only the sample sheet of `b` has."""
+    if b.sample_info is None:
+        return a
+    own = pd.DataFrame(index=range(a.n)) if a.sample_info is None else a.sample_info
+    further = b.sample_info.drop(columns=own.columns, errors="ignore")
+    return replace(a, sample_info=pd.concat([own, further.set_axis(own.index)], axis=1))
 
 
 def _named(matrix: Matrix, variables: str | Sequence[str]) -> np.ndarray:
@@ -96,10 +130,10 @@ def _places(
     return indices[1].get_indexer(indices[0])
 
 
-def split(matrix: Matrix, by: str) -> dict[str, Matrix]:
+def _split(matrix: Matrix, by: str) -> dict[str, Matrix]:
     """One matrix for each value of a column of the sample sheet, in order of appearance."""
     codes, names = pd.factorize(
-        sample_info.column(matrix, by, "by", blanks_allowed=True).map(str, na_action="ignore")
+        sample_sheet.column(matrix, by, "by", blanks_allowed=True).map(str, na_action="ignore")
     )
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
     if small := [str(name) for name in names[sizes < 3]]:
@@ -124,7 +158,7 @@ def _check_count(count: int, subject: str) -> None:
         )
 
 
-def over_treatments(treatments: dict[str, Matrix]) -> list[Draft]:
+def _over_treatments(treatments: dict[str, Matrix]) -> list[Draft]:
     """The treatments, each with the variables of the first in the same order."""
     _check_count(len(treatments), "this has")
     first = next(iter(treatments.values()))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
+from gpuscreen.preprocess.covariates import Continuous, Covariates, Factors
 
 DEFAULT_ALPHA = 0.05
 
@@ -68,9 +69,9 @@ class ScreenOptions:
     most_variable: Annotated[
         int | None, About("Keep this many variables, those of largest variance.", at_least=1)
     ] = None
-    covariates: Annotated[
-        str | Sequence[str] | None, About("Columns of the sample sheet to regress out.")
-    ] = None
+    covariates: Covariates = None
+    factors: Factors = None
+    continuous: Continuous = None
     remove_pcs: Annotated[
         int, About("Leading principal components to regress out.", at_least=0, at_most=1_000)
     ] = 0

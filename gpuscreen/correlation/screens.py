@@ -18,7 +18,7 @@ import numpy as np
 
 from gpuscreen import memory
 from gpuscreen.arrays import Array, namespace
-from gpuscreen.correlation import matching, needs, sample_info
+from gpuscreen.correlation import matching, needs
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import (
     AutoOptions,
@@ -35,19 +35,21 @@ from gpuscreen.engine.devices import OutOfGpuMemory
 from gpuscreen.engine.scan import Progress
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.errors import InputError
-from gpuscreen.matrix import Matrix, as_matrix, check_fits
+from gpuscreen.matrix import Matrix, as_matrices, as_matrix, check_fits
+from gpuscreen.preprocess import sample_sheet
 from gpuscreen.threads import default_threads
 
 # Each time a GPU runs out of memory, the screen starts again in a quarter of the room.
 GPU_RETRIES = 3
 
+Kind = Literal["auto", "cross", "persistent"]
 Options = TypeVar("Options", bound=ScreenOptions)
 
 
 class Job(NamedTuple):
     """A screen whose options have been checked and whose matrices have been lined up."""
 
-    kind: Literal["auto", "cross", "persistent"]
+    kind: Kind
     drafts: list[Draft]
     options: ScreenOptions
     treatments: list[str] | None = None
@@ -71,8 +73,8 @@ def auto(data: Any, *, progress: Progress | bool | None = None, **options: Any) 
 
 
 def _auto_job(options: dict[str, Any], data: Any) -> Job:
-    (matrix,) = sample_info.attach(options, [as_matrix(data)])
-    return Job("auto", [Draft(matrix)], _checked(AutoOptions, options))
+    (matrix,) = sample_sheet.attach(options, [as_matrix(data)])
+    return _job("auto", {"a": matrix}, _checked(AutoOptions, options))
 
 
 def cross(
@@ -88,14 +90,13 @@ def cross(
 
 
 def _cross_job(options: dict[str, Any], a: Any, b: Any = None) -> Job:
-    (first,) = sample_info.attach(options, [as_matrix(a)])
+    matrices = as_matrices([a] if b is None else [a, b], matched="samples")
+    matrices[:1] = sample_sheet.attach(options, matrices[:1])
     if options.get("variables") is not None:
         options["variables"] = [
             str(name) for name in np.ravel(np.array(options["variables"], object))
         ]
-    checked = _checked(CrossOptions, options)
-    drafts = matching.across(first, None if b is None else as_matrix(b), checked.variables)
-    return Job("cross", drafts, checked)
+    return _job("cross", dict(zip("ab", matrices, strict=False)), _checked(CrossOptions, options))
 
 
 def persistent(
@@ -113,18 +114,15 @@ def persistent(
 def _persistent_job(options: dict[str, Any], data: Any) -> Job:
     several = isinstance(data, Mapping | list | tuple)
     given = list(data.values() if isinstance(data, Mapping) else data) if several else [data]
-    matrices = sample_info.attach(options, [as_matrix(item) for item in given])
-    checked = _checked(PersistentOptions, options)
-    if checked.by is None:
-        names = list(map(str, data)) if isinstance(data, Mapping) else _treatment_names(matrices)
-        treatments = dict(zip(names, matrices, strict=True))
-    elif len(matrices) == 1:
-        treatments = matching.split(matrices[0], checked.by)
-    else:
-        raise InputError(
-            "by splits one matrix into treatments. With several matrices, leave it out."
-        )
-    return Job("persistent", matching.over_treatments(treatments), checked, list(treatments))
+    matrices = sample_sheet.attach(options, as_matrices(given, matched="variables"))
+    names = list(map(str, data)) if isinstance(data, Mapping) else _treatment_names(matrices)
+    treatments = dict(zip(names, matrices, strict=True))
+    return _job("persistent", treatments, _checked(PersistentOptions, options))
+
+
+def _job(kind: Kind, matrices: dict[str, Matrix], options: ScreenOptions) -> Job:
+    drafts, treatments = matching.line_up(kind, matrices, options)
+    return Job(kind, drafts, options, treatments)
 
 
 def uscores(data: Any) -> Array:

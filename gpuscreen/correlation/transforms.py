@@ -5,12 +5,13 @@ import math
 import numpy as np
 from scipy import special
 
-from gpuscreen import counts, storage
+from gpuscreen import storage
 from gpuscreen.correlation.blocks import entrywise, per_variable
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.counts import LEAST_MEAN_COUNT
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.preprocess import counts
+from gpuscreen.preprocess.counts import LEAST_MEAN_COUNT
 from gpuscreen.threads import single_threaded_blas
 
 # Where a smaller share of genes has LEAST_MEAN_COUNT, as in single cells, counts are thinned.

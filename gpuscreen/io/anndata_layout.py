@@ -140,7 +140,7 @@ def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> p
             if index_only:
                 return pd.DataFrame(index=texts(read_elem(item[item.attrs["_index"]])))
             frame = read_elem(item)
-        return pd.DataFrame({str(k): texts(v) for k, v in frame.items()}, texts(frame.index))
+        return pd.DataFrame({str(k): _cells(v) for k, v in frame.items()}, texts(frame.index))
     # Before anndata 0.7: one compound data set, with the names of categories kept elsewhere.
     records = item[()]
     columns = {}
@@ -150,6 +150,15 @@ def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> p
             categories = texts(np.atleast_1d(allowed(file[place], reading)[()]))
             cells = pd.Categorical.from_codes(cells, pd.Index(categories))
         if cells.ndim == 1:
-            columns[field] = texts(cells)
-    index = columns.pop(records.dtype.names[0])
+            columns[field] = _cells(cells)
+    index = list(columns.pop(records.dtype.names[0]))
     return pd.DataFrame(columns, index)
+
+
+def _cells(column: Any) -> Any:
+    """As text. Categories stay so, since that says that they are groups even if numbered."""
+    return (
+        pd.Categorical(texts(column))
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else texts(column)
+    )

@@ -11,20 +11,17 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen import storage
-from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.io.columns import SAMPLE_WORDS, Columns
+from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.io.columns import Columns
 from gpuscreen.io.layout import no_rows
-from gpuscreen.io.source import Reading, option_name
+from gpuscreen.io.source import Reading
 from gpuscreen.io.strays import check_for_strays
-from gpuscreen.matrix import VARIABLE_WORDS, Matrix, check_extent, check_fits
+from gpuscreen.matrix import Matrix, check_extent, check_fits
+from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
 
 _FEW_COLUMNS = 20
 _MANY_ROWS = 5_000
 _AVERAGES = ("mean", "average", "median", "stdev")
-_SAMPLE_ID = re.compile(
-    r"(gsm|[sed]r[rxs]|samn)\d{4}|(tcga|gtex)[-.]|(sample|patient)[\W_]?\d|[acgt]{14,16}-\d", re.I
-)
-_VARIABLE_ID = re.compile(r"ens[a-z]{1,5}\d{9}|ilmn_\d|fbgn\d|x?\d+(_.)?_at$|gene[\W_]?\d", re.I)
 # The totals that HTSeq, STAR and spreadsheets put among the genes.
 SUMMARY_ROWS = frozenset(
     {"__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"}
@@ -153,11 +150,11 @@ def _keep_rows(values: np.ndarray, kept: list[int]) -> np.ndarray:
 
 
 def _check_names(rows: list[str] | None, headings: list[str] | None, name: str) -> None:
-    for names, pattern, what in (
-        (rows, _SAMPLE_ID, "rows named like samples"),
-        (headings, _VARIABLE_ID, "columns named like variables"),
+    for names, evident, what in (
+        (rows, are_sample_ids(rows), "rows named like samples"),
+        (headings, are_variable_ids(headings, rows), "columns named like variables"),
     ):
-        if names and all(map(pattern.match, names[:20])):
+        if names and evident:
             raise InputError(f"{name} has {what}: {some_of(names)}. {_SET_ORIENTATION}")
 
 

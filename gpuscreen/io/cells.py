@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuscreen.errors import InputError, quoted
+from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.io.grid import Grid
 from gpuscreen.io.layout import Layout
-from gpuscreen.io.numbers import finite_numbers, flags, spellings, trimmed
-from gpuscreen.io.source import Reading, option_name
-from gpuscreen.io.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width
+from gpuscreen.io.source import Reading
+from gpuscreen.parsing.numbers import finite_numbers, flags, spellings, trimmed
+from gpuscreen.parsing.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width
 
 _ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 

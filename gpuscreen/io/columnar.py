@@ -17,9 +17,9 @@ from gpuscreen.io.arrow_sizes import unpacked_size
 from gpuscreen.io.assemble import Table, assemble, check_finite, check_shape
 from gpuscreen.io.columns import find_columns
 from gpuscreen.io.layout import no_rows
-from gpuscreen.io.numbers import check_decimal_marks, finite_numbers, spellings
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.numbers import check_decimal_marks, finite_numbers, spellings
 
 # A Parquet file with more values than this is read a few columns at a time.
 VALUES_AT_ONCE = 1 << 22

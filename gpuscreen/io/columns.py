@@ -8,12 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.io.source import Reading, option_name
-from gpuscreen.io.spelling import MISSING, is_number, is_text, is_whole, is_word, is_zero_padded
-from gpuscreen.matrix import VARIABLE_WORDS
+from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.io.source import Reading
+from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS
+from gpuscreen.parsing.spelling import (
+    MISSING,
+    is_number,
+    is_text,
+    is_whole,
+    is_word,
+    is_zero_padded,
+)
 
-SAMPLE_WORDS = "sample|patient|subject|cell|barcode"
 STAR_COLUMNS = ["unstranded", "stranded_first", "stranded_second"]
 DESIGN_WORDS = re.compile(
     "age|batch|class|condition|day|dose|gender|group|label|replicate|sex|time(.?point)?|treatment",

@@ -8,9 +8,9 @@ import numpy as np
 from gpuscreen.io.assemble import Table, check_shape
 from gpuscreen.io.cells import BlockParser
 from gpuscreen.io.layout import Layout
-from gpuscreen.io.numbers import check_decimal_marks
 from gpuscreen.io.source import Reading, Text
 from gpuscreen.memory import total_bytes
+from gpuscreen.parsing.numbers import check_decimal_marks
 from gpuscreen.threads import in_order
 
 COMPILED_FROM_BYTES = 16 << 20

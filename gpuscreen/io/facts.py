@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.arrays import dense, is_sparse
-from gpuscreen.counts import looks_like_counts
 from gpuscreen.matrix import Matrix
+from gpuscreen.preprocess.counts import looks_like_counts
 from gpuscreen.results import plain
 
 _CORNER = 5

@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, option_name, some_of
 from gpuscreen.files import joint_digest
 from gpuscreen.io import tenx
 from gpuscreen.io.merge import Merger
 from gpuscreen.io.packing import files_in, within
-from gpuscreen.io.source import Reading, option_name
+from gpuscreen.io.source import Reading
 from gpuscreen.io.text import read_text
 from gpuscreen.matrix import Matrix
 

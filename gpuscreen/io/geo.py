@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from gpuscreen.errors import InputError, quoted
+from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.io.assemble import assemble
 from gpuscreen.io.columns import find_columns
 from gpuscreen.io.delimited import read_rows
 from gpuscreen.io.layout import Layout, is_blank
 from gpuscreen.io.merge import Merger
-from gpuscreen.io.numbers import finite_numbers
-from gpuscreen.io.source import Line, Reading, Text, option_name, refusing_damage
-from gpuscreen.io.spelling import filled_width, separator_of_header, split_line
+from gpuscreen.io.source import Line, Reading, Text, refusing_damage
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.numbers import finite_numbers
+from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line
 
 SERIES_MATRIX = re.compile(r'"?!(series|sample)_\w+"? *[\t,;]|"?!series_matrix_table_b', re.I)
 SOFT = re.compile(r"\^(DATABASE|DATASET|SERIES|PLATFORM|SAMPLE) *=", re.I)

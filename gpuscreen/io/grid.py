@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpuscreen.io.spelling import split_line
+from gpuscreen.parsing.spelling import split_line
 
 _NEWLINE, _QUOTE, _TAB = b'\n"\t'
 _MARGIN = b"0" * 24  # lets `kernels.plain_numbers` load whole words around any cell

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, option_name, some_of
 from gpuscreen.io.columns import DESIGN_WORDS, STAR_COLUMNS, Columns, find_columns, heads_names
-from gpuscreen.io.source import MAX_LINES_ABOVE, Line, Reading, Text, option_name
-from gpuscreen.io.spelling import (
+from gpuscreen.io.source import MAX_LINES_ABOVE, Line, Reading, Text
+from gpuscreen.parsing.spelling import (
     COMMENT_MARKS,
     PADDING,
     SEPARATORS,

@@ -13,9 +13,9 @@ from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, some_of
 from gpuscreen.io.columns import heads_names
-from gpuscreen.io.numbers import trimmed
 from gpuscreen.io.source import Reading
-from gpuscreen.io.spelling import (
+from gpuscreen.parsing.numbers import trimmed
+from gpuscreen.parsing.spelling import (
     PADDING,
     SEPARATORS,
     filled_width,

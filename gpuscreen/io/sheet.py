@@ -10,9 +10,9 @@ from gpuscreen.files import PathName
 from gpuscreen.io.assemble import repeated
 from gpuscreen.io.packing import unpacked
 from gpuscreen.io.source import Reading, Text, start_reading, text_blocks
-from gpuscreen.io.spelling import is_whole
 from gpuscreen.io.tables import named_columns
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.spelling import is_whole
 
 _CLS_SHAPE = re.compile(r"\s*([0-9]{1,9})\s+[0-9]+\s+1\s*")
 _KEY_HEADING = re.compile(r"(sample)?[\W_]?(id|name)?", re.IGNORECASE)

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.files import PathName
 
 BLOCK_BYTES = 4 << 20
@@ -95,10 +95,6 @@ class Reading:
                 f"Set {option_name(option)} to one of these."
             )
         return matches[0]
-
-
-def option_name(option: str) -> str:
-    return f"{option} (--{option.replace('_', '-')})"
 
 
 def start_reading(path: PathName) -> Reading:

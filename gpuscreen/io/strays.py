@@ -6,9 +6,9 @@ One column of gene lengths among log intensities makes every pair of genes look 
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, option_name, some_of
 from gpuscreen.io.columns import Columns
-from gpuscreen.io.source import Reading, option_name
+from gpuscreen.io.source import Reading
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1_000
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 9

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.io.numbers import may_hold
+from gpuscreen.parsing.numbers import may_hold
 from gpuscreen.threads import in_order
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.assemble import SUMMARY_ROWS, repeated
 from gpuscreen.io.columns import heads_names
-from gpuscreen.io.numbers import check_decimal_marks, flags, spellings, to_numbers
 from gpuscreen.io.records import text_columns
 from gpuscreen.io.source import Reading, text_blocks
-from gpuscreen.io.spelling import INFINITY, evident_decimal_mark
+from gpuscreen.parsing.numbers import check_decimal_marks, flags, spellings, to_numbers
+from gpuscreen.parsing.spelling import INFINITY, evident_decimal_mark
 
 
 def read_frame(reading: Reading, kind: str) -> pd.DataFrame:

@@ -5,16 +5,16 @@ import re
 from contextlib import closing
 from dataclasses import replace
 
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, option_name
 from gpuscreen.io import geo
 from gpuscreen.io.assemble import assemble
 from gpuscreen.io.columns import find_columns
 from gpuscreen.io.delimited import read_rows
 from gpuscreen.io.layout import Layout, find_layout, is_blank, no_rows
-from gpuscreen.io.source import Reading, Text, option_name, text_blocks
-from gpuscreen.io.spelling import filled_width, separator_of_header, split_line
+from gpuscreen.io.source import Reading, Text, text_blocks
 from gpuscreen.io.wrapped import unwrapped
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line
 
 _SEPARATED_BY = {"\t": "tabs", ";": "semicolons", ",": "commas", " ": "spaces", "|": "bars"}
 _GCT = re.compile(r'\s*"?#1[.,]([23])[\s,;"]*')

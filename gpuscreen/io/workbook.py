@@ -10,9 +10,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import BLOCK_BYTES, Reading, Text, refusing_damage
-from gpuscreen.io.spelling import is_number
 from gpuscreen.io.text import read_lines
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.spelling import is_number
 
 _SPACED = str.maketrans("\t\r\n\0", "    ")
 

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen import counts, storage
+from gpuscreen import storage
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix, check_fits
 from gpuscreen.mixture.models import Tabulated
 from gpuscreen.mixture.moderation import moderated_z
 from gpuscreen.mixture.options import InputOptions, as_list
 from gpuscreen.mixture.scores import Scores, as_numbers, r_to_z, transformed
+from gpuscreen.preprocess import counts
 
 MOST_WORK = 10**13
 """Of permutations x (samples + 1,000) x (variables + 1,000), which their time follows."""

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.matrix import VARIABLE_WORDS
 from gpuscreen.mixture.options import InputOptions, Names, as_list
 from gpuscreen.mixture.scores import Scores, as_numbers, from_values, transformed
+from gpuscreen.parsing.names import VARIABLE_WORDS
 
 FEWEST_WELLS = 8
 

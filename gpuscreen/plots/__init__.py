@@ -7,11 +7,11 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.sample_info import PER_SAMPLE
 from gpuscreen.declare import check_keywords
 from gpuscreen.plots import catalogue, planner
 from gpuscreen.plots.citing import Methods, methods
 from gpuscreen.plots.documents import report, report_html
+from gpuscreen.preprocess.sample_sheet import PER_SAMPLE
 from gpuscreen.results import Result
 
 if TYPE_CHECKING:

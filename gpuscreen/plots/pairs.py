@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.correlation import sample_info
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.scores import near_one
@@ -37,6 +36,7 @@ from gpuscreen.plots.drawing import (
 from gpuscreen.plots.names import only
 from gpuscreen.plots.prepared import GIVE_THE_SAME, drafts_of, prepared_pair
 from gpuscreen.plots.screens import first_panels
+from gpuscreen.preprocess import sample_sheet
 
 MOST_POINTS = 3_000
 ALL_NAMED = 12
@@ -206,7 +206,7 @@ def _groups(treatments: list[Draft], column: str | None) -> list[pd.Categorical]
     if column is None:
         return [pd.Categorical(np.full(draft.matrix.n, "", object)) for draft in treatments]
     each = [
-        sample_info.column(draft.matrix, column, "colour_by", blanks_allowed=True)
+        sample_sheet.column(draft.matrix, column, "colour_by", blanks_allowed=True)
         .map(str, na_action="ignore")
         .astype(object)
         .fillna("(blank)")

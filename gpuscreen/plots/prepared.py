@@ -1,20 +1,27 @@
 """The values of one pair as the screen correlated them, from the data and the result's options."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpuscreen import memory
 from gpuscreen.arrays import dense, to_host
-from gpuscreen.correlation import matching, sample_info
+from gpuscreen.correlation import matching
 from gpuscreen.correlation.draft import Draft
-from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.options import (
+    AutoOptions,
+    CrossOptions,
+    PersistentOptions,
+    ScreenOptions,
+)
 from gpuscreen.correlation.prepare import prepare
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.scanner import Scanner
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.matrix import as_matrix
+from gpuscreen.matrix import as_matrices
+from gpuscreen.preprocess import covariates, sample_sheet
 
 _PREPARATION = (
     "method",
@@ -22,11 +29,16 @@ _PREPARATION = (
     "min_mean",
     "most_variable",
     "covariates",
+    "factors",
+    "continuous",
     "remove_pcs",
     "sample_weights",
     "missing",
     "seed",
+    "by",
+    "variables",
 )
+_OPTIONS = {"auto": AutoOptions, "cross": CrossOptions, "persistent": PersistentOptions}
 GIVE_THE_SAME = "Give the data exactly as it was screened."
 
 
@@ -35,8 +47,8 @@ def drafts_of(result: ScreenResult, data: Any, per_sample: dict[str, Any]) -> li
     given = list(data.values()) if isinstance(data, Mapping) else data
     # A list of lists of numbers is one matrix.
     several = isinstance(given, list | tuple) and not (given and _is_row(given[0]))
-    matrices = [as_matrix(item) for item in (given if several else [given])]
     options, names = result.run.options, result.treatments
+    matrices = as_matrices(given if several else [given], "variables" if names else "samples")
     allowed = [len(names)] if names and not options["by"] else [1]
     if result.kind == "cross":
         allowed = [1, 2] if options["variables"] else [2]
@@ -46,21 +58,22 @@ def drafts_of(result: ScreenResult, data: Any, per_sample: dict[str, Any]) -> li
             f"has {len(matrices)}. {GIVE_THE_SAME}"
         )
     own = 1 if result.kind == "cross" else len(matrices)
-    matrices[:own] = sample_info.attach(dict(per_sample), matrices[:own])
-    if result.kind == "cross":
-        second = matrices[1] if len(matrices) == 2 else None
-        drafts = matching.across(matrices[0], second, options["variables"])
-    elif names:
-        treatments = (
-            matching.split(matrices[0], options["by"])
-            if options["by"]
-            else dict(zip(names, matrices, strict=True))
-        )
-        drafts = matching.over_treatments(treatments)
-    else:
-        drafts = [Draft(matrices[0])]
+    matrices[:own] = sample_sheet.attach(dict(per_sample), matrices[:own])
+    named = dict(zip(names or "ab", matrices, strict=False))
+    drafts, _ = matching.line_up(result.kind, named, _settings(result))
     _check_sizes(result, drafts)
     return drafts
+
+
+def _settings(result: ScreenResult) -> ScreenOptions:
+    """The options that decided which values were correlated."""
+    recorded = result.run.options
+    options = {name: recorded[name] for name in _PREPARATION if name in recorded}
+    if "factors" not in recorded:  # Results saved without it have only a note of each one's type.
+        names, notes = covariates.listed(recorded["covariates"]), " ".join(result.notes)
+        options["continuous"] = [name for name in names if f"{name!r} (as a number)" in notes]
+        options["factors"] = [name for name in names if name not in options["continuous"]]
+    return _OPTIONS[result.kind](**options, device="cpu", kernel="blas")
 
 
 def _is_row(item: Any) -> bool:
@@ -85,15 +98,14 @@ def prepared_pair(
     cross = result.kind == "cross"
     wanted = [pair[:1], pair[1:]] if cross else [pair] * len(drafts)
     _check_screened(result, drafts, pair)
-    options = {name: result.run.options[name] for name in _PREPARATION}
-    if not options["remove_pcs"] and options["sample_weights"] != "auto":
+    settings = _settings(result)
+    if not settings.remove_pcs and settings.sample_weights != "auto":
         # No other variable is needed, except to measure sequencing depth.
-        options["most_variable"] = None
+        settings = replace(settings, most_variable=None)
         for draft, own in zip(drafts, wanted, strict=True):
             draft.wanted = np.isin(np.arange(draft.matrix.p), own)
-            if "log-normalise" not in options["transform"]:
+            if "log-normalise" not in settings.transform:
                 draft.keep_wanted()
-    settings = ScreenOptions(**options, device="cpu", kernel="blas")
     with memory.limited(result.run.options.get("memory_limit")):
         sides = prepare(drafts, settings, Scanner(settings, None), result.kind == "persistent")
     columns = []

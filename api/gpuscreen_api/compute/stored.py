@@ -52,7 +52,6 @@ def sample_sheet(columns: Mapping[str, list[Any]], samples: int) -> pd.DataFrame
                 f"Column {quoted(column)} of sample_info has {len(entries):,} entries for "
                 f"{samples:,} samples. Give one for each, and check variables_in."
             )
-    # Untyped, like an uploaded sheet, so that batches 1 to 4 are groups here too.
     return pd.DataFrame(columns, dtype=object)
 
 

@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuscreen.errors import InputError, quoted
-from gpuscreen.io.source import option_name
-from gpuscreen.io.spelling import (
+from gpuscreen.errors import InputError, option_name, quoted
+from gpuscreen.parsing.spelling import (
     DECIMAL_MARKS,
     GROUP_MARKS,
     MISSING,

@@ -1,16 +1,19 @@
 """Options that give a value for each sample: a column of the sample sheet, or an array."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.spelling import evident_decimal_mark
 
 PER_SAMPLE = ("covariates", "sample_weights", "by")
-_BLANKS = ("", "na", "nan", "n/a", "null")
+# Fewer words than stand for a missing number, since "none", "ND" and "-" also name groups.
+_BLANKS = ("", "na", "nan", "n/a", "null", "<na>", "#n/a")
 
 
 def attach(keywords: dict[str, Any], matrices: list[Matrix]) -> list[Matrix]:
@@ -54,8 +57,8 @@ def _with_columns(matrix: Matrix, option: str, table: pd.DataFrame) -> Matrix:
     return replace(matrix, sample_info=info.assign(**columns))
 
 
-def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False) -> pd.Series:
-    """A column of the sample sheet, with None where it is blank."""
+def heading(matrix: Matrix, name: str, option: str) -> Hashable:
+    """The heading that `name` stands for: the same one or, failing that, one in another case."""
     info = matrix.sample_info
     if info is None:
         raise InputError(
@@ -72,32 +75,53 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
             f"{'several such columns' if matches else 'no such column'}. "
             f"Choose from {some_of(headings, 12)}."
         )
-    values = info.iloc[:, matches[0]]
+    return info.columns[matches[0]]
+
+
+def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False) -> pd.Series:
+    """A column of the sample sheet, with None where it is blank."""
+    found = heading(matrix, name, option)
+    values = cast(pd.DataFrame, matrix.sample_info)[found]
     blank = values.isna() | values.astype(str).str.strip().str.casefold().isin(_BLANKS)
     if not blank.any():
         return values
     if not blanks_allowed:
-        rows = np.flatnonzero(blank).tolist()
-        samples = rows if matrix.samples is None else [matrix.samples[k] for k in rows]
         raise InputError(
             f"{option} needs {quoted(name)} for every sample, but it is blank for "
-            f"{some_of(samples)}. Fill it in, or remove those samples."
+            f"{matrix.name_samples(np.flatnonzero(blank))}. Fill it in, or remove those samples."
         )
     return values.astype(object).where(~blank, None)
 
 
+def as_text(values: pd.Series) -> pd.Series:
+    """The cells as a file would hold them, so that it is all one where a sheet came from."""
+    return values.astype(object).where(values.notna(), "").map(str).str.strip()
+
+
 def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
-    """The column as finite numbers, or None if it is text."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
+    """The column as numbers, with NaN where one is missing; or None if it is text."""
+    import pyarrow as pa  # Slow to import, and most screens have no sheet.
+
+    from gpuscreen.parsing.numbers import spellings, to_numbers
+
+    cells = as_text(values).tolist()
+    mark = evident_decimal_mark(cells)
+    numbers, written = to_numbers(pa.array(cells, pa.string()), mark)
+    finite, words = np.isfinite(numbers), np.isinf(numbers)
+    if words.any():
+        # Groups such as 1, 2 and "pool" repeat; a measurement with a stray word mostly does not.
+        if finite.sum() > words.sum() and len(np.unique(numbers[finite])) > finite.sum() / 3:
+            raise InputError(
+                f"{quoted(name)} holds numbers, but also "
+                f"{some_of(values[words].unique().tolist())}. Give those samples a number, or "
+                f"leave their cells blank. If the column names groups, list it in factors."
+            )
         return None
-    numbers = pd.to_numeric(values, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    finite = np.isfinite(numbers)
-    if finite.all():
-        return numbers
-    # Groups such as 1, 2 and "pool" repeat; a measurement with a stray word mostly does not.
-    if finite.mean() > 0.5 and len(np.unique(numbers[finite])) > finite.sum() / 3:
+    # Where every cell has a comma, the two readings differ only in scale.
+    ways = {} if mark else spellings(written, points_may_group=False)
+    if ",?" in ways and "," not in ways and len(ways) > 1:
         raise InputError(
-            f"{quoted(name)} holds numbers, but also {some_of(values[~finite].unique().tolist())}. "
-            "Give those samples a number, or remove them."
+            f"In {quoted(name)}, {quoted(cells[ways[',?']])} could be a decimal or a number of "
+            "thousands. Write the column without thousands marks, and with decimal points."
         )
-    return None
+    return numbers if finite.any() else None

@@ -1,0 +1,1 @@
+"""How people write numbers and missing values, in a file or in a sample sheet."""

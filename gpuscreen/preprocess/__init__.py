@@ -1,0 +1,1 @@
+"""Steps that correlation and mixture screens share, between reading and screening."""

@@ -1,0 +1,195 @@
+"""Tell a sample sheet's groups from its measurements, and make a design matrix of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Protocol, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from gpuscreen.declare import About
+from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.spelling import is_whole, is_zero_padded
+from gpuscreen.preprocess import sample_sheet
+
+Names = str | Sequence[str] | None
+Covariates = Annotated[Names, About("Columns of the sample sheet to regress out.")]
+Factors = Annotated[Names, About("Those of the covariates whose numbers name groups.")]
+Continuous = Annotated[Names, About("Those of the covariates whose numbers are measurements.")]
+
+# Taking a measurement for so few groups costs little, and allows for a curved effect.
+FEW_GROUPS = 12
+# Whole numbers may name groups if this share of the samples have theirs in common with another.
+SHARED_VALUES = 0.75
+_MEASUREMENT_WORDS = (
+    r"age|bmi|count|day|depth|dose|height|hour|length|minute|month|order|pmi|read|rin|score|size"
+    r"|time|total|week|weight|year"
+)
+_GROUP_WORDS = (
+    r"animal|array|batch|block|cage|cent(er|re)|chip|cluster|cohort|donor|family|flowcell|group|id"
+    r"|individual|lane|leiden|line|litter|louvain|mouse|pair|participant|patient|plate|plex|pool"
+    r"|replicate|run|site|slide|subject"
+)
+
+
+class Options(Protocol):
+    @property
+    def covariates(self) -> Names: ...
+    @property
+    def factors(self) -> Names: ...
+    @property
+    def continuous(self) -> Names: ...
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def typed(matrix: Matrix, options: Options) -> tuple[Matrix, np.ndarray]:
+    """The samples that have every covariate, and their positions in `matrix`.
+
+    In the sample sheet of the result, each covariate is a categorical or a column of floats.
+    """
+    names, factors, continuous = (
+        {
+            sample_sheet.heading(matrix, name, option): name
+            for name in listed(getattr(options, option))
+        }
+        for option in ("covariates", "factors", "continuous")
+    )
+    if both := [name for heading, name in factors.items() if heading in continuous]:
+        raise InputError(f"Both factors and continuous name {some_of(both)}. Keep it in one.")
+    if unused := [name for heading, name in (factors | continuous).items() if heading not in names]:
+        raise InputError(
+            f"factors and continuous say how covariates are read, and {some_of(unused)} is not "
+            "among the covariates. Add it to them."
+        )
+    if not names:
+        return matrix, np.arange(matrix.n)
+    sheet = cast(pd.DataFrame, matrix.sample_info).copy()
+    for heading, name in names.items():
+        values = sample_sheet.column(matrix, name, "covariates", blanks_allowed=True)
+        is_categorical = isinstance(sheet[heading].dtype, pd.CategoricalDtype)
+        if heading in continuous:
+            sheet[heading] = _measurements(values, name)
+        elif heading in factors or is_categorical:
+            sheet[heading] = _groups(values)
+        else:
+            sheet[heading] = _groups_or_measurements(values, name)
+    return _complete_samples(replace(matrix, sample_info=sheet), sheet[list(names)].isna())
+
+
+def _complete_samples(matrix: Matrix, blank: pd.DataFrame) -> tuple[Matrix, np.ndarray]:
+    lacking = blank.any(axis=1).to_numpy()
+    kept = np.flatnonzero(~lacking)
+    if not lacking.any():
+        return matrix, kept
+    columns = " or ".join(map(quoted, blank.columns[blank.any()]))
+    if len(kept) < 3:
+        raise InputError(
+            f"{matrix.n - len(kept):,} of the {matrix.n:,} samples have no {columns}, which leaves "
+            "too few. Fill in the sample sheet, or use other covariates."
+        )
+    note = (
+        f"{matrix.n - len(kept):,} of the samples have no {columns}, and were left out: "
+        f"{matrix.name_samples(np.flatnonzero(lacking))}."
+    )
+    return replace(matrix.take_samples(kept), notes=[*matrix.notes, note]), kept
+
+
+def _groups(values: pd.Series) -> pd.Categorical:
+    # A spreadsheet or pandas may have written batch 3 as 3.0.
+    labels = sample_sheet.as_text(values).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return pd.Categorical(labels.astype(object).where(values.notna()).tolist())
+
+
+def _measurements(values: pd.Series, name: str) -> np.ndarray:
+    if (numbers := sample_sheet.as_numbers(values, name)) is None:
+        raise InputError(
+            f"continuous names {quoted(name)}, which holds text such as "
+            f"{some_of(values.dropna().unique().tolist())}. Give numbers, or leave it to be groups."
+        )
+    return numbers
+
+
+def _groups_or_measurements(values: pd.Series, name: str) -> pd.Categorical | np.ndarray:
+    cells = sample_sheet.as_text(values)
+    if any(is_whole(cell) and is_zero_padded(cell) for cell in cells):
+        return _groups(values)
+    numbers = sample_sheet.as_numbers(values, name)
+    if numbers is None or _name_groups(numbers[~np.isnan(numbers)], name):
+        return _groups(values)
+    return numbers
+
+
+def _name_groups(numbers: np.ndarray, name: str) -> bool:
+    """Whether numbers name groups, as far as they and their heading show."""
+    levels, sizes = np.unique(numbers, return_counts=True)
+    if len(levels) <= 2:
+        return True
+    if (levels != np.rint(levels)).any():
+        return False
+    repeated = len(levels) <= len(numbers) / 2
+    if repeated and len(levels) <= FEW_GROUPS:
+        return True
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    for pattern, verdict in ((_MEASUREMENT_WORDS, False), (_GROUP_WORDS, True)):
+        if any(re.fullmatch(f"({pattern})(e?s)?", word) for word in words):
+            return verdict
+    if repeated and levels[0] in (0, 1) and levels[-1] - levels[0] == len(levels) - 1:
+        return True
+    if sizes[sizes > 1].sum() < SHARED_VALUES * len(numbers):
+        return False
+    raise InputError(
+        f"{quoted(name)} has {len(levels):,} whole numbers among {len(numbers):,} samples, so it "
+        f"could name groups or be a measurement. List it in {option_name('factors')} if it names "
+        f"groups, such as patients, or in {option_name('continuous')} if it is a measurement, "
+        "such as age."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The covariates of a matrix that has been through `typed`."""
+
+    n: int
+    columns: dict[str, pd.Series]
+
+    @classmethod
+    def of(cls, matrix: Matrix, covariates: Names) -> Self:
+        names = listed(covariates)
+        return cls(matrix.n, {own: sample_sheet.column(matrix, own, "covariates") for own in names})
+
+    @property
+    def factors(self) -> list[str]:
+        return [name for name, values in self.columns.items() if values.dtype == "category"]
+
+    @property
+    def continuous(self) -> list[str]:
+        return [name for name in self.columns if name not in self.factors]
+
+    @property
+    def most_groups(self) -> int:
+        return max((self.columns[name].nunique() for name in self.factors), default=1)
+
+    def design_matrix(self) -> np.ndarray:
+        """The intercept, each group after a factor's first, and each measurement, centred."""
+        terms = [np.ones((self.n, 1))]
+        for name, values in self.columns.items():
+            if name in self.factors:
+                codes, levels = pd.factorize(values)
+                terms.append(codes[:, None] == np.arange(1, len(levels)))
+            else:
+                # Taking away one value first is exact where the mean dwarfs the spread.
+                term = values.to_numpy(float)[:, None] - values.iloc[0]
+                term /= np.abs(term).max() or 1
+                terms.append(term - term.mean())
+        return np.hstack(terms)
+
+    def __str__(self) -> str:
+        return ", ".join(
+            f"{name!r} (as {f'{values.nunique()} groups' if name in self.factors else 'a number'})"
+            for name, values in self.columns.items()
+        )
