@@ -8,18 +8,22 @@ shuffles of it at the resulting thresholds.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import gpuscreen as gs
-from gpuscreen.correlation import matching, options, permutation
-from gpuscreen.correlation.calibration import Design
+from gpuscreen.correlation import matching, options
+from gpuscreen.correlation.calibration import Calibrated, Design
+from gpuscreen.correlation.cutting import Cutting, settle
 from gpuscreen.correlation.draft import Draft
+from gpuscreen.correlation.permutation import Shuffler
 from gpuscreen.correlation.prepare import prepare
 from gpuscreen.correlation.run import settle_design
 from gpuscreen.correlation.scanner import Scanner
+from gpuscreen.correlation.searches import Search
 from studies.null_data import FAMILIES, Source, shuffled
 
 SYNTHETIC_FULL = 100
@@ -34,17 +38,18 @@ def _posed(
 ) -> tuple[str, list[Draft], options.ScreenOptions]:
     """The kind, matrices and options of one of `SCREENS`."""
     common = {"seed": int(rng.integers(2**31)), "threads": 1, "device": "cpu"}
-    if screen not in ("theory", "persistent", "hubs"):
+    if screen != "theory":
         common["permutations"] = 199  # Their number changes the power, and not the level.
     if screen == "cross":
         a, b = map(gs.Matrix, np.split(values, [values.shape[1] // 4], axis=1))
         chosen = options.CrossOptions(**common)
         return "cross", matching.line_up("cross", {"a": a, "b": b}, chosen)[0], chosen
-    if screen == "persistent":
-        # Both treatments have the same marginals, which is the hard case.
-        both = {name: gs.Matrix(rng.permuted(values, axis=0)) for name in "ab"}
+    if screen.startswith("persistent"):
+        # The treatments have the same marginals, which is the hard case.
+        names = "ab" if screen == "persistent" else "abcd"
+        each = {name: gs.Matrix(rng.permuted(values, axis=0)) for name in names}
         chosen = options.PersistentOptions(**common)
-        return "persistent", matching.line_up("persistent", both, chosen)[0], chosen
+        return "persistent", matching.line_up("persistent", each, chosen)[0], chosen
     matrix = gs.Matrix(_with_gaps(values, rng) if screen == "missing" else values)
     if screen == "groups":
         batches = pd.DataFrame({"batch": np.arange(len(values)) % max(len(values) // 10, 2)})
@@ -58,13 +63,27 @@ SCREENS = {
     "auto": {},
     "cross": {},
     "persistent": {},
-    "hubs": {"hub_degree": 3},
+    "persistent-4": {},
     "spearman": {"method": "spearman"},
     "missing": {},
     "groups": {"covariates": "batch"},
     "bicor": {"method": "bicor"},
     "positive": {"sign": "positive"},
 }
+
+
+def _errors(design: Design, calibrated: Calibrated, cutting: Cutting, shuffles: int) -> int:
+    erring = []
+
+    def screen(_: int, shuffled: Search) -> None:
+        if design.kind == "persistent":  # Its cut depends on what it finds.
+            findings = settle(design, replace(calibrated, search=shuffled)).find([])
+        else:
+            findings = shuffled.find(cutting.cuts)
+        erring.append(len(findings.discovered) > 0)
+
+    Shuffler(calibrated.search, design.options.seed + 1).run(screen, range(shuffles))
+    return sum(erring)
 
 
 def familywise_error(
@@ -75,10 +94,9 @@ def familywise_error(
         kind, drafts, chosen = _posed(screen, source(rng, n, p), rng)
         scanner = Scanner(chosen, None)
         design = Design.of(kind, prepare(drafts, chosen, scanner, kind == "persistent"), chosen)
-        _, calibrated, cutting = settle_design(design, scanner)
+        design, calibrated, cutting = settle_design(design, scanner)
         if cutting.attainable:
-            fresh = permutation.at_cuts(calibrated.search, cutting.cuts, shuffles, chosen.seed + 1)
-            errors += round(fresh.false_positive_rate * (shuffles + 1)) - 1
+            errors += _errors(design, calibrated, cutting, shuffles)
     return errors / (matrices * shuffles)
 
 

@@ -114,6 +114,10 @@ CASES = [
     Case("cross", {"top": 10}, gappy),
     Case("cross", {"variables": ["g0", "g1"]}),
     Case("persistent", {"require": "each", "subsets": True}, skewed),
+    Case("persistent", {}, skewed),
+    Case("persistent", {"fdr": 0.1}),
+    Case("auto", {"hub_degree": 2, "fdr": 0.4}),
+    Case("auto", {"transform": "residuals"}, counts),
     Case("persistent", THEORY | {"by": "batch"}),
 ]
 

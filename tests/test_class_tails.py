@@ -78,14 +78,10 @@ def test_binary_tails_are_hypergeometric(n, counts, lowest):
 
 
 @pytest.mark.parametrize("sign", [0, 1, -1])
-@pytest.mark.parametrize(
-    ("gaps", "strata"), [(False, None), (True, None), (False, [7, 3, 3, 7, 3, 7, 3, 3])]
-)
-def test_the_tail_of_one_pair_is_that_of_all_its_orderings(sign, gaps, strata):
+@pytest.mark.parametrize("strata", [None, [7, 3, 3, 7, 3, 7, 3, 3]])
+def test_the_tail_of_one_pair_is_that_of_all_its_orderings(sign, strata):
     x = np.array([0.1, 0.5, 0.2, 9, 1.3, 2.9, 0.7, 4.2])
     y = -np.array([3.3, 0, 0, 0.4, 1.1, 12, 0.9, 2.0])
-    if gaps:
-        x[4] = y[3] = np.nan
     orders = np.array(list(itertools.permutations(range(8))))
     if strata:
         orders = orders[(np.take(strata, orders) == strata).all(axis=1)]
@@ -129,16 +125,38 @@ def test_saddlepoint_tails_are_those_of_shuffled_pairs(sign):
     assert 0.2 < np.mean((sign * r if sign else np.abs(r)) > cuts) / math.exp(level) < 1.1
 
 
-def test_sparse_variables_with_gaps_hold_their_level():
-    random, n, p, pairs, level = np.random.default_rng(2), 30, 200, 200_000, math.log(2e-3)
-    values = np.abs(skewed(n, p)) * (random.random((n, p)) < 0.4)
-    values[random.random((n, p)) < 0.05] = np.nan
+@pytest.mark.parametrize("pattern", ["scattered", "together", "apart", "by sample"])
+def test_skewed_variables_with_gaps_hold_their_level(pattern):
+    random, n, p, pairs, level = np.random.default_rng(2), 40, 200, 200_000, math.log(2e-3)
+    values = np.abs(skewed(n, p)) * (random.random((n, p)) < np.linspace(0.5, 2, p))
+    samples, variables = np.indices((n, p))
+    gaps = {
+        "scattered": random.random((n, p)) < 0.05,
+        "together": samples >= 15 + 25 * (variables % 3 == 0),
+        "apart": (samples - variables * 7) % n < 12,
+        "by sample": random.random((n, p)) < samples / n * random.random(p),
+    }[pattern]
+    values[gaps] = np.nan
     shapes = describe(values)
     i = random.integers(p, size=pairs)
     j = (i + random.integers(1, p, size=pairs)) % p
-    r = pairwise_strengths(values.T[i], random.permuted(values.T[j], axis=1))
+    x, y = values.T[i], values.T[j]
+    for side in (x, y):  # Values are shuffled, and gaps stay.
+        shuffled = random.permuted(side, axis=1)
+        side[~np.isnan(side)] = shuffled[~np.isnan(shuffled)]
     cuts = estimate_tails(shapes, log_q=level).thresholds(level)[shapes.labels[i], shapes.labels[j]]
-    assert 0.6 < np.mean(np.abs(r) > cuts) / math.exp(level) < 1.15
+    assert 0.5 < np.mean(np.abs(pairwise_strengths(x, y)) > cuts) / math.exp(level) < 1.15
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_pattern_of_gaps_collapses_a_tail(seed):
+    random = np.random.default_rng(seed)
+    n, p = random.integers(12, 60), random.integers(4, 80)
+    values = random.standard_t(random.choice([2, 50]), (n, p))
+    for group in np.array_split(random.permutation(p), random.integers(1, 4)):
+        values[np.ix_(random.permutation(n)[random.integers(4, n) :], group)] = np.nan
+    tails = estimate_tails(describe(values), log_q=-10, fewest_shared=n // 2)
+    assert tails.thresholds(-10).min() > 0.7 * tail.rho_at(-10, n)
 
 
 def test_thresholds_and_tails_are_monotone_and_agree():

@@ -135,6 +135,6 @@ def test_the_kidney_patients_are_groups(shared):
     folder = shared / "data/matrices"
     sheet = folder / "kidney_gds507_log2.samples.tsv"
     matrix = gs.read(folder / "kidney_gds507_log2.tsv.gz", sample_sheet=sheet)
-    in_memory = gs.Matrix(matrix.values, sample_info=pd.read_table(sheet))
+    in_memory = gs.Matrix(matrix.values, sample_info=pd.read_table(sheet, dtype=str))
     for own in (matrix, in_memory):
-        assert "as 9 groups" in regressed(own, "individual", most_variable=100)
+        assert "as 10 groups" in regressed(own, "individual", most_variable=100)

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from brute_force import correlations, degrees_of, edge_set, modular, pair_p, pairs_where
+from brute_force import at_edges, correlations, degrees_of, edge_set, modular, pair_p, pairs_where
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
 import gpuscreen as gs
-from gpuscreen.correlation import selection
+from gpuscreen.correlation import p_values, selection
 
 auto, cross = (partial(f, calibration="theory", max_edges=None) for f in (gs.auto, gs.cross))
 SIGNS = {"both": 0, "positive": 1, "negative": -1}
@@ -34,11 +34,15 @@ def test_fdr_is_benjamini_hochberg_on_all_pairs(seed):
         rng.choice([0.01, 0.2]),
     )
     upper = np.triu_indices(p, 1)
-    rejected = (
-        stats.false_discovery_control(one_sided_p(correlations(values)[upper], n, SIGNS[sign]))
-        <= fdr
-    )
+    unadjusted, adjusted = np.ones((2, p, p))
+    unadjusted[upper] = one_sided_p(correlations(values)[upper], n, SIGNS[sign])
+    adjusted[upper] = stats.false_discovery_control(unadjusted[upper])
+    rejected = adjusted[upper] <= fdr
     result = auto(values, fdr=fdr, sign=sign)
+    assert np.allclose(result.edges["p_value"], at_edges(adjusted, result), rtol=1e-6, atol=0)
+    assert np.allclose(result.edges["p_unadjusted"], at_edges(unadjusted, result), 1e-6, atol=0)
+    best = np.minimum(adjusted, adjusted.T).min(axis=1)[result.discoveries["index"]]
+    assert np.allclose(result.discoveries["p_value"], best, rtol=1e-6, atol=0)
     assert edge_set(result) == set(map(tuple, np.transpose(upper)[rejected].tolist()))
     assert degrees_of(result).sum() == 2 * rejected.sum() == 2 * result.n_edges
     assert (result.edges["r"].abs() >= result.rho).all()
@@ -67,7 +71,11 @@ def test_min_abs_r_only_removes_the_weaker_edges(values, cut):
     whole = auto(values, **cut).edges
     least = whole["r"].abs().iloc[len(whole) // 2]
     result = auto(values, min_abs_r=least, **cut)
-    assert result.edges.equals(whole[whole["r"].abs() >= least])
+    expected = whole[whole["r"].abs() >= least]
+    assert result.edges.drop(columns="p_value").equals(expected.drop(columns="p_value"))
+    # The weaker edges would lower a few of the p-values of Benjamini-Hochberg.
+    excess = result.edges["p_value"] / expected["p_value"]
+    assert excess.between(1, 1.05 if "fdr" in cut else 1).all()
     assert result.rho == pytest.approx(least)
 
 
@@ -91,6 +99,35 @@ def test_hubs_keep_only_their_own_edges(values, degree):
     )
     assert np.allclose(result.discoveries["p_value"], -np.expm1(-500 * tails), rtol=1e-7, atol=0)
     assert result.to_networkx().number_of_edges() == result.n_edges
+
+
+@pytest.mark.parametrize("cut", [{}, {"fdr": 0.05}, {"calibration": "permutation"}])
+@pytest.mark.parametrize("degree", [2, 10])
+def test_by_default_a_hub_has_that_many_significant_edges(values, degree, cut):
+    whole, result = gs.auto(values, **cut), gs.auto(values, hub_degree=degree, **cut)
+    hubs = degrees_of(whole) >= degree
+    assert 0 < hubs.sum() < len(whole.discoveries)
+    assert np.array_equal(degrees_of(result), degrees_of(whole) * hubs)
+    assert edge_set(result) == {(i, j) for i, j in edge_set(whole) if hubs[i] or hubs[j]}
+    assert result.n_edges == len(result.edges)
+    assert result.run.options["permutations"] == whole.run.options["permutations"]
+    assert max(result.discoveries["p_value"].max(), result.edges["p_value"].max()) <= 0.05 + 1e-12
+    assert "really correlated" not in result.summary()
+    assert "no two variables are really correlated" in auto(values, hub_degree=degree).summary()
+
+
+def test_p_values_under_fdr_hardly_depend_on_the_edges_kept(values, tmp_path, monkeypatch):
+    whole, ends = gs.auto(values, fdr=0.05), ["source_index", "target_index"]
+    assert whole.edges["p_value"].max() <= 0.05
+    few = gs.auto(values, fdr=0.05, max_edges=10)
+    assert few.edges.equals(whole.edges[:10])
+    assert few.discoveries.equals(whole.discoveries)
+
+    monkeypatch.setattr(p_values, "FEWEST_RANKED", 100)
+    gs.auto(values, fdr=0.05, max_edges=0, edges_to=tmp_path / "edges.parquet")
+    both = pd.read_parquet(tmp_path / "edges.parquet").merge(whole.edges, on=ends)
+    assert len(both) == whole.n_edges > 500
+    assert (both["p_value_x"] / both["p_value_y"]).between(1 - 1e-9, 1.002).all()
 
 
 def test_components_cover_edges_that_the_result_does_not_keep(values):

@@ -205,7 +205,7 @@ def test_an_estimate_knows_the_scans_and_about_the_edges(monkeypatch):
         actual = getattr(gs, kind)(*data, max_edges=0, **options)
         assert guess.edges == pytest.approx(actual.n_edges, rel=0.25)
         assert (guess.scans, guess.scratch_bytes) == (1, 0)
-    assert gs.estimate("persistent", [values[:20], values[20:]]).scans == 25
+    assert gs.estimate("persistent", [values[:20], values[20:]]).scans == 2
     assert "1 pass over all pairs" in guess.summary()
 
 
@@ -219,9 +219,7 @@ def test_with_many_samples_an_estimate_calibrates_on_fewer(monkeypatch):
     monkeypatch.setattr(
         estimate, "calibrate", lambda *own: (seen.append(own[0].sides[0].n), calibrate(*own))[1]
     )
-    assert (
-        gs.estimate("auto", values, hub_degree=2, covariates=np.arange(500) % 2 == 0).scans == 201
-    )
+    assert gs.estimate("auto", values, covariates=np.arange(500) % 2 == 0).scans == 1
     assert seen == [100]
 
 

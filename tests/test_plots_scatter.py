@@ -68,7 +68,7 @@ def test_it_shows_the_values_themselves_and_their_line():
     np.testing.assert_array_equal(x, stats.rankdata(M.values[:, 7]))
 
 
-@pytest.mark.parametrize(("mean", "noted"), [(60, "size factor"), (0.8, "thinned")])
+@pytest.mark.parametrize(("mean", "noted"), [(60, "size factor"), (0.8, "Pearson residual")])
 def test_counts_are_normalised_by_all_the_genes(mean, noted):
     rng = np.random.default_rng(0)
     counts = rng.poisson(mean * rng.uniform(1, 4, (30, 1)) * rng.gamma(3, 1 / 3, (30, 1_000)))

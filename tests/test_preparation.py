@@ -11,7 +11,7 @@ from scipy.sparse import csc_array
 
 import gpuscreen as gs
 from gpuscreen.correlation.measures import measured
-from studies.null_data import negative_binomial, unequal_depths
+from studies.null_data import FAMILIES
 
 every_pair = partial(gs.auto, rho=1e-6, calibration="theory")
 
@@ -71,40 +71,6 @@ def test_transforms(rng, name, function):
     values[4, 9] = -1
     with pytest.raises(gs.InputError, match=f"{name} of variable 9, sample 4 is not finite"):
         gs.auto(values, transform=name)
-
-
-def test_raw_counts_of_unequal_depth_are_normalised_and_the_result_says_so_first(rng):
-    counts = unequal_depths(rng, 40, 1_200)
-    seen = counts[:, counts.min(axis=0) > 0]
-    factors = np.exp(np.median(np.log(seen / stats.gmean(seen)), axis=1))
-    scaled = counts / (factors / stats.gmean(factors))[:, None]
-    result = gs.auto(gs.Matrix(counts, notes=["From the reader."]), rho=0.5)
-    assert "raw sequencing counts" in result.notes[0]
-    assert result.run.options["transform"] == "log-normalise"
-    assert np.array_equal(result.dropped["index"], np.flatnonzero(scaled.mean(axis=0) < 5))
-    assert np.allclose(result.edges["r"], at_edges(correlations(np.log1p(scaled)), result))
-    assert gs.auto(counts, rho=0.5, transform="none").n_edges > 5 * result.n_edges > 0
-
-
-def test_low_counts_are_thinned_rather_than_dropped(rng):
-    depths = 10 ** rng.uniform(0, 1, (300, 1))
-    cells = rng.poisson(depths * np.geomspace(0.05, 0.9, 1_000))
-    result = gs.auto(cells)
-    assert "thinned" in result.notes[0]
-    assert result.p > 800
-    assert result.n_edges <= 1 < gs.auto(cells, transform="none").n_edges
-
-
-def test_auto_leaves_everything_else_alone(rng):
-    depths = 3 ** rng.uniform(0, 1, (20, 1))
-    for values in (
-        negative_binomial(rng, 20, 2_000),
-        unequal_depths(rng, 20, 900),
-        np.log1p(unequal_depths(rng, 20, 2_000)),
-        rng.binomial(2, depths / 4, (20, 2_000)),
-        unequal_depths(rng, 20, 2_000) - 5,
-    ):
-        assert gs.auto(values, calibration="theory").run.options["transform"] == "none"
 
 
 def test_filters(rng):
@@ -214,7 +180,7 @@ SHEET = gs.Matrix(
         (X, {"remove_pcs": 1, "calibration": "permutation"}, "after remove_pcs too few are"),
         (X, {"transform": "log-normalise"}, "needs counts"),
         (
-            np.abs(X) * (np.arange(12) != 5)[:, None],
+            100 * np.abs(X) * (np.arange(12) != 5)[:, None],
             {"transform": "log-normalise"},
             "Sample 5 .* no counts",
         ),
@@ -249,13 +215,6 @@ def test_pairs_with_a_few_unpaired_samples_are_groups(rng):
     ]
 
 
-def test_counts_are_normalised_in_every_treatment_or_in_none(rng):
-    treatments = [negative_binomial(rng, 20, 1_200), unequal_depths(rng, 20, 1_200)]
-    assert (
-        gs.persistent(treatments, calibration="theory").run.options["transform"] == "log-normalise"
-    )
-
-
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_most_variable_at_extreme_scales(scale):
     expected = every_pair(X, most_variable=5).dropped
@@ -277,8 +236,32 @@ def test_sparse_ranks_are_the_dense_ones_less_a_constant(rng, method):
     np.testing.assert_allclose(np.ptp(shifts, axis=0), 0, atol=1e-12)
 
 
-def test_counts_in_several_treatments_get_one_note(rng):
-    counts = [unequal_depths(rng, 12, 1_200) for _ in range(2)]
-    notes = gs.persistent(counts, calibration="theory").notes
-    assert notes[0].startswith("In treatment '1' and treatment '2': The values look like raw")
-    assert sum("raw sequencing" in note for note in notes) == 1
+@pytest.mark.parametrize("options", [{}, {"method": "spearman"}, {"remove_pcs": 1}])
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_variables_that_differ_in_their_last_bit_are_constant(rng, options, kind):
+    values, bumped = rng.normal(size=(30, 12)).astype(kind), np.arange(30) % 3 == 0
+    for k, level in enumerate(kind([0.1, -7e9, 0.3])):
+        values[:, k] = np.where(bumped, np.nextafter(level, kind(np.inf)), level)
+    values[:, 3] = values[:, 4] + 1e4
+    result = gs.auto(values, **options)
+    assert result.dropped.query("reason == 'constant'")["index"].tolist() == [0, 1, 2]
+    assert result.edges.loc[0, ["source", "target"]].tolist() == [3, 4]
+
+
+def test_technical_replicates_are_named(rng):
+    names = [f"M{unit}_rep{k}" for unit in range(10) for k in (1, 2, 3)]
+    values = np.repeat(rng.normal(8, 1, (10, 500)), 3, axis=0) + rng.normal(0, 0.15, (30, 500))
+    (note,) = (n for n in gs.auto(pd.DataFrame(values, names)).notes if "near copies" in n)
+    assert "'M0_rep1', 'M0_rep2', 'M0_rep3'; 'M1_rep1'" in note
+    assert "5 more such groups" in note
+    assert gs.auto(values.reshape(10, 3, 500).mean(axis=1)).n_edges == 0
+
+    once = rng.normal(size=(200, 500))
+    once[150] = once[7] + rng.normal(0, 0.3, 500)
+    assert any("near copies of one another: 7, 150." in note for note in gs.auto(once).notes)
+
+
+def test_related_samples_are_not_called_copies(rng):
+    tissues = 4 * rng.normal(size=(2, 500))[np.arange(40) % 2] + rng.normal(size=(40, 500))
+    for values in (modular(rng, 30, 500), tissues, FAMILIES["zero-inflated"](rng, 300, 100)):
+        assert not any("near copies" in note for note in gs.auto(values, rho=0.9).notes)

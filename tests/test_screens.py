@@ -261,7 +261,7 @@ X = np.random.default_rng(0).normal(size=(12, 30))
         (lambda: gs.cross(X, X[:9]), "12 samples and matrix b has 9"),
         (lambda: gs.persistent([X]), "from 2 to 100 treatments"),
         (lambda: gs.persistent([X, X[:, :9]]), "has 30 variables"),
-        (lambda: gs.persistent([X, X], fdr=0.1), "no option 'fdr'"),
+        (lambda: gs.persistent([X, X], top=10), "no option 'top'"),
         (lambda: gs.persistent(X, by="arm"), "no sample sheet"),
         (lambda: gs.persistent(X, by=[*"aaaaaaaaaabb"]), "fewer: 'b'"),
         (lambda: gs.persistent(X, by=[1, 2]), "2 values for 12 samples"),

@@ -7,12 +7,12 @@ import numpy as np
 
 from gpuscreen import storage
 from gpuscreen.arrays import Array
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.preprocess import covariates, sample_sheet
+from gpuscreen.preprocess.blocks import in_blocks
 from gpuscreen.threads import single_threaded_blas
 
 # A residual this much shorter than its variable is rounding error.

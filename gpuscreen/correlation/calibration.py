@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation import class_tails
+from gpuscreen.correlation import class_tails, spread
 from gpuscreen.correlation.class_tails import Shapes
 from gpuscreen.correlation.nulls import Gaussian, Null, Sampled
 from gpuscreen.correlation.options import ScreenOptions
@@ -30,10 +31,10 @@ class Calibrated:
     search: Search
     permutations: int
     """How many permuted screens settle the error rates; 0 where the null alone does."""
-    pairs_trusted: bool
-    """Whether the null holds for single pairs, out to their familywise level."""
-    pooled: bool = False
-    """Whether the permuted screens are too few to be judged one at a time."""
+    shuffled_nulls: list[Null]
+    """What those are judged against: shuffling gives all samples the same spread."""
+    effective_samples: list[float] | None = None
+    """For each pairing, where the samples of any have unequal spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +58,12 @@ class Design(Outline):
         return [Gaussian(self.sides[group[0]].effective_n, one_sided) for group in self.groups]
 
     def theory_thresholds(self) -> list[float]:
-        return [null.thresholds(self.level).item() for null in self.gaussians()]
+        family = self.pair_family if self.in_each else self.paper_family
+        return [null.thresholds(family.pair_level(self.alpha)).item() for null in self.gaussians()]
 
     def samples_needed(self) -> int | None:
         """The fewest samples, in each treatment, that reach alpha; None if ties are to blame."""
-        level, one_sided = self.level, bool(self.options.direction)
+        level, one_sided = self.level_to_reach, bool(self.options.direction)
         ranked = self.options.method in ("spearman", "rank-normal")
         n = 3
         while Gaussian(n, one_sided).level(HIGHEST_THRESHOLD) > level or (
@@ -98,8 +100,8 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
     options, orderings = design.options, min(map(_log_orderings, design.sides))
     if options.calibration != "adaptive":
         count = _permutations(design, orderings)
-        search = design.search(scanner, [*design.gaussians()])
-        return design, Calibrated(search, count, pairs_trusted=not count)
+        nulls: list[Null] = [*design.gaussians()]
+        return design, Calibrated(design.search(scanner, nulls), count, nulls)
 
     shapes = shapes_of(design, scanner.threads)
     _check_shapes(design, shapes)
@@ -108,15 +110,16 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
         design, shapes, enough_samples = _without_untestable(design, shapes)
         orderings = orderings if enough_samples else 0.0
     count = _permutations(design, orderings)
-    nulls: list[Null] = []
+    nulls, effective = [], {}
+    shuffled_nulls: list[Null] = []
     for group in design.groups:
         lead = design.sides[group[0]]
         fewest_shared = _fewest_shared(design, lead.n)
         if fewest_shared > 3 and any(design.sides[k].draft.incomplete for k in group):
             lead.draft.note(f"Pairs that share fewer than {fewest_shared} samples were not tested.")
         tails = class_tails.estimate_tails(
-            *(shapes[k] for k in group),
-            log_q=min(design.pair_level, design.level - EXTRA_DEPTH * bool(count)),
+            *(shapes[k].take(design.sides[k].order) for k in group),
+            log_q=design.level - EXTRA_DEPTH * bool(count),
             sign=options.direction,
             fewest_shared=fewest_shared,
             to_rank=not enough_samples and not options.given("fdr"),
@@ -124,10 +127,14 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
             threads=scanner.threads,
             check=scanner.report,
         )
+        shuffled_nulls.append(Sampled(tails, lead.n, fewest_shared))
+        if (variances := spread.sample_variances([design.sides[k] for k in group])) is not None:
+            tails = tails.raised(partial(spread.widened, variances=variances))
+            effective[group[0]] = spread.note(lead, variances)
         nulls.append(Sampled(tails, lead.n, fewest_shared))
     search = design.search(scanner, nulls, [own.labels for own in shapes])
-    trusted = tails_reach(design.pair_level, orderings)
-    return design, Calibrated(search, count, trusted, design.pools(count, orderings))
+    samples = [effective.get(k, float(design.sides[k].effective_n)) for k, *_ in design.groups]
+    return design, Calibrated(search, count, shuffled_nulls, samples if effective else None)
 
 
 def shapes_of(design: Design, threads: int) -> list[Shapes]:
@@ -196,26 +203,19 @@ def _permutations(design: Design, log_orderings: float) -> int:
     if not (count := design.permutations(log_orderings)):
         return 0
     options, alpha = design.options, design.alpha
-    needed_by, otherwise = "A screen with so few samples or distinct values", _GAUSSIAN_ONLY
+    needed_by = "A screen with so few samples or distinct values"
     if options.calibration == "permutation":
         needed_by = "calibration='permutation'"
-    elif design.hub_degree > 1:
-        needed_by = "A hub screen"
-    elif design.edges_needed > 1:
-        needed_by, otherwise = "A joint screen", f"require='each', or {otherwise}"
     if not all(side.exchangeable for side in design.sides):
         raise InputError(
             f"{needed_by} shuffles samples that are alike, and after "
             f"{' and '.join(options.adjustments)} too few are. "
-            f"Use covariates that are groups, or {otherwise}"
+            f"Use covariates that are groups, or {_GAUSSIAN_ONLY}"
         )
-    fewest = 1 / alpha
-    if pools := design.pools(count, log_orderings):
-        fewest **= 1 / design.edges_needed
-    if count < fewest if pools else rank_at(alpha, count) < 1:
+    if rank_at(alpha, count) < 1:
         raise InputError(
             f"{needed_by} counts errors in permuted data, and {count:,} permutations cannot show "
-            f"a rate of {alpha:g}. Give permutations={math.ceil(round(min(fewest, 1e18), 6))} or "
-            f"more, or a larger rate, or {otherwise}"
+            f"a rate of {alpha:g}. Give permutations={math.ceil(round(min(1 / alpha, 1e18), 6))} "
+            f"or more, or a larger rate, or {_GAUSSIAN_ONLY}"
         )
     return count

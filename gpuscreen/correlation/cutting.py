@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from gpuscreen.correlation import permutation, pooling, selection
+from gpuscreen.correlation import permutation, persistence, selection
 from gpuscreen.correlation.calibration import HIGHEST_THRESHOLD, Calibrated, Design
 from gpuscreen.correlation.pairing import Cut
 from gpuscreen.correlation.permutation import Permuted
-from gpuscreen.correlation.searches import Findings, Search
+from gpuscreen.correlation.searches import Findings, PersistentSearch, Search
 from gpuscreen.engine.collectors import Collector, Relay
 from gpuscreen.engine.confirm import RESOLUTION
 
@@ -24,30 +25,70 @@ class Cutting:
     """One for each pairing. Under `fdr` they are final only after `find`."""
     permuted: Permuted | None = None
     attainable: bool = True
+    false_variables: persistence.FalseVariables | None = None
+    """Where adaptive filtering or permutations judge a persistent screen."""
+    level: float = 0.0
+    """That at which `false_variables` had the screen cut."""
+    fdr_scale: float = 1.0
+    """The share of `fdr` that was spent."""
 
 
 def settle(design: Design, calibrated: Calibrated) -> Cutting:
     options, search, count = design.options, calibrated.search, calibrated.permutations
     least_r = max((options.min_abs_r or 0) - RESOLUTION / 2, options.rho or 0)
-    search.lead.scanner.expect(search.pairs * (1 + count + options.curve + (design.hub_degree > 1)))
+    search.lead.scanner.expect(search.pairs * (scans(design, count) + options.curve))
+    if _counts_false_variables(design, count):
+        return _over_treatments(design, calibrated, least_r)
+    # A false hub needs a false edge, so permuted screens look for those.
+    shuffled = Search(search.pairings, search.family).against(calibrated.shuffled_nulls)
     if options.rho is not None or options.given("top"):
         cutting = _fixed(design, search, least_r)
         if count:
-            cutting.permuted = permutation.at_cuts(
-                search, cutting.cuts, count, options.seed, design.in_each
-            )
+            cutting.permuted = permutation.at_cuts(shuffled, cutting.cuts, count, options.seed)
         return cutting
-    permuted, posed = None, (search, design.alpha, least_r, count, options.seed)
-    if calibrated.pooled:
-        permuted = pooling.at_alpha(*posed)
-    elif count:
-        permuted = permutation.at_alpha(*posed, design.in_each)
-    if options.given("fdr"):
+    permuted, cuts = None, search.cuts(design.level, least_r)
+    if count:
+        permuted = permutation.at_alpha(shuffled, design.alpha, least_r, count, options.seed)
+        cuts = permutation.cuts_below(search, permuted.level, least_r)
+    if options.fdr:
         return _step_up(design, search, least_r, permuted)
-    cuts = permuted.cuts if permuted else search.cuts(design.level, least_r)
-    if any(cut.strength.min() > HIGHEST_THRESHOLD for cut in cuts):
+    if _out_of_reach(cuts):
         return unattainable(search, cuts)
     return Cutting(partial(search.find, cuts), cuts, permuted)
+
+
+def scans(design: Design, permutations: int) -> int:
+    """The most passes over all pairs that finding the edges takes."""
+    return 1 + permutations + _counts_false_variables(design, permutations)
+
+
+def _counts_false_variables(design: Design, permutations: int) -> bool:
+    if design.kind != "persistent" or design.lowers_threshold:
+        return False
+    return design.jointly or bool(design.options.fdr or permutations)
+
+
+def _out_of_reach(cuts: list[Cut]) -> bool:
+    return any(cut.strength.min() > HIGHEST_THRESHOLD for cut in cuts)
+
+
+def _over_treatments(design: Design, calibrated: Calibrated, least_r: float) -> Cutting:
+    options, search = design.options, cast(PersistentSearch, calibrated.search)
+    loosest = None if options.rho is not None else persistence.loosest_level(search, design.alpha)
+    first = persistence.FirstScan(search, search.cuts(loosest, least_r))
+    null_levels = None
+    if count := calibrated.permutations:
+        shuffled = search.against(calibrated.shuffled_nulls)
+        null_levels = first.permuted(shuffled, shuffled.cuts(loosest, least_r), count, options.seed)
+    false_variables = persistence.FalseVariables(first.levels, design.jointly, null_levels, count)
+    level, cuts = 0.0, first.cuts
+    if loosest is not None:
+        level = false_variables.level_for(design.alpha, bool(options.fdr), loosest)
+        cuts = permutation.cuts_below(search, level, least_r)
+        if options.alpha and _out_of_reach(cuts):
+            return unattainable(search, cuts)
+    find = partial(first.find, cuts, options.fdr)
+    return Cutting(find, cuts, false_variables=false_variables, level=level)
 
 
 def unattainable(search: Search, cuts: list[Cut]) -> Cutting:
@@ -65,10 +106,9 @@ def _fixed(design: Design, search: Search, least_r: float) -> Cutting:
 
 
 def _step_up(design: Design, search: Search, least_r: float, permuted: Permuted | None) -> Cutting:
-    pairing, fdr = search.lead, design.alpha
-    if permuted:
-        # The null's far tail is in doubt, so it is scaled to hold where nothing is correlated.
-        fdr *= math.exp(min(permuted.level - design.level, 0))
+    # After permutations the null's far tail is in doubt, so it is scaled to hold as they show.
+    scale = math.exp(min(permuted.level - design.level, 0)) if permuted else 1.0
+    pairing, fdr = search.lead, design.alpha * scale
 
     def feed(collectors: Sequence[Collector]) -> None:
         if least_r:
@@ -81,4 +121,4 @@ def _step_up(design: Design, search: Search, least_r: float, permuted: Permuted 
 
     # Were `feed` to refer to the Cutting, the cycle would keep the scores after the screen.
     cuts = search.cuts(design.level, least_r)
-    return Cutting(partial(search.find_in, feed), cuts)
+    return Cutting(partial(search.find_in, feed), cuts, fdr_scale=scale)

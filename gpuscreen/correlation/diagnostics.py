@@ -23,6 +23,10 @@ NOTABLE_VARIANCE = 0.05
 # A Gaussian component has 64% of its variance between its two halves, and a uniform one 75%.
 TWO_CLUSTERS = 0.85
 MOST_COLUMNS = 50
+# Near copies are this many times nearer to one another, in squared distance, than to the rest.
+NEARER = 4
+MOST_COPIES = 12
+DISTANCES_EXAMINED = 1 << 18
 _ABOVE_DIAGONAL = ~np.tri(VARIABLES_DRAWN, dtype=bool)
 
 
@@ -46,6 +50,7 @@ def examine(design: Design) -> Diagnosis:
             for k in group:
                 if len(units[k]) >= FEWEST_VARIABLES:
                     _note_dominant_samples(design.sides[k], units[k])
+                    _note_near_copies(design.sides[k], units[k])
                     if inflation > NOTABLE_INFLATION:
                         _note_groups(design.sides[k], units[k])
     if (
@@ -77,11 +82,6 @@ def _correlations(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return products.ravel()
 
 
-def _sample_names(side: Side, positions: np.ndarray) -> str:
-    samples = side.draft.matrix.samples or range(side.n)
-    return some_of([samples[k] for k in positions])
-
-
 def _note_dominant_samples(side: Side, units: np.ndarray) -> None:
     shares = np.einsum("ij,ij->j", units, units) / len(units)
     if shares.max() < max(DOMINANT_SHARE / 2 / side.n, NOTABLE_VARIANCE):
@@ -93,12 +93,45 @@ def _note_dominant_samples(side: Side, units: np.ndarray) -> None:
     )
     if len(dominant):
         dominant = dominant[np.argsort(-shares[dominant])]
+        names = side.draft.matrix.name_samples(dominant)
         side.draft.note(
-            f"Samples that are outliers in many variables: {_sample_names(side, dominant)}. "
+            f"Samples that are outliers in many variables: {names}. "
             f"{'The first' if len(dominant) > 1 else 'It'} holds "
             f"{shares[dominant[0]]:.0%} of the variance, against a typical {typical:.1%}, and can "
             "create correlations by itself. Check its quality; then remove it, or use "
             "method='spearman'. Auto and cross screens can also use sample_weights='auto'."
+        )
+
+
+def _note_near_copies(side: Side, units: np.ndarray) -> None:
+    """Name small groups of samples that lie far closer to one another than to any other."""
+    n, most = side.n, min(MOST_COPIES, side.n // 2)
+    if most < 2:
+        return
+    examined = np.arange(0, n, -(-n * n // DISTANCES_EXAMINED))
+    profiles = units.astype(np.float32)
+    squares = np.einsum("ij,ij->j", profiles, profiles)
+    distances = squares[examined, None] + squares - 2 * profiles[:, examined].T @ profiles
+    nearest = np.sort(distances, axis=1)[:, 1 : most + 1]
+    # Unrelated samples are as far apart as the sum of their squares.
+    reach = np.minimum(nearest[:, 1:], 2 * squares[examined, None]) / NEARER
+    isolated = nearest[:, :-1] < reach
+    if not isolated.any():
+        return
+    # Cells with hardly any counts are alike too, in what they lack.
+    varied = squares**2 > FEWEST_VARIABLES / 5 * np.sum(profiles**4, axis=0)
+    varied &= squares > np.median(squares) / NEARER
+    groups = {
+        tuple(np.flatnonzero(distances[k] < reach[k][isolated[k]].max()).tolist())
+        for k in np.flatnonzero(isolated.any(axis=1) & varied[examined])
+    }
+    if groups := {own for own in groups if len(own) > 1}:
+        named = [side.draft.matrix.name_samples(np.array(own)) for own in sorted(groups)[:5]]
+        more = [f"and {len(groups) - len(named):,} more such groups"] * (len(groups) > len(named))
+        side.draft.note(
+            f"Some samples are near copies of one another: {'; '.join(named + more)}. The error "
+            "rates count each as a sample of its own. If they are technical replicates, average "
+            "each group into one sample first, or many unrelated variables will pass."
         )
 
 
@@ -129,10 +162,10 @@ def _note_groups(side: Side, units: np.ndarray) -> None:
     size = int(between.argmax()) + 1
     smaller = min(order[:size], order[size:], key=len)
     if between.max() > TWO_CLUSTERS and len(smaller) > 1 and side.n >= 8:
+        names = side.draft.matrix.name_samples(np.sort(smaller))
         side.draft.note(
-            f"The samples fall into two clusters, as with a batch effect. The smaller is "
-            f"{_sample_names(side, np.sort(smaller))}. If that is not biology, put the batch in a "
-            "sample sheet and name it in covariates."
+            f"The samples fall into two clusters, as with a batch effect. The smaller is {names}. "
+            "If that is not biology, put the batch in a sample sheet and name it in covariates."
         )
 
 

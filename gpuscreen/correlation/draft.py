@@ -7,10 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from gpuscreen import storage
-from gpuscreen.arrays import Array, is_sparse
-from gpuscreen.correlation.blocks import per_variable
+from gpuscreen.arrays import Array, dense, is_sparse, to_host
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
+from gpuscreen.preprocess.blocks import per_variable
+
+# Values within this many of their type's relative precision are equal but for rounding.
+ROUNDING_STEPS = 4
 
 
 class Draft:
@@ -58,6 +61,31 @@ class Draft:
                 kept &= ~marked
         self._keep(kept)
         return kept
+
+    def drop_nearly_constant(self) -> None:
+        """Leave out variables that differ only by rounding, which scaling would make look real."""
+        values, kind = self.values, self.matrix.values.dtype
+        if kind.kind != "f":
+            return
+        tolerance, unwanted = ROUNDING_STEPS * np.finfo(kind).eps, np.zeros(len(self.index), bool)
+
+        def is_rounding(block: Array) -> np.ndarray:
+            block = to_host(dense(block))
+            lowest, highest = np.fmin.reduce(block), np.fmax.reduce(block)
+            return (lowest < highest) & (highest - lowest < tolerance * np.abs(highest))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            # Two samples rule out nearly all variables, without a pass over the matrix.
+            if is_sparse(values):
+                doubtful = np.diff(values.indptr) == self.matrix.n
+            else:
+                first, last = to_host(values[0]), to_host(values[-1])
+                doubtful = ~(np.abs(first - last) >= 2 * tolerance * np.abs(first))
+            positions = np.flatnonzero(doubtful)
+            for part in storage.column_parts(self.matrix.n, len(positions)):
+                own = positions[part]
+                unwanted[own] = is_rounding(storage.take_variables(values, own))
+        self.drop({"constant": unwanted})
 
     def keep_wanted(self) -> None:
         if (wanted := self.wanted) is not None:

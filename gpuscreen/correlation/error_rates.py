@@ -1,72 +1,80 @@
-"""How often a screen errs when nothing is correlated, and the p-values that follow."""
+"""How often a screen errs at the thresholds in force."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpuscreen.correlation import overlap, rates
-from gpuscreen.correlation.calibration import Calibrated, Design
+from gpuscreen.correlation import overlap
+from gpuscreen.correlation.calibration import Design
+from gpuscreen.correlation.cutting import Cutting
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.correlation.permutation import Adjust, Permuted
+from gpuscreen.correlation.persistence import FalseVariables
+from gpuscreen.correlation.searches import Findings, PersistentSearch, Search
 
 # Pairs drawn to see how many samples they share.
 OVERLAPS_DRAWN = 20_000
 _NEVER = -1e300
 
 
-@dataclass(frozen=True, eq=False)
-class ErrorRates:
+class ErrorRates(NamedTuple):
     false_positive_rate: float
     expected_false_discoveries: float
     expected_false_edges: float
-    of_variables: Adjust
-    of_edges: Adjust
-    of_single_edges: Adjust
-    """For the claim that a variable has an edge in one given pairing."""
 
 
-def error_rates(
-    design: Design, calibrated: Calibrated, cuts: list[Cut], permuted: Permuted | None
-) -> ErrorRates:
-    family, jointly = design.family, design.family.treatments > 1
-    single: Adjust = design.pair_family.adjusted_log_p
-    if permuted is None:
-        edges = (
-            rates.PersistentEdges(family.p, family.treatments).adjusted_log_p if jointly else single
-        )
-        rate, discoveries, false_edges = _from_null(design, calibrated.search.pairings, cuts)
-        return ErrorRates(rate, discoveries, false_edges, family.adjusted_log_p, edges, single)
-    if permuted.of_single_edges and not calibrated.pairs_trusted:
-        single = permuted.of_single_edges
-    variables = single if design.in_each else permuted.of_variables
-    # An edge in every treatment makes its ends discoveries, so their p-value bounds its own.
-    edges = variables if jointly else single
-    return ErrorRates(
-        permuted.false_positive_rate, permuted.discoveries, permuted.edges, variables, edges, single
-    )
+def error_rates(design: Design, search: Search, cutting: Cutting, findings: Findings) -> ErrorRates:
+    if not cutting.attainable:
+        return ErrorRates(0.0, 0.0, 0.0)
+    if permuted := cutting.permuted:
+        rates = ErrorRates(permuted.false_positive_rate, permuted.discoveries, permuted.edges)
+    else:
+        cuts = zip(search.pairings, cutting.cuts, strict=True)
+        chances = [_chances(pairing, cut, design.options.seed) for pairing, cut in cuts]
+        if cutting.false_variables:
+            persistent = cast(PersistentSearch, search)
+            rates = _over_treatments(persistent, chances, cutting, findings)
+        else:
+            rates = _from_null(design, search.pairings, chances)
+    chance, discoveries, edges = rates
+    if design.hub_degree > 1 and not design.lowers_threshold:
+        # False edges come in bunches where their other ends are related, so only their sum tells.
+        discoveries = min(discoveries, 2 * edges / design.hub_degree)
+    return ErrorRates(min(chance, design.options.alpha or 1), discoveries, edges)
 
 
-def _from_null(
-    design: Design, pairings: list[Pairing], cuts: list[Cut]
-) -> tuple[float, float, float]:
-    family = design.family
-    chances = [
-        _chances(pairing, cut, design.options.seed)
-        for pairing, cut in zip(pairings, cuts, strict=True)
-    ]
-    means = [
-        float((own * pairing.class_pairs).sum()) / pairing.count
-        for own, pairing in zip(chances, pairings, strict=True)
-    ]
+def _from_null(design: Design, pairings: list[Pairing], chances: list[np.ndarray]) -> ErrorRates:
+    family, means = design.family, list(map(_mean_chance, pairings, chances))
     levels = [math.log(mean) if mean else _NEVER for mean in means]
     if design.in_each:
         levels = [max(levels)]
     discoveries = family.expected_discoveries(levels)
     if len(pairings) == 1 and chances[0].size > 1:
         discoveries = _expected_linked(pairings[0], chances[0])
-    rate = min(family.false_positive_rate(levels), design.options.alpha or 1)
-    return rate, discoveries, family.expected_edges(levels)
+    return ErrorRates(
+        family.false_positive_rate(levels), discoveries, family.expected_edges(levels)
+    )
+
+
+def _over_treatments(
+    search: PersistentSearch,
+    chances: list[np.ndarray],
+    cutting: Cutting,
+    findings: Findings,
+) -> ErrorRates:
+    """Were each variable and pair unrelated in the treatment in which it is weakest."""
+    by_variable = [
+        _chances_of_an_edge(pairing, own)[pairing.rows.classes(at)]
+        for pairing, own, at in zip(search.pairings, chances, search.positions, strict=True)
+    ]
+    false_variables = cast(FalseVariables, cutting.false_variables)
+    discoveries = false_variables.at_cut(cutting.level, findings, np.array(by_variable))
+    edges = max(map(_mean_chance, search.pairings, chances)) * findings.candidate_pairs
+    return ErrorRates(-math.expm1(-discoveries), discoveries, edges)
+
+
+def _mean_chance(pairing: Pairing, chances: np.ndarray) -> float:
+    return float((chances * pairing.class_pairs).sum()) / pairing.count
 
 
 def _chances(pairing: Pairing, cut: Cut, seed: int) -> np.ndarray:
@@ -88,7 +96,13 @@ def _chances(pairing: Pairing, cut: Cut, seed: int) -> np.ndarray:
 def _expected_linked(pairing: Pairing, chances: np.ndarray) -> float:
     """The mean number of variables with an edge, where the chance of one differs by class."""
     rows, columns = np.diff(pairing.rows.class_bounds), np.diff(pairing.columns.class_bounds)
-    log_misses = np.log1p(-np.minimum(chances, 1 - 1e-16))
     if pairing.within:
-        return float(rows @ -np.expm1(log_misses @ rows - log_misses.diagonal()))
+        return float(rows @ _chances_of_an_edge(pairing, chances))
+    log_misses = np.log1p(-np.minimum(chances, 1 - 1e-16))
     return float(rows @ -np.expm1(log_misses @ columns) + columns @ -np.expm1(rows @ log_misses))
+
+
+def _chances_of_an_edge(pairing: Pairing, chances: np.ndarray) -> np.ndarray:
+    """For an unrelated variable of each class, within one matrix."""
+    log_misses = np.log1p(-np.minimum(chances, 1 - 1e-16))
+    return -np.expm1(log_misses @ np.diff(pairing.rows.class_bounds) - log_misses.diagonal())

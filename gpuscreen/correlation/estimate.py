@@ -12,7 +12,7 @@ import numpy as np
 from gpuscreen import memory, storage
 from gpuscreen.correlation import needs
 from gpuscreen.correlation.calibration import Calibrated, Design, calibrate, shapes_of
-from gpuscreen.correlation.cutting import settle
+from gpuscreen.correlation.cutting import scans, settle
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.prepare import prepare
 from gpuscreen.correlation.scanner import Scanner
@@ -79,7 +79,7 @@ def estimate(kind: str, /, *data: Any, **options: Any) -> Estimate:
         name: value for name, value in options.items() if name not in ("cluster", "progress")
     }
     with started(JOBS[kind], data, options, None) as (job, scanner), scanner.placement.running():
-        seconds, edges, scans = _probe(job, scanner)
+        seconds, edges, passes = _probe(job, scanner)
         kept = min(edges, edges if job.options.max_edges is None else job.options.max_edges)
         need, limit = (
             needs.needs_of(job.drafts, job.options, scanner.threads),
@@ -96,7 +96,7 @@ def estimate(kind: str, /, *data: Any, **options: Any) -> Estimate:
         memory_bytes=int(min(need.least + in_memory + needs.PER_EDGE * kept, limit)),
         scratch_bytes=int(scratch),
         edges=edges,
-        scans=scans,
+        scans=passes,
         device=scanner.placement.device,
         notes=notes,
     )
@@ -122,15 +122,15 @@ def _probe(job: Job, scanner: Scanner) -> tuple[float, int, int]:
     fixed = min(_timed(lambda: _against_one(search, scanner))[0], 0.9 * scanning)
     shares = [len(side) / size for side, size in zip(design.sides, design.sizes, strict=True)]
     growth, of_pairs = 1 / min(shares), 1 / (shares[0] * shares[-1])
-    scans = 1 + calibrated.permutations + options.curve
+    passes = scans(design, calibrated.permutations) + options.curve
     seconds = preparing + describing * growth + sampling
-    seconds += scans * (fixed * growth + (scanning - fixed) * of_pairs)
+    seconds += passes * (fixed * growth + (scanning - fixed) * of_pairs)
     edges = findings.edges
     if design.hub_degree > 1:  # The probe sees only a share of each variable's edges.
         degrees = findings.links[0].degree
         edges = int(degrees[degrees >= design.hub_degree * shares[0]].sum()) // 2
     top = min(getattr(options, "top", None) or 0, round(search.pairs * of_pairs))
-    return seconds, top or round(edges * of_pairs), scans + (design.hub_degree > 1)
+    return seconds, top or round(edges * of_pairs), passes
 
 
 def _probe_width(job: Job, device: str) -> int:

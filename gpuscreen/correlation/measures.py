@@ -6,7 +6,7 @@ from scipy import special
 from gpuscreen import memory
 from gpuscreen.arrays import Array, dense, is_sparse
 from gpuscreen.compiled import kernel
-from gpuscreen.correlation.blocks import entrywise, in_blocks
+from gpuscreen.preprocess.blocks import entrywise, in_blocks
 
 # Tukey's biweight gives no weight beyond this many median absolute deviations.
 BIWEIGHT_REACH = 9

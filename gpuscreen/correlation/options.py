@@ -10,7 +10,10 @@ from gpuscreen.preprocess.covariates import Continuous, Covariates, Factors
 
 DEFAULT_ALPHA = 0.05
 
-Transform = Literal["auto", "none", "log2", "log1p", "logit", "log-normalise"]
+Transform = Literal[
+    "auto", "none", "log2", "log1p", "logit", "counts", "log-normalise", "residuals"
+]
+FOR_COUNTS = ("counts", "log-normalise", "residuals")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,14 @@ class ScreenOptions:
     ] = None
     rho: Annotated[
         float | None, About("A fixed cut: keep pairs with |r| above this.", at_least=0, below=1)
+    ] = None
+    fdr: Annotated[
+        float | None,
+        About(
+            "False discovery rate: among pairs and, in a persistent screen, among variables too.",
+            above=0,
+            at_most=0.5,
+        ),
     ] = None
     min_abs_r: Annotated[
         float | None,
@@ -48,7 +59,7 @@ class ScreenOptions:
         int | None,
         About(
             "Permuted screens to run where the calibration needs them; "
-            "by default 24 to 1,999, by the screen, alpha and the number of samples.",
+            "by default 199 to 1,999, by alpha and the size of the screen.",
             at_least=19,
             at_most=1_000_000,
         ),
@@ -60,7 +71,8 @@ class ScreenOptions:
         Transform | Sequence[Transform],
         About(
             "Applied to the values first; one, or one for each matrix. "
-            "'auto' log-normalises evident raw sequencing counts and changes nothing else."
+            "'counts' removes sequencing depth, by whichever of 'log-normalise' and 'residuals' "
+            "suits them. 'auto' does that to evident raw counts, and changes nothing else."
         ),
     ] = "auto"
     min_mean: Annotated[
@@ -133,6 +145,11 @@ class ScreenOptions:
             object.__setattr__(self, "alpha", DEFAULT_ALPHA)
         if self.permutations and self.calibration == "theory":
             raise InputError("calibration='theory' runs no permutations. Leave one of them out.")
+        if self.fdr and self.calibration == "permutation":
+            raise InputError(
+                "calibration='permutation' gives familywise rates only. "
+                "For fdr use the default, calibration='adaptive'."
+            )
         if self.method == "bicor" and self.adjustments:
             raise InputError(
                 f"method='bicor' cannot be combined with {self.adjustments[0]}. "
@@ -156,35 +173,26 @@ class ScreenOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class PairOptions(ScreenOptions):
-    """The further ways to cut a screen that tests pairs."""
+    """What auto and cross screens take as well."""
 
-    fdr: Annotated[
-        float | None,
-        About("False discovery rate over all pairs (Benjamini-Hochberg).", above=0, at_most=0.5),
-    ] = None
     top: Annotated[int | None, About("Keep this many pairs, the strongest.", at_least=1)] = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.fdr and self.calibration == "permutation":
-            raise InputError(
-                "calibration='permutation' gives familywise rates only. "
-                "For fdr use the default, calibration='adaptive'."
-            )
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoOptions(PairOptions):
     hub_degree: Annotated[
-        int, About("Edges that a variable needs to be a discovery.", at_least=1, at_most=1_000)
+        int,
+        About(
+            "Significant edges that a variable needs to be a discovery.", at_least=1, at_most=1_000
+        ),
     ] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.hub_degree > 1 and (self.fdr or self.top):
+        if self.hub_degree > 1 and self.top:
             raise InputError(
-                f"{'fdr' if self.fdr else 'top'} selects pairs, and hub_degree selects variables. "
-                "Use hub_degree with alpha or rho."
+                "top selects pairs, and hub_degree selects variables. "
+                "Use hub_degree with alpha, fdr or rho."
             )
 
 
@@ -203,7 +211,10 @@ class PersistentOptions(ScreenOptions):
     ] = None
     require: Annotated[
         Literal["jointly", "each"],
-        About("Significant over all treatments together, or in each treatment on its own."),
+        About(
+            "Judge the treatments together, which finds more at the same error rate, "
+            "or ask for significance in each on its own."
+        ),
     ] = "jointly"
     subsets: Annotated[
         bool, About("Also list the treatments in which each variable has an edge.")

@@ -17,13 +17,6 @@ ERRORS_SEEN = 10
 ERRORS_SEEN_WITH_FEW_SAMPLES = 50
 DEFAULT_PERMUTATIONS = (199, 1_999)
 SHORT_SCAN = 5_000**2
-# The same for the combinations of screens that are pooled.
-POOLED_ERRORS_SEEN = 30
-POOLED_PERMUTATIONS = (24, 1_999)
-# With fewer variables, the luck of one of them would decide the pooled rate.
-FEWEST_POOLED_VARIABLES = 200
-# The edges that pooling holds for hubs grow about as the variables times the squared degree.
-MOST_POOLED_FOR_HUBS = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +37,7 @@ class Outline:
     @property
     def alpha(self) -> float:
         """The level that was asked for or, with a fixed cut, the customary one."""
-        return self.options.alpha or getattr(self.options, "fdr", None) or DEFAULT_ALPHA
+        return self.options.alpha or self.options.fdr or DEFAULT_ALPHA
 
     @property
     def paper_family(self) -> rates.Auto | rates.Cross | rates.Hub | rates.Persistent:
@@ -57,27 +50,37 @@ class Outline:
 
     @property
     def pair_family(self) -> rates.Family:
-        """The family in which a single edge makes a finding."""
+        """The family in which a single false edge is an error."""
         if self.kind == "persistent":
             return rates.Persistent(self.sizes[0], 1)
         return self.paper_family if self.kind == "cross" else rates.Auto(self.sizes[0])
 
     @property
+    def jointly(self) -> bool:
+        return self.kind == "persistent" and not self.in_each
+
+    @property
+    def lowers_threshold(self) -> bool:
+        """Whether a finding counts as unlikely because it takes several edges, as in the paper.
+
+        That holds only if no edge at all is real, so it is never the default.
+        """
+        several_edges = self.jointly or self.hub_degree > 1
+        return several_edges and self.options.calibration == "theory" and not self.options.fdr
+
+    @property
     def family(self) -> rates.Family:
-        return self.pair_family if self.in_each else self.paper_family
+        return self.paper_family if self.lowers_threshold else self.pair_family
 
     @cached_property
     def level(self) -> float:
+        """That of the familywise cut. Adaptive filtering and `fdr` cut at this or above."""
         return self.family.pair_level(self.alpha)
 
-    @cached_property
-    def pair_level(self) -> float:
-        return self.pair_family.pair_level(self.alpha)
-
     @property
-    def edges_needed(self) -> int:
-        """To make a finding: one, those of a hub, or one in each treatment."""
-        return self.hub_degree * self.family.treatments
+    def level_to_reach(self) -> float:
+        """The samples are too few to find anything if no correlation can reach this."""
+        return self.paper_family.pair_level(self.alpha) if self.jointly else self.level
 
     def permutations(self, log_orderings: float) -> int:
         """How many permuted screens are run; 0 where the null alone settles the error rates.
@@ -89,35 +92,15 @@ class Outline:
         if options.calibration == "theory":
             return 0
         errors = ERRORS_SEEN
-        # A finding of several edges multiplies tails, which magnifies differences within a class.
-        if options.calibration == "adaptive" and self.edges_needed == 1:
+        if options.calibration == "adaptive":
             if tails_reach(self.level, log_orderings):
                 return 0
             # Its power hangs steeply on the cut, which is worth more scans if they are short.
-            if options.alpha and self.sizes[0] * self.sizes[-1] <= SHORT_SCAN:
+            pairs = self.sizes[0] * self.sizes[-1]
+            if options.alpha and self.kind != "persistent" and pairs <= SHORT_SCAN:
                 errors = ERRORS_SEEN_WITH_FEW_SAMPLES
         wanted, (fewest, most) = round(errors / self.alpha, 6) - 1, DEFAULT_PERMUTATIONS
-        if self._may_pool(log_orderings):
-            wanted = (POOLED_ERRORS_SEEN / self.alpha) ** (1 / self.edges_needed)
-            fewest, most = POOLED_PERMUTATIONS
         return options.permutations or int(max(min(wanted, most), fewest))
-
-    def pools(self, permutations: int, log_orderings: float) -> bool:
-        """Whether permuted screens are pooled, being too few to be judged one at a time."""
-        return self._may_pool(log_orderings) and rank_at(self.alpha, permutations) < ERRORS_SEEN
-
-    def _may_pool(self, log_orderings: float) -> bool:
-        options, p = self.options, self.sizes[0]
-        # Pooling says nothing of single edges, so their p-values must come from the class tails.
-        judges_edges = self.hub_degree > 1 or getattr(options, "subsets", False)
-        return (
-            options.calibration == "adaptive"
-            and options.alpha is not None
-            and self.edges_needed > 1
-            and p >= FEWEST_POOLED_VARIABLES
-            and (self.hub_degree == 1 or p * self.hub_degree**2 <= MOST_POOLED_FOR_HUBS)
-            and (not judges_edges or tails_reach(self.pair_level, log_orderings))
-        )
 
 
 def tails_reach(level: float, log_orderings: float) -> bool:

@@ -16,11 +16,11 @@ import numpy as np
 
 from gpuscreen import memory, storage
 from gpuscreen.compiled import kernel
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.scores import in_samples, near_one
 from gpuscreen.engine.confirm import Pairs, round_products
 from gpuscreen.engine.tiles import Thresholds
+from gpuscreen.preprocess.blocks import in_blocks
 
 # Groups differ by this factor in their number of gaps.
 GAP_RATIO = 2

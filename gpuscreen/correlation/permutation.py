@@ -11,18 +11,18 @@ import numpy as np
 
 from gpuscreen import memory
 from gpuscreen.arrays import namespace
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.outline import rank_at
 from gpuscreen.correlation.overlap import Gaps
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.correlation.prepare import Side
+from gpuscreen.correlation.prepare import Side, gaps_filled
 from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.correlation.scores import in_samples
-from gpuscreen.correlation.searches import Findings, Search
+from gpuscreen.correlation.scores import in_samples, unit_scores
+from gpuscreen.correlation.searches import Search
 from gpuscreen.correlation.shuffling import Shuffle
 from gpuscreen.engine.confirm import RESOLUTION
 from gpuscreen.engine.scan import SHARED_FROM
 from gpuscreen.engine.vectors import AnyVectors, Recipe, SparseVectors, Vectors
+from gpuscreen.preprocess.blocks import in_blocks
 from gpuscreen.threads import for_each, single_threaded_blas
 
 # Keeps a level that a permuted screen reached on the failing side of its own threshold.
@@ -33,7 +33,7 @@ _COPIES_BYTES = 200 << 20
 
 
 Adjust = Callable[[np.ndarray], np.ndarray]
-"""From levels to the natural logs of familywise adjusted p-values."""
+"""From levels to the natural logs of adjusted p-values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +41,12 @@ class Permuted:
     """What the permuted screens found."""
 
     level: float
-    """The level of `cuts`, where alpha set them."""
-    cuts: list[Cut]
+    """That which alpha allows, if it was asked for."""
     false_positive_rate: float
     discoveries: float
     edges: float
-    """With `discoveries`, the mean number at `cuts`."""
-    of_variables: Adjust
-    of_single_edges: Adjust | None = None
-    """For the claim that a variable has an edge in one given pairing."""
+    """With `discoveries`, the mean number at the cut."""
+    adjust: Adjust
 
 
 def cuts_below(search: Search, level: float, least_r: float) -> list[Cut]:
@@ -57,69 +54,56 @@ def cuts_below(search: Search, level: float, least_r: float) -> list[Cut]:
     return [Cut(cut.strength + 2 * RESOLUTION, least_r) for cut in search.cuts(level - BELOW)]
 
 
-def at_alpha(
-    search: Search, alpha: float, least_r: float, count: int, seed: int, each: bool
-) -> Permuted:
-    """The cuts that at most `alpha` of screens pass. With `each`, no one pairing may pass them."""
-    shuffler, rank = Shuffler(search, seed), rank_at(alpha, count)
-    best, best_edge = np.full(count, np.inf), np.full(count, np.inf)
-    deciding = best_edge if each else best
+def at_alpha(search: Search, alpha: float, least_r: float, count: int, seed: int) -> Permuted:
+    """The level that at most `alpha` of screens pass."""
+    shuffler, rank, best = Shuffler(search, seed), rank_at(alpha, count), np.full(count, np.inf)
     leading = [search.family.pair_level(max(_PROBE_ALPHA, alpha))] * rank
 
     def screen(draw: int, shuffled: Search) -> None:
         # The cut can only tighten, so a screen need look no further than it is now.
-        best[draw], best_edge[draw] = _best_of(shuffled.find(search.cuts(leading[rank - 1])))
+        best[draw] = shuffled.find(search.cuts(leading[rank - 1])).levels.min()
         with shuffler.lock:
-            bisect.insort(leading, deciding[draw])
+            bisect.insort(leading, best[draw])
 
     shuffler.run(screen, range(count))
     level = leading[rank - 1]
-    cuts = cuts_below(search, level, least_r)
-    passing = _count(shuffler, cuts, np.flatnonzero(deciding < level).tolist())
-    return _permuted(level, cuts, best, best_edge, passing, each)
+    erring = np.flatnonzero(best < level).tolist()
+    return _permuted(level, best, _count(shuffler, cuts_below(search, level, least_r), erring))
 
 
-def at_cuts(search: Search, cuts: list[Cut], count: int, seed: int, each: bool = False) -> Permuted:
+def at_cuts(search: Search, cuts: list[Cut], count: int, seed: int) -> Permuted:
     screens = _count(Shuffler(search, seed), cuts, range(count))
-    return _permuted(math.nan, cuts, screens[:, 0], screens[:, 1], screens, each)
+    return _permuted(math.nan, screens[:, 0], screens)
 
 
-def _permuted(
-    level: float,
-    cuts: list[Cut],
-    best: np.ndarray,
-    best_edge: np.ndarray,
-    counted: np.ndarray,
-    each: bool,
-) -> Permuted:
-    """From `_best_of` every screen, and `_count` of at least those that err at `cuts`."""
-    erring = int(np.isfinite(counted[:, 1 if each else 0]).sum())
-    discoveries, edges = (counted[:, 2:].sum(axis=0) / len(best)).tolist()
-    adjusting = (partial(_log_p_values, np.sort(own)) for own in (best, best_edge))
-    return Permuted(level, cuts, (1 + erring) / (1 + len(best)), discoveries, edges, *adjusting)
+def _permuted(level: float, best: np.ndarray, counted: np.ndarray) -> Permuted:
+    """From the best level of every screen, and `_count` of at least those that err at the cut."""
+    rate = (1 + int(np.isfinite(counted[:, 0]).sum())) / (1 + len(best))
+    discoveries, edges = (counted[:, 1:].sum(axis=0) / len(best)).tolist()
+    return Permuted(
+        level, rate, discoveries, edges, partial(log_mean_count, np.sort(best), len(best))
+    )
 
 
-def _log_p_values(best: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The log of the share of screens, the real one among them, that did as well as each level."""
-    as_good = np.searchsorted(best, levels + BELOW / 2, side="right")
-    return np.log((1 + as_good) / (1 + len(best)))
+def log_mean_count(found: np.ndarray, screens: int, levels: np.ndarray) -> np.ndarray:
+    """For each level, the log of how many of the sorted levels `found` reach it, per screen.
 
-
-def _best_of(findings: Findings) -> tuple[float, float]:
-    """The levels of the best discovery, and of the best edge in any one pairing."""
-    return findings.levels.min(), min(links.level.min() for links in findings.links)
+    As in any permutation test, the real screen counts as one more, with one finding.
+    """
+    as_good = np.searchsorted(found, levels + BELOW / 2, side="right")
+    return np.log((1 + as_good) / (1 + screens))
 
 
 def _count(shuffler: "Shuffler", cuts: list[Cut], draws: Sequence[int]) -> np.ndarray:
-    """For each draw, in no set order: `_best_of`, its discoveries and its edges."""
+    """For each draw, in no set order: its best level, its discoveries and its edges."""
     rows = []
 
     def screen(draw: int, shuffled: Search) -> None:
         findings = shuffled.find(cuts, [])
-        rows.append((*_best_of(findings), len(findings.discovered), findings.edges))
+        rows.append((findings.levels.min(), len(findings.discovered), findings.edges))
 
     shuffler.run(screen, draws)
-    return np.reshape(rows, (-1, 4))
+    return np.reshape(rows, (-1, 3))
 
 
 class Shuffler:
@@ -178,20 +162,20 @@ class _Source:
 
     def __init__(self, side: Side, gaps: Gaps | None, threads: int) -> None:
         self._side, self._gaps = side, gaps
-        self.units = _by_sample(side.vectors, side.n, threads)
-        self._shuffle = Shuffle.within(
-            np.zeros(side.n, int) if side.strata is None else side.strata
-        )
+        self.units = side.vectors if gaps else _by_sample(side.vectors, side.n, threads)
+        strata = np.zeros(side.n, int) if side.strata is None else side.strata
+        self._shuffle = Shuffle.within(strata, streams=np.argsort(side.order))
 
     def shuffled(self, rng: np.random.Generator, threads: int) -> tuple[Side, Gaps | None]:
         shuffle = replace(self._shuffle, state=int(rng.integers(2**64, dtype=np.uint64)))
         if gaps := self._gaps:
             values = memory.zeros(gaps.values.shape)
-            shuffle.of_rows(gaps.values, values, 0, threads)
-            gaps = replace(gaps, values=values)
+            shuffle.of_observed(gaps.values, values, threads)
+            vectors = unit_scores(gaps_filled(values.T, threads), threads).vectors
+            return replace(self._side, vectors=vectors), replace(gaps, values=values)
         vectors = shuffle.of_vectors(self.units, 0, threads)
         vectors = replace(vectors, recipe=Recipe(self.units, shuffle.of_vectors))
-        return replace(self._side, vectors=vectors), gaps
+        return replace(self._side, vectors=vectors), None
 
 
 def _by_sample(vectors: AnyVectors, n: int, threads: int) -> AnyVectors:

@@ -11,16 +11,16 @@ from gpuscreen import storage
 from gpuscreen.arrays import Array, is_sparse
 from gpuscreen.correlation import transforms
 from gpuscreen.correlation.adjust import Adjustment, adjust
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.measures import measured
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.correlation.scores import sparse_scores, unit_scores
+from gpuscreen.correlation.scores import projections, sparse_scores, unit_scores
 from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.vectors import AnyVectors
 from gpuscreen.errors import InputError
+from gpuscreen.preprocess.blocks import in_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,14 @@ class Side:
     def index(self) -> np.ndarray:
         """Their positions in the input."""
         return self.draft.index[self.columns]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Their positions, sorted by their values alone.
+
+        Random steps take the variables in this order, so that sorting the input changes nothing.
+        """
+        return np.argsort(projections(self.vectors, self.n))
 
     @property
     def values(self) -> Array:
@@ -107,6 +115,7 @@ def prepare(
             )
         if is_sparse(draft.values):
             draft.values = storage.by_variable(draft.values)
+        draft.drop_nearly_constant()
     names = _transform_names(options, len(drafts))
     transforms.transform(drafts, names, options, together=treatments, threads=scanner.threads)
     for draft in drafts:
@@ -173,7 +182,7 @@ def _score(
     threads: int,
 ) -> Side:
     centre = not options.sample_weights and options.method != "bicor"
-    values = _gaps_filled(draft.values, threads) if draft.incomplete else draft.values
+    values = gaps_filled(draft.values, threads) if draft.incomplete else draft.values
     if is_sparse(values):
         scores = sparse_scores(values, threads)
     else:
@@ -186,7 +195,7 @@ def _score(
     return side.without(scores.constant, "constant")
 
 
-def _gaps_filled(values: np.ndarray, threads: int) -> np.ndarray:
+def gaps_filled(values: np.ndarray, threads: int) -> np.ndarray:
     """Each variable with its mean in its gaps, where its score is then zero."""
     filled = storage.new_like(values)
 

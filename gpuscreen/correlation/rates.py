@@ -62,14 +62,13 @@ class Family(ABC):
 
     def log_variable_p(self, log_p0: LogTails) -> float:
         """The log of the chance that a given null variable is discovered."""
-        return float(_log_any(self.log_pair_p(log_p0), self.p - 1))
+        return float(log_any(self.log_pair_p(log_p0), self.p - 1))
 
     def adjusted_log_p(self, log_p0: Floats) -> Floats:
         """Natural logs of familywise adjusted p-values, from the largest log P0 over treatments."""
         log_rate = self.treatments * self._log_unit(self._with_dependence(log_p0))
         log_rate += math.log(self._units)
-        rate = np.exp(np.maximum(log_rate, _NEGLIGIBLE))
-        return np.where(log_rate < _NEGLIGIBLE, log_rate, np.log(-np.expm1(-rate)))
+        return log_at_least_one(log_rate)
 
     @property
     def _pairs(self) -> float:
@@ -121,7 +120,7 @@ class Cross(Family):
 
     def log_variable_p(self, log_p0: LogTails) -> float:
         """The log of the chance that a given null variable of side a is discovered."""
-        return float(_log_any(self.log_pair_p(log_p0), self.p_b))
+        return float(log_any(self.log_pair_p(log_p0), self.p_b))
 
     def critical_threshold(self, n: int) -> float | None:
         """Equation (3.14), counting the discoveries of side a."""
@@ -147,7 +146,7 @@ class Hub(Family):
         """The mean number of false edges with a hub at either end, taking ends as independent."""
         log_pair = self._log_pairs(log_p0)
         log_end_is_hub = _log_binomial_tail(log_pair, self.p - 2, self.degree - 1)
-        return self._pairs * math.exp((log_pair + _log_any(log_end_is_hub, 2)).item())
+        return self._pairs * math.exp((log_pair + log_any(log_end_is_hub, 2)).item())
 
     def log_variable_p(self, log_p0: LogTails) -> float:
         return self._log_unit(self._log_pairs(log_p0)).item()
@@ -208,13 +207,13 @@ class Persistent(_Treatments):
         return self.p
 
     def _log_unit(self, log_pair: Floats) -> Floats:
-        return _log_any(log_pair, self.p - 1)
+        return log_any(log_pair, self.p - 1)
 
     def _log_pair_giving(self, log_unit: float) -> float:
-        return float(_log_any(log_unit, 1 / (self.p - 1)))
+        return float(log_any(log_unit, 1 / (self.p - 1)))
 
     def _log_growth(self, log_pair: float) -> float:
-        log_elsewhere = (self.treatments - 1) * float(_log_any(log_pair, self.p - 1))
+        log_elsewhere = (self.treatments - 1) * float(log_any(log_pair, self.p - 1))
         log_rest_fail = special.xlog1py(self.p - 2, -math.exp(log_pair))
         return log_elsewhere + math.log(self.p - 1) + log_rest_fail
 
@@ -232,7 +231,13 @@ class PersistentEdges(_Treatments):
         return -math.log(self.p) / self.treatments
 
 
-def _log_any(log_chance: float | Floats, tries: float) -> Floats:
+def log_at_least_one(log_rate: Floats) -> Floats:
+    """The log of the chance that a Poisson count is not 0."""
+    rate = np.exp(np.maximum(log_rate, _NEGLIGIBLE))
+    return np.where(log_rate < _NEGLIGIBLE, log_rate, np.log(-np.expm1(-rate)))
+
+
+def log_any(log_chance: float | Floats, tries: float) -> Floats:
     """The log of 1 - (1 - chance)^tries."""
     chance = np.exp(np.maximum(log_chance, _NEGLIGIBLE))
     with np.errstate(divide="ignore"):  # A chance of 1 passes through -inf to the right answer.

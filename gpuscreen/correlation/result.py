@@ -16,7 +16,9 @@ from gpuscreen.results import Notes, Result, Run
 Name = Annotated[str | int, About("The variable's name; without names, its index.")]
 Index = Annotated[int, About("Its position in the input, before anything was dropped.")]
 SideName = Annotated[Literal["a", "b"] | None, About("Its side, in a cross screen.")]
-Adjusted = Annotated[float, About("P-value, adjusted for the whole screen.")]
+Adjusted = Annotated[
+    float, About("P-value, adjusted for the whole screen: familywise, or for fdr.")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +34,7 @@ class Discovery:
     log10_p: Annotated[float, About("Base-10 log of p_value, finite even where that is 0.")]
     side: SideName = None
     significant_in_each: Annotated[
-        bool | None, About("Whether it is significant in every treatment on its own.")
+        bool | None, About("Whether require='each' would report it too.")
     ] = None
     component: Annotated[int | None, About("Its connected component; 1 is the largest.")] = None
 
@@ -47,6 +49,9 @@ class Edge:
     target_index: Index
     r: Annotated[float, About("The correlation; over treatments, the weakest.")]
     p_value: Adjusted
+    p_unadjusted: Annotated[
+        float | None, About("P-value of this pair alone; over treatments, the largest.")
+    ] = None
     n: Annotated[int | None, About("Samples that the pair shares, if values are missing.")] = None
     same_sign: Annotated[bool | None, About("Whether r has one sign in all treatments.")] = None
 
@@ -138,6 +143,14 @@ class ScreenResult(Result):
     ] = None
     overlaps: Annotated[
         list[Overlap] | None, About("The commonest sets of treatments in which to have an edge.")
+    ] = None
+    lowered_threshold: Annotated[
+        bool | None,
+        About("Whether the rates of hubs or persistent variables assume that no edge is real."),
+    ] = None
+    effective_samples: Annotated[
+        list[float] | None,
+        About("If samples vary unequally, the equal ones that they are worth, in each treatment."),
     ] = None
     notes: Notes
     run: Annotated[Run, About("How the result was made.")]

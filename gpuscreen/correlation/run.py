@@ -1,13 +1,21 @@
 """One screen from start to finish: prepare, calibrate, scan and report."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, Literal
 
 import numpy as np
 
-from gpuscreen.correlation import cutting, diagnostics, edge_file, needs, network, rates, selection
+from gpuscreen.correlation import (
+    cutting,
+    diagnostics,
+    edge_file,
+    needs,
+    network,
+    p_values,
+    rates,
+    selection,
+)
 from gpuscreen.correlation.calibration import HIGHEST_THRESHOLD, Calibrated, Design, calibrate
 from gpuscreen.correlation.curve import discovery_curve
 from gpuscreen.correlation.cutting import Cutting
@@ -18,7 +26,7 @@ from gpuscreen.correlation.pairing import Pairing
 from gpuscreen.correlation.prepare import prepare
 from gpuscreen.correlation.result import Poisson, ScreenResult
 from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.correlation.searches import Search
+from gpuscreen.correlation.searches import Findings, Search
 from gpuscreen.correlation.tables import Tables
 from gpuscreen.engine.collectors import Collector, Strongest
 from gpuscreen.engine.graph import Components
@@ -50,25 +58,25 @@ def run_screen(
         floor = _floor_of_edges(design, search, cut) if inflation > DENSE_INFLATION else 0.0
         kept, components = _kept(options, floor), _components(options, search.lead)
         collectors: list[Collector] = [kept, *([components] if components else [])]
-        if options.edges_to:
-            adjust = error_rates(design, calibrated, cut.cuts, cut.permuted).of_edges
-            findings = edge_file.streaming(
-                options.edges_to,
-                digests,
-                lambda pairs: tables.edges(pairs, np.arange(len(pairs.r)), adjust),
-                lambda file: cut.find([*collectors, file]),
-            )
+        adjusted, ranks = p_values.familywise(design, cut), p_values.Ranks(search)
+        if options.edges_to and not options.fdr:
+            findings = _streamed(cut, collectors, tables, adjusted, options.edges_to, digests)
         else:
-            findings = cut.find(collectors)
+            findings = cut.find([*collectors, ranks] if options.edges_to else collectors)
         if floor and len(kept) < min(options.max_edges or 0, findings.edges):  # An unlucky sample.
             cut.find([kept := _kept(options, floor=0.0)])
+        if options.fdr:
+            ranked = ranks.with_edges(kept.held())
+            adjusted = p_values.under_fdr(design, search, cut, findings, ranked)
+            if options.edges_to:  # An edge's p-value depends on all the others.
+                _streamed(cut, [], tables, adjusted, options.edges_to, digests)
         curve = discovery_curve(design, search) if options.curve else None
         scanner.finish()
 
     with timed("report"):
-        in_force = cut.cuts if cut.attainable else search.cuts(-math.inf)
-        errors = error_rates(design, calibrated, in_force, cut.permuted)
-        edges = tables.edges(*kept.ranked(), errors.of_edges)
+        errors = error_rates(design, search, cut, findings)
+        pairs, order = kept.ranked()
+        edges = tables.edges(pairs, order[: options.max_edges], adjusted.of_edges)
         roots = components.roots() if components else None
         lowest = [min(max(float(own.strength.min()), own.r), 1.0) for own in cut.cuts]
         for side in design.sides:
@@ -88,7 +96,7 @@ def run_screen(
             samples_needed=None if cut.attainable else design.samples_needed(),
             poisson=_poisson(design, lowest),
             inflation=inflation,
-            discoveries=tables.discoveries(findings, errors, roots),
+            discoveries=tables.discoveries(findings, adjusted, roots),
             edges=edges,
             n_edges=findings.edges,
             edges_truncated=len(edges) < findings.edges,
@@ -97,6 +105,8 @@ def run_screen(
             subsets=tables.subsets(findings) if getattr(options, "subsets", False) else None,
             background=background,
             overlaps=network.overlaps([own.degree for own in findings.links], treatments),
+            lowered_threshold=design.lowers_threshold,
+            effective_samples=calibrated.effective_samples,
             notes=_notes(drafts, [*remarks, *hardware.notes]),
             run=Run(
                 device=hardware.device,
@@ -110,8 +120,27 @@ def run_screen(
         )
 
 
+def _streamed(
+    cut: Cutting,
+    collectors: list[Collector],
+    tables: Tables,
+    adjusted: p_values.PValues,
+    path: str,
+    digests: list[str],
+) -> Findings:
+    return edge_file.streaming(
+        path,
+        digests,
+        lambda pairs: tables.edges(pairs, np.arange(len(pairs.r)), adjusted.of_edges),
+        lambda file: cut.find([*collectors, file]),
+    )
+
+
 def _kept(options: ScreenOptions, floor: float) -> Strongest:
-    return Strongest(options.max_edges, floor, needs.check_edges)
+    limit = options.max_edges
+    if options.fdr and limit is not None:
+        limit = max(limit, p_values.FEWEST_RANKED)
+    return Strongest(limit, floor, needs.check_edges)
 
 
 def _components(options: ScreenOptions, pairing: Pairing) -> Components | None:
@@ -137,14 +166,11 @@ def _check_hub_degree(design: Design) -> None:
 
 
 def settle_design(design: Design, scanner: Scanner) -> tuple[Design, Calibrated, Cutting]:
-    nulls = design.gaussians()
-    if design.options.alpha and max(null.level(HIGHEST_THRESHOLD) for null in nulls) > design.level:
+    nulls, level = design.gaussians(), design.level_to_reach
+    if design.options.alpha and max(null.level(HIGHEST_THRESHOLD) for null in nulls) > level:
         search = design.search(scanner, [*nulls])
-        return (
-            design,
-            Calibrated(search, 0, True),
-            cutting.unattainable(search, search.cuts(design.level)),
-        )
+        unattainable = cutting.unattainable(search, search.cuts(level))
+        return design, Calibrated(search, 0, [*nulls]), unattainable
     design, calibrated = calibrate(design, scanner)
     return design, calibrated, cutting.settle(design, calibrated)
 

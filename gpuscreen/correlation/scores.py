@@ -10,10 +10,11 @@ from llvmlite import ir
 from gpuscreen import storage
 from gpuscreen.arrays import Array, dense, namespace, to_host
 from gpuscreen.compiled import kernel
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.vectors import LANES, AnyVectors, SparseVectors, Vectors
+from gpuscreen.preprocess.blocks import in_blocks, per_variable
 from gpuscreen.simd import I64, Code, Value, address
+from gpuscreen.threads import single_threaded_blas
 
 # Between these, a sum of squares has lost nothing to underflow or overflow.
 SAFE_SQUARES = (1e-250, 1e250)
@@ -193,6 +194,17 @@ def _score_in_one_pass(block: np.ndarray, out: np.ndarray) -> np.ndarray:
         row = address(out, v * width)
         _centre_and_scale(row, address(present, 0), width // LANES, weight, address(squares, v))
     return squares
+
+
+def projections(vectors: AnyVectors, n: int) -> np.ndarray:
+    """Of each vector on one arbitrary direction, which is the same however they are stored."""
+    direction = np.random.default_rng(0).standard_normal((1, n - 1))
+    direction = (in_samples(direction, n) if vectors.dimension == n else direction)[0]
+    if isinstance(vectors, SparseVectors):
+        return per_variable(lambda block: direction @ block, vectors.stored, 1)
+    direction = namespace(vectors.padded).asarray(direction)
+    with single_threaded_blas():
+        return per_variable(lambda block: to_host(direction @ block), vectors.values.T, 1)
 
 
 def near_one(values: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from gpuscreen.correlation import rates
 from gpuscreen.correlation.nulls import Null
 from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.engine.collectors import Collector, Count, Relay
+from gpuscreen.engine.collectors import EVERYTHING, Collector, Count, Relay, deliver
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.graph import Degrees, Smallest
 from gpuscreen.engine.tiles import Tile
@@ -48,6 +48,11 @@ class Findings:
     @property
     def discovered(self) -> np.ndarray:
         return np.flatnonzero(self.levels < np.inf)
+
+    @property
+    def candidate_pairs(self) -> int:
+        """No fewer than pass in all treatments but one: each is in one of any two treatments."""
+        return sum(sorted(int(own.degree.sum()) // 2 for own in self.links)[:2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +95,11 @@ class Search:
         """Edges of the result, as pairs of each pairing."""
         return [edges]
 
+    def levels(self, edges: Pairs) -> np.ndarray:
+        """Of edges of the result, in the pairing in which each is least significant."""
+        each = zip(self.pairings, self.in_each(edges), strict=True)
+        return np.maximum.reduce([pairing.levels(own) for pairing, own in each])
+
 
 @dataclass(frozen=True, eq=False)
 class HubSearch(Search):
@@ -97,22 +107,39 @@ class HubSearch(Search):
 
     degree: int
 
-    def find(self, cuts: list[Cut], collectors: Sequence[Collector] | None = None) -> Findings:
-        pairing, count = self.lead, Count()
-        ranked = Smallest(len(pairing.rows), self.degree)
+    def find_in(self, feed: Feed, collectors: Sequence[Collector]) -> Findings:
+        count = Count()
+        hubs = _HubEdges(self.lead, self.degree, [count, *collectors])
+        links = _gather(self.lead, feed, [hubs])
+        hubs.finish()
+        return Findings([links], hubs.levels.values, count.total)
 
-        def with_levels(pairs: Pairs, tile: Tile) -> Pairs:
-            return pairs._replace(r=pairing.null.levels(np.abs(pairs.r), *pairing.classes_of(tile)))
 
-        links = _gather(pairing, partial(pairing.scan, cuts[0]), [Relay(with_levels, [ranked])])
-        is_hub = links.degree >= self.degree
-        if collectors is not None and is_hub.any():
-            at_hubs = Relay(
-                lambda pairs, _: pairs.where(is_hub[pairs.i] | is_hub[pairs.j]),
-                [count, *collectors],
-            )
-            pairing.scan(cuts[0], [at_hubs])
-        return Findings([links], ranked.values, count.total)
+class _HubEdges(Collector):
+    """Hands on the edges at hubs. An edge waits while neither end has enough, so few ever wait."""
+
+    floor = EVERYTHING
+
+    def __init__(self, pairing: Pairing, degree: int, collectors: Sequence[Collector]) -> None:
+        self._pairing, self._collectors = pairing, collectors
+        self._waiting: list[Pairs] = []
+        self.levels = Smallest(len(pairing.rows), degree)
+        """Of each variable, the level at which it has `degree` edges."""
+
+    def add(self, pairs: Pairs, tile: Tile) -> None:
+        levels = self._pairing.null.levels(np.abs(pairs.r), *self._pairing.classes_of(tile))
+        self.levels.add(pairs._replace(r=levels), tile)
+        if not (at_hub := self._at_hub(pairs)).all():
+            self._waiting.append(pairs.where(~at_hub))
+            pairs = pairs.where(at_hub)
+        deliver(pairs, tile, self._collectors)
+
+    def finish(self) -> None:
+        waiting = Pairs.joined(self._waiting)
+        self._pairing.replay(waiting.where(self._at_hub(waiting)), self._collectors)
+
+    def _at_hub(self, pairs: Pairs) -> np.ndarray:
+        return np.minimum(self.levels.values[pairs.i], self.levels.values[pairs.j]) < np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,23 +150,31 @@ class PersistentSearch(Search):
     """For each pairing, where it has each variable of the first."""
 
     def find(self, cuts: list[Cut], collectors: Sequence[Collector] | None = None) -> Findings:
-        count = Count()
+        feeds = [partial(own.scan, cut) for own, cut in zip(self.pairings, cuts, strict=True)]
+        return self.find_in_each(feeds, cuts, collectors)
+
+    def find_in_each(
+        self, feeds: Sequence[Feed], cuts: list[Cut], collectors: Sequence[Collector] | None
+    ) -> Findings:
+        """Each of `feeds` gives the pairs that pass one treatment's cut."""
+        # Only one treatment's edges need listing, and that of fewest samples tends to have fewest.
+        listed = int(np.argmin([pairing.rows.n for pairing in self.pairings]))
+        to_lead, count = np.argsort(self.positions[listed]).astype(np.int32), Count()
 
         def passing_elsewhere(pairs: Pairs, _: Tile) -> Pairs:
-            for pairing, cut, at in zip(
-                self.pairings[1:], cuts[1:], self.positions[1:], strict=True
-            ):
-                other = pairing.judge(at[pairs.i], at[pairs.j], cut).r
-                weaker = np.where(np.abs(other) < np.abs(pairs.r), other, pairs.r)
-                pairs = pairs._replace(r=weaker).where(other != 0)
+            i, j = to_lead[pairs.i], to_lead[pairs.j]
+            pairs = Pairs(np.minimum(i, j), np.maximum(i, j), pairs.r)
+            for k, (pairing, at) in enumerate(zip(self.pairings, self.positions, strict=True)):
+                if k != listed:
+                    other = pairing.judge(at[pairs.i], at[pairs.j], cuts[k]).r
+                    weaker = np.where(np.abs(other) < np.abs(pairs.r), other, pairs.r)
+                    pairs = pairs._replace(r=weaker).where(other != 0)
             return pairs
 
         relays = [] if collectors is None else [Relay(passing_elsewhere, [count, *collectors])]
         links = [
-            _gather(
-                pairing, partial(pairing.scan, cut), relays if pairing is self.lead else []
-            ).take(at)
-            for pairing, cut, at in zip(self.pairings, cuts, self.positions, strict=True)
+            _gather(pairing, feeds[k], relays if k == listed else []).take(self.positions[k])
+            for k, pairing in enumerate(self.pairings)
         ]
         return Findings(links, np.max([own.level for own in links], axis=0), count.total)
 

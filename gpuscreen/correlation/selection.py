@@ -122,10 +122,14 @@ def benjamini_hochberg(
     bracket = _Bracket(pairing, sure_above, collectors)
     pairing.scan(pairing.cut(high), [bracket])
     held = Pairs.joined(bracket.undecided)
-    levels = pairing.levels(held)
-    ordered, rejected = np.sort(levels), sum(bracket.sure_counts)
-    lines = np.log(fdr * (rejected + np.arange(1, len(levels) + 1)) / pairing.count)
-    if len(under := np.flatnonzero(ordered <= lines)):
-        pairing.replay(held.where(levels <= ordered[under[-1]]), collectors)
-        rejected += int(under[-1]) + 1
-    return math.log(fdr * max(rejected, 1) / pairing.count)
+    rejected = sum(bracket.sure_counts)
+    passed = step_up(pairing.levels(held), fdr, pairing.count, rejected)
+    pairing.replay(held.where(passed), collectors)
+    return math.log(fdr * max(rejected + int(passed.sum()), 1) / pairing.count)
+
+
+def step_up(levels: np.ndarray, fdr: float, tests: int, rejected: int = 0) -> np.ndarray:
+    """Which levels Benjamini-Hochberg rejects, beside a number of stronger ones `rejected`."""
+    ordered = np.sort(levels)
+    lines = np.log(fdr * (rejected + np.arange(1, len(levels) + 1)) / max(tests, 1))
+    return levels <= ordered[ordered <= lines].max(initial=-np.inf)

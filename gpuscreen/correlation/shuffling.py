@@ -8,9 +8,9 @@ import numpy as np
 from gpuscreen import memory, storage
 from gpuscreen.arrays import namespace
 from gpuscreen.compiled import kernel
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.engine.transfer import upload
 from gpuscreen.engine.vectors import AnyVectors, SparseVectors, Vectors
+from gpuscreen.preprocess.blocks import in_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +19,17 @@ class Shuffle:
     """Stratum after stratum."""
     firsts: np.ndarray
     """For each of those, where its stratum starts."""
+    streams: np.ndarray
+    """For each variable, which run of the random numbers it takes."""
     state: int = 0
 
     @classmethod
-    def within(cls, strata: np.ndarray) -> Self:
+    def within(cls, strata: np.ndarray, streams: np.ndarray) -> Self:
         ordered = np.sort(strata)
         return cls(
             np.argsort(strata, kind="stable").astype(np.uint64),
             np.searchsorted(ordered, ordered).astype(np.uint64),
+            streams.astype(np.uint64),
         )
 
     def of_rows(self, source: np.ndarray, target: np.ndarray, first: int, threads: int) -> None:
@@ -34,10 +37,21 @@ class Shuffle:
         state = np.uint64(self.state)
 
         def shuffle_block(rows: slice) -> None:
-            start = np.uint64(first + rows.start)
-            _shuffle(source[rows], target[rows], self.samples, self.firsts, state, start)
+            streams = self.streams[first + rows.start : first + rows.stop]
+            _shuffle(source[rows], target[rows], self.samples, self.firsts, state, streams)
 
         in_blocks(shuffle_block, source.T, threads)
+
+    def of_observed(self, source: np.ndarray, target: np.ndarray, threads: int) -> None:
+        """`of_rows`, with each gap left in its place, since variables have theirs in common."""
+        self.of_rows(source, target, 0, threads)
+
+        def restore_gaps(rows: slice) -> None:
+            block, observed = target[rows], ~np.isnan(source[rows])
+            block[observed] = block[~np.isnan(block)]
+            block[~observed] = np.nan
+
+        in_blocks(restore_gaps, source.T, threads)
 
     def of_vectors(self, units: AnyVectors, first: int, threads: int = 1) -> AnyVectors:
         """`units` have a coordinate for each sample, and are the variables from `first` on."""
@@ -89,13 +103,13 @@ def _shuffle(
     target: np.ndarray,
     samples: np.ndarray,
     firsts: np.ndarray,
-    state: np.uint64,
-    first_row: np.uint64,
+    start: np.uint64,
+    streams: np.ndarray,
 ) -> None:
-    """Fisher-Yates, inside out, on SplitMix64, which can be started at any row."""
+    """Fisher-Yates, inside out, on SplitMix64, which can be started anywhere."""
     half, step = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
-    state += step * first_row * np.uint64(len(samples))
     for row in range(len(source)):
+        state = start + step * streams[row] * np.uint64(len(samples))
         for k in range(len(samples)):
             state += step
             bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 SUBSETS_SHOWN = 15
 # At this inflation, shared variation is as large as chance in a typical correlation.
 DOMINANT_INFLATION = 2.0
+_UNRELATED = "no two variables are really correlated"
+_WHY_LOWERED_FAILS = {
+    "auto": "one lucky correlation with a module can make a false hub",
+    "persistent": "a variable with real edges in all treatments but one passes far more often",
+}
 _CALIBRATIONS = {
     "adaptive": "Calibrated on your data",
     "permutation": "By permutation",
@@ -52,17 +57,23 @@ def headline(result: "ScreenResult") -> str:
             f"({_cut(result)}); weaker correlations may still exist."
         )
     count, pairs = len(result.discoveries), counted(result.n_edges, "pair", "pairs")
-    detail = f"{pairs}, with {_cut(result)}"
-    if options.get("require") == "jointly":
-        alone = result.discoveries["significant_in_each"].sum()
-        detail = f"judged together, and {alone:,} would pass in each on its own"
-    trust = _trust(result)
-    if options["calibration"] == "theory":
-        trust += ", provided that the data are Gaussian"
+    detail, trust = f"{pairs}, with {_cut(result)}", _trust(result)
+    assumed = ["the data are Gaussian"] * (options["calibration"] == "theory")
+    if assumed := assumed + [_UNRELATED] * lowered(result):
+        trust += f", provided that {' and that '.join(assumed)}"
     if result.inflation >= DOMINANT_INFLATION:
         trust += ", but many variables move together, which may be biology or a batch effect"
     claim = _claim(result, "is" if count == 1 else "are")
     return f"{count:,} of {total:,} variables {claim} ({detail}); {trust}."
+
+
+def lowered(result: "ScreenResult") -> bool:
+    """Whether its threshold is the paper's for findings of several edges."""
+    if result.lowered_threshold is not None:
+        return result.lowered_threshold
+    # Results that were saved without the field had it under every calibration.
+    options = result.run.options
+    return options.get("hub_degree", 1) > 1 or options.get("require") == "jointly"
 
 
 def _claim(result: "ScreenResult", verb: str) -> str:
@@ -95,7 +106,12 @@ def typical_threshold(thresholds: pd.DataFrame, share: float = 0.5) -> float:
 def _trust(result: "ScreenResult") -> str:
     options, chance = result.run.options, result.false_positive_rate
     if options.get("fdr"):
-        return f"on average at most {100 * options['fdr']:.3g}% of the pairs are due to chance"
+        share = f"on average at most {100 * options['fdr']:.3g}% of the"
+        if result.treatments:
+            return f"{share} variables, and of the pairs, are due to chance"
+        if result.expected_false_discoveries > options["fdr"] * len(result.discoveries):
+            return f"{share} pairs are due to chance (a larger share of the variables may be)"
+        return f"{share} pairs are due to chance"
     if not options["alpha"] and result.expected_false_discoveries >= 1:
         expected = result.expected_false_discoveries
         return "this cut controls no error rate, and chance alone would give about " + counted(
@@ -139,17 +155,26 @@ def _findings(result: "ScreenResult") -> list[str]:
     kept = f" (the strongest {len(result.edges):,} are kept)" if result.edges_truncated else ""
     cut = thresholds_in_words(result)
     if options.get("fdr"):
-        cut += f", for a false discovery rate of {options['fdr']:g} among edges"
+        among = "variables and among edges" if result.treatments else "edges"
+        cut += f", for a false discovery rate of {options['fdr']:g} among {among}"
     bound = "at most " if _is_bound(result) else ""
     # A false discovery rate lowers the cut because of what was found.
     unrelated = "at that cut, if nothing were related, " if options.get("fdr") else ""
+    if unrelated and result.treatments:
+        unrelated = "at that cut, "
     lines = [
         f"{counted(len(result.discoveries), 'discovery', 'discoveries')} and "
         f"{counted(result.n_edges, 'edge', 'edges')}{kept} at {cut}.",
         f"{_CALIBRATIONS[options['calibration']]}: {unrelated}chance of any false discovery {bound}"
         f"{result.false_positive_rate:.3g}; {result.expected_false_discoveries:.3g} expected.",
     ]
-    if options["calibration"] != "theory":
+    if lowered(result):
+        lines.append(
+            f"That assumes that {_UNRELATED}. Where some are, {_WHY_LOWERED_FAILS[result.kind]}."
+        )
+    # For these the formula describes the lowered threshold, and would mislead beside another.
+    several_edges = result.treatments or options.get("hub_degree", 1) > 1
+    if options["calibration"] != "theory" and not several_edges:
         own = (
             f"threshold {poisson.rho_at_alpha:.4f}; "
             if options["alpha"] and poisson.rho_at_alpha

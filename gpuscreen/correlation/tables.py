@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.calibration import Design
-from gpuscreen.correlation.error_rates import Adjust, ErrorRates
+from gpuscreen.correlation.p_values import PValues
 from gpuscreen.correlation.pairing import Cut, Pairing
+from gpuscreen.correlation.permutation import Adjust
 from gpuscreen.correlation.prepare import Side
 from gpuscreen.correlation.searches import Findings, Links, PersistentSearch, Search
 from gpuscreen.engine.confirm import Pairs
@@ -40,7 +41,7 @@ class Tables:
         return [rows, rows if self._lead.within else _namer(self._lead.columns.draft.matrix)]
 
     def discoveries(
-        self, findings: Findings, rates: ErrorRates, roots: np.ndarray | None
+        self, findings: Findings, p_values: PValues, roots: np.ndarray | None
     ) -> pd.DataFrame:
         found, count = findings.discovered, len(self._lead.rows)
         if self._lead.within:
@@ -52,13 +53,13 @@ class Tables:
             ]
             columns = {name: _joined([own[name] for own in sides]) for name in sides[0]}
         levels = findings.levels[found]
-        log_p = rates.of_variables(levels)
+        log_p = p_values.of_variables(levels)
         columns |= {"p_value": np.exp(log_p), "log10_p": log_p / math.log(10)}
         if not self._lead.within:
             columns["side"] = np.array(["a", "b"], object)[(found >= count).astype(int)]
         if self._treatments:
             columns["significant_in_each"] = (
-                rates.of_single_edges(levels) <= math.log(self._design.alpha) + 1e-12
+                p_values.in_each(levels) <= math.log(self._design.alpha) + 1e-12
             )
         order = np.lexsort((columns["index"], -np.abs(columns["max_r"]), log_p))
         columns = {name: values[order] for name, values in columns.items()}
@@ -140,12 +141,12 @@ class Tables:
             further = {f"r_{name}": own for name, own in zip(self._treatments, all_r, strict=True)}
             further["same_sign"] = (np.sign(all_r) == np.sign(r)).all(axis=0)
         levels = np.maximum.reduce([pairing.levels(own) for pairing, own in each])
-        p_value = np.exp(adjust(levels))
         return {
             "source_index": source,
             "target_index": target,
             "r": r,
-            "p_value": p_value,
+            "p_value": np.exp(adjust(levels)),
+            "p_unadjusted": np.exp(levels),
         } | further
 
     def thresholds(self, cuts: list[Cut]) -> pd.DataFrame:

@@ -6,16 +6,20 @@ import numpy as np
 from scipy import special
 
 from gpuscreen import storage
-from gpuscreen.correlation.blocks import entrywise, per_variable
 from gpuscreen.correlation.draft import Draft
-from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.errors import InputError, quoted
-from gpuscreen.preprocess import counts
+from gpuscreen.correlation.options import FOR_COUNTS, ScreenOptions
+from gpuscreen.errors import InputError, option_name
+from gpuscreen.preprocess import counts, residuals
+from gpuscreen.preprocess.blocks import entrywise, per_variable
 from gpuscreen.preprocess.counts import LEAST_MEAN_COUNT
 from gpuscreen.threads import single_threaded_blas
 
-# Where a smaller share of genes has LEAST_MEAN_COUNT, as in single cells, counts are thinned.
+# Logs of scaled counts suit data in which this share of the genes has LEAST_MEAN_COUNT.
 LEAST_SHARE_KEPT = 0.1
+# They leave faint correlations, through the size factors' errors and through the zeros. Those stay
+# undetectable with this many genes for each root of the samples, and up to this many samples.
+GENES_PER_ROOT_OF_SAMPLES = 30
+MOST_SAMPLES_FOR_LOGS = 1_000
 # Variances this close, relatively, differ only by the order of summing, which storage decides.
 TIED_VARIANCES = 1e-10
 
@@ -43,8 +47,8 @@ def transform(
     alike: dict[str, list[tuple[Draft, float]]] = {}
     for draft, name, own in zip(drafts, names, depths, strict=True):
         if own and (name != "auto" or own.unequal or any_unequal):
-            note = _log_normalise(draft, own.factors, name == "auto", options, threads)
-            alike.setdefault(note, []).append((draft, own.factors.max() / own.factors.min()))
+            note = _normalise(draft, own, name, options, threads)
+            alike.setdefault(note, []).append((draft, own.fold))
         else:
             _filter_and_apply(draft, name, options, threads)
     for note, normalised in alike.items():
@@ -55,15 +59,29 @@ def transform(
 
 def _depths(draft: Draft, name: str, options: ScreenOptions, threads: int) -> counts.Depths | None:
     """None unless the values are counts that may be normalised."""
-    if name != "log-normalise" and not (name == "auto" and counts.looks_like_counts(draft.values)):
+    verdict = "yes" if name in FOR_COUNTS else "no"
+    if name == "auto":
+        verdict = counts.are_counts(draft.values, draft.matrix.format)
+    if verdict == "no":
         return None
     draft.check_values(options.missing, threads)
     if name != "auto" and (cell := draft.first_cell(lambda values: values < 0)):
         raise InputError(
-            f"transform='log-normalise' needs counts, but {cell} is "
+            f"transform={name!r} needs counts, but {cell} is "
             "negative. If the values are logs already, use transform='none'."
         )
-    return counts.depths(draft.values)
+    if not len(draft.index):
+        return None
+    depths = counts.depths(draft.values)
+    if verdict == "perhaps" and depths.unequal and depths.factors.any():
+        raise InputError(
+            f"The values of {draft.name} are whole numbers whose overall level differs "
+            f"{depths.fold:.1f}-fold between samples, which alone would make the variables "
+            f"correlate, and it cannot be told whether they are counts. Set "
+            f"{option_name('transform')} to 'counts' if that level is sequencing depth or loading, "
+            "or to 'none' to screen them as they are."
+        )
+    return depths if verdict == "yes" else None
 
 
 def _means(draft: Draft, factors: np.ndarray, threads: int) -> np.ndarray:
@@ -90,51 +108,76 @@ def _filter_and_apply(draft: Draft, name: str, options: ScreenOptions, threads: 
         draft.transform = name
 
 
-def _log_normalise(
-    draft: Draft, factors: np.ndarray, unasked: bool, options: ScreenOptions, threads: int
+def _normalise(
+    draft: Draft, depths: counts.Depths, name: str, options: ScreenOptions, threads: int
 ) -> str:
     """Returns a note on what was done, with a field for the {folds} by which depths differ."""
-    if not factors.all():
-        empty = int(np.argmin(factors))
-        sample = empty if draft.matrix.samples is None else draft.matrix.samples[empty]
-        raise InputError(
-            f"Sample {quoted(sample)} of {draft.name} has no counts, so it cannot be scaled to the "
-            "others. Remove it, or use transform='none'."
+    factors = depths.factors
+    means = _means(draft, np.divide(1, factors, np.zeros(len(factors)), where=factors > 0), threads)
+    if _suit_logs(means, depths, name, options.min_mean):
+        done = _take_logs(draft, factors, means, options.min_mean or LEAST_MEAN_COUNT, threads)
+    else:
+        depths = counts.fitted_depths(draft.values) if depths.by_ratios else depths
+        done = _take_residuals(draft, depths, means, options.min_mean, threads)
+    note = "Depth differs {folds}-fold between samples, so " + done
+    if name == "auto":
+        return (
+            f"The values look like raw sequencing counts. {note} "
+            "Use transform='none' to screen them as they are."
         )
-    means, least = _means(draft, 1 / factors, threads), options.min_mean
-    if least is None and (means[means != 0] >= LEAST_MEAN_COUNT).mean() >= LEAST_SHARE_KEPT:
-        least = LEAST_MEAN_COUNT
-    low = {} if least is None else {f"mean normalised count below {least:g}": means < least}
-    draft.drop({"constant": means == 0, **low})
-    scaling, shares = least is not None and least >= LEAST_MEAN_COUNT, factors.min() / factors
+    return note
 
-    def normalised(values: np.ndarray, samples: np.ndarray, part: slice) -> np.ndarray:
-        if scaling:
-            return np.log1p(values / factors[samples])
-        return np.log1p(_thin(values, shares[samples], [options.seed, part.start]))
 
-    draft.values, draft.transform = entrywise(normalised, draft.values, threads), "log-normalise"
-    how = (
-        "divided by each sample's size factor"
-        if scaling
-        else "thinned at random to the depth of the shallowest sample, to keep low counts usable,"
-    )
+def _suit_logs(means: np.ndarray, depths: counts.Depths, name: str, least: float | None) -> bool:
+    high, n = int((means >= LEAST_MEAN_COUNT).sum()), len(depths.factors)
+    if least is None:
+        deep = high >= LEAST_SHARE_KEPT * int(np.count_nonzero(means))
+    else:
+        deep = least >= LEAST_MEAN_COUNT
+    if name in ("auto", "counts"):
+        wide = high >= GENES_PER_ROOT_OF_SAMPLES * math.sqrt(n) and n <= MOST_SAMPLES_FOR_LOGS
+        return deep and wide and depths.by_ratios
+    return deep and name == "log-normalise"
+
+
+def _take_logs(
+    draft: Draft, factors: np.ndarray, means: np.ndarray, least: float, threads: int
+) -> str:
+    if not factors.all():
+        raise InputError(
+            f"Sample {draft.matrix.name_samples(np.flatnonzero(factors == 0))} of {draft.name} has "
+            "no counts, so it cannot be scaled to the others. Remove it, or use transform='counts'."
+        )
+    draft.drop({"constant": means == 0, f"mean normalised count below {least:g}": means < least})
+    draft.keep_wanted()
+    draft.values = entrywise(lambda own, at, _: np.log1p(own / factors[at]), draft.values, threads)
+    draft.transform = "log-normalise"
     return (
-        ("The values look like raw sequencing counts. " if unasked else "")
-        + "Depth differs {folds}-fold between samples, so counts were "
-        + f"{how} and put through log(1 + x)."
-        + (f" Genes with a mean below {least:g} were left out." if least else "")
-        + (" Use transform='none' to screen them as they are." if unasked else "")
+        "counts were divided by each sample's size factor and put through log(1 + x). "
+        f"Genes with a mean below {least:g} were left out."
     )
 
 
-def _thin(values: np.ndarray, shares: np.ndarray, seed: list[int]) -> np.ndarray:
-    """Keep each read with its sample's chance, which leaves counts as if all had one depth."""
-    thinned, seen = values.copy(), values > 0
-    reads = np.rint(values[seen].clip(max=2.0**53)).astype(np.int64)
-    chances = np.broadcast_to(shares, values.shape)[seen]
-    thinned[seen] = np.random.default_rng(seed).binomial(reads, chances)
-    return thinned
+def _take_residuals(
+    draft: Draft, depths: counts.Depths, means: np.ndarray, least: float | None, threads: int
+) -> str:
+    fewest = residuals.fewest_seen(draft.matrix.n)
+    seen = per_variable(lambda block: (block > 0).sum(axis=0), draft.values, threads)
+    low = {} if least is None else {f"mean normalised count below {least:g}": means < least}
+    draft.drop(
+        {"constant": seen == 0, **low, f"counts in fewer than {fewest} samples": seen < fewest}
+    )
+    draft.keep_wanted()
+    draft.values = residuals.pearson_residuals(draft.values, depths, threads)
+    draft.transform = "residuals"
+    if not depths.factors.all():
+        names = draft.matrix.name_samples(np.flatnonzero(depths.factors == 0))
+        draft.note(f"Samples without any counts add nothing to the correlations: {names}.")
+    return (
+        "each count was replaced by its Pearson residual: how far it is from what its sample's "
+        f"depth predicts, in standard deviations, up to {residuals.CLIP}. "
+        f"Genes with counts in fewer than {fewest} samples were left out."
+    )
 
 
 def keep_most_variable(drafts: list[Draft], options: ScreenOptions, threads: int) -> None:

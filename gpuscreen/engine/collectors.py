@@ -168,6 +168,10 @@ class Strongest(Collector):
         """The pairs held, which may be up to twice the limit."""
         return self._held
 
+    def held(self) -> Pairs:
+        """What is kept, in no set order."""
+        return self._prune()
+
     def ranked(self) -> tuple[Pairs, np.ndarray]:
         """What is held, and the positions in it of what is kept, strongest first."""
         held = Pairs.joined(self._batches)

@@ -27,7 +27,7 @@ def matrix_facts(matrix: Matrix) -> dict[str, Any]:
             "repeated_names": matrix.p - len(set(matrix.variables or range(matrix.p))),
             "minimum": np.fmin.reduce(lowest),
             "maximum": np.fmax.reduce(highest),
-            "looks_like_counts": looks_like_counts(values),
+            "looks_like_counts": looks_like_counts(values, matrix.format),
             "corner": {
                 "variables": list((matrix.variables or range(matrix.p))[:_CORNER]),
                 "samples": list((matrix.samples or range(matrix.n))[:_CORNER]),

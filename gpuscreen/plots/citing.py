@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import counted, thresholds_in_words, typical_threshold
+from gpuscreen.correlation.summary import counted, lowered, thresholds_in_words, typical_threshold
 from gpuscreen.declare import About
 from gpuscreen.mixture import Design, Detection, Discovery, Fit, Multistage, Screen
 from gpuscreen.mixture.options import as_list
@@ -16,6 +16,7 @@ from gpuscreen.mixture.phases import Boundaries, LimitLaw
 from gpuscreen.mixture.result import MixtureResult, percent
 from gpuscreen.plots.drawing import r_text
 from gpuscreen.plots.references import REFERENCES
+from gpuscreen.preprocess.residuals import CLIP
 from gpuscreen.results import Result
 from gpuscreen.version import __version__
 
@@ -49,6 +50,7 @@ _TESTS = {
     "sign": "the balance of extreme scores of either sign",
 }
 _BH = "the Benjamini-Hochberg procedure (Benjamini and Hochberg, 1995)"
+_FILTERING = "adaptive filtering (Wang, Gui, Su, Sabatti and Owen, 2022)"
 _RULES = {
     "lfdr": "their local false discovery rates (Cai and Sun, 2017)",
     "bh": _BH,
@@ -144,12 +146,14 @@ def _preparation(result: ScreenResult) -> Iterator[str]:
         scope = f" of {_listed(own)}" if len(transforms) > 1 else ""
         if name in _TRANSFORMS:
             yield f"The values{scope} were first {_TRANSFORMS[name]}."
+        elif name == "residuals":
+            yield (
+                f"The counts{scope} were replaced by their Pearson residuals under a negative "
+                f"binomial model with a depth for each sample, clipped at {CLIP} either way."
+            )
         elif name == "log-normalise":
-            ways = {
-                "divided by each sample's size factor": "divided by",
-                "thinned at random": "thinned at random to a common depth, as measured by",
-            }
-            how = " or ".join(words for noted, words in ways.items() if noted in notes)
+            thinned = "thinned at random" in notes  # Only in saved results.
+            how = "thinned to a common depth, as measured by" if thinned else "divided by"
             yield f"The counts{scope} were {how} {_SIZE_FACTORS} and transformed to log(1 + x)."
     if options["min_mean"] is not None:
         yield f"Variables needed a mean of at least {options['min_mean']:g}."
@@ -187,16 +191,20 @@ def _calibration(result: ScreenResult) -> Iterator[str]:
             f"{percent(options['alpha'])}, so nothing was discovered."
         )
         return
+    scopes = {"jointly": " over all treatments jointly", "each": " in each treatment on its own"}
+    scope, rule = scopes.get(options.get("require", ""), ""), _BH
+    if options.get("require") == "jointly" and not lowered(result):
+        scope, rule = f"{scope}, by {_FILTERING}", _FILTERING
     if options["alpha"]:
-        scope = {"jointly": " over all treatments jointly", "each": " in each treatment on its own"}
         yield (
             f"Thresholds were set for a familywise error rate of {percent(options['alpha'])}"
-            f"{scope.get(options.get('require', ''), '')}, from {source}."
+            f"{scope}, from {source}."
         )
     elif options.get("fdr"):
+        among = "variables, and among pairs," if result.treatments else "pairs"
         yield (
-            f"The false discovery rate among pairs was held to {percent(options['fdr'])} by {_BH}, "
-            f"with p-values from {source}."
+            f"The false discovery rate among {among} was held to {percent(options['fdr'])} by "
+            f"{rule}, with p-values from {source}."
         )
     else:
         cut = f"The {options['top']:,} strongest pairs were" if options.get("top") else None
@@ -204,6 +212,14 @@ def _calibration(result: ScreenResult) -> Iterator[str]:
             f"{cut or 'Pairs above a fixed threshold were'} kept, which controls no error rate. "
             f"Judged from {source}, unrelated variables would give "
             f"{result.expected_false_discoveries:.3g} discoveries on average."
+        )
+    if lowered(result):
+        yield "That rate assumes that no two variables are really correlated."
+    if result.effective_samples:
+        worth = _listed([f"{n:,.0f}" for n in result.effective_samples])
+        yield (
+            "The null distributions were widened for the unequal variances of the samples "
+            f"(effective sample size {worth})."
         )
     if options["min_abs_r"]:
         yield f"Pairs also needed |r| of at least {options['min_abs_r']:g}."

@@ -59,6 +59,7 @@ _TRANSFORMED = {
     "log1p": "log(1 + x)",
     "logit": "logit",
     "log-normalise": "log normalised count",
+    "residuals": "Pearson residual",
 }
 _MEASURED = {"spearman": "rank", "rank-normal": "normal score", "bicor": "biweighted deviation"}
 _Index = Annotated[int | None, About("Or its position in the input.", at_least=0, below=2**31)]

@@ -11,6 +11,7 @@ from gpuscreen.arrays import dense, to_host
 from gpuscreen.correlation import matching
 from gpuscreen.correlation.draft import Draft
 from gpuscreen.correlation.options import (
+    FOR_COUNTS,
     AutoOptions,
     CrossOptions,
     PersistentOptions,
@@ -104,7 +105,7 @@ def prepared_pair(
         settings = replace(settings, most_variable=None)
         for draft, own in zip(drafts, wanted, strict=True):
             draft.wanted = np.isin(np.arange(draft.matrix.p), own)
-            if "log-normalise" not in settings.transform:
+            if not np.isin(settings.transform, FOR_COUNTS).any():
                 draft.keep_wanted()
     with memory.limited(result.run.options.get("memory_limit")):
         sides = prepare(drafts, settings, Scanner(settings, None), result.kind == "persistent")

@@ -35,4 +35,7 @@ REFERENCES = {
     "Smyth, 2004": "Smyth, G. K. (2004). Linear models and empirical Bayes methods for assessing "
     "differential expression in microarray experiments. Statistical Applications in Genetics and "
     "Molecular Biology 3, Article 3.",
+    "Wang, Gui, Su, Sabatti and Owen, 2022": "Wang, J., Gui, L., Su, W. J., Sabatti, C. and Owen, "
+    "A. B. (2022). Detecting multiple replicating signals using adaptive filtering procedures. "
+    "Annals of Statistics 50, 1890-1909.",
 }

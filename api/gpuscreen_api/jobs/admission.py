@@ -100,6 +100,7 @@ def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
         groups = _samples_by_treatment(datasets, options.get("by"))
         sides, pairs = [min(sizes)] * len(groups), min(sizes) ** 2 // 2
     plan, scans = Outline(call.name, call.owner(**options), sides), 1
+    scans += plan.jointly and not plan.lowers_threshold
     if max(sides) > plan.hub_degree:  # Otherwise the screen itself says what is wrong.
         scans += plan.permutations(math.lgamma(min(groups) + 1))
     edges = min(options.get("top") or 0, pairs)

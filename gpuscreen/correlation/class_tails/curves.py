@@ -1,5 +1,6 @@
 """The estimated tails, read in either direction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,12 @@ class Tails:
         above, below = self.log_levels[knot : knot + 2]
         low, high = self.strengths[..., knot], self.strengths[..., knot + 1]
         return low + max((log_level - above) / (below - above), 0) * (high - low) + _ROUNDING
+
+    def raised(self, change: Callable[[Floats], Floats]) -> "Tails":
+        """With a rising function applied to every strength that can be exceeded."""
+        strengths, reachable = self.strengths.copy(), (self.strengths > 0) & (self.strengths < 1)
+        strengths[reachable] = change(strengths[reachable])
+        return Tails(self.log_levels, strengths)
 
     def log_tail(self, strength: Floats, a: int, b: int) -> Floats:
         """The natural log of the tail at each strength, for row class `a` and column class `b`."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.correlation import tail
-from gpuscreen.correlation.class_tails import saddlepoint, sampling
-from gpuscreen.correlation.class_tails.curves import Block, Tails
+from gpuscreen.correlation.class_tails import overlaps, saddlepoint, sampling
+from gpuscreen.correlation.class_tails.curves import Block, Points, Tails
 from gpuscreen.correlation.class_tails.gaps import FEWEST_SHARED, actual_r
 from gpuscreen.correlation.class_tails.light import nearly_gaussian
 from gpuscreen.correlation.class_tails.moves import NOISE
@@ -57,28 +57,33 @@ def estimate_tails(
     sizes = [np.bincount(side.labels, minlength=CLASSES).astype(float) for side in (rows, columns)]
     shares = _shares(sizes[0], sizes[1], within)
     light = all(own[LIGHT] > _MOSTLY * own.sum() for own in sizes)
-    closed_form = light and (to_rank or nearly_gaussian(rows, columns, log_q, sign))
     found = -_SPACING * np.arange(1, (_SPARE_DEPTH - log_q) / _SPACING + 1)
-    wanted = {
-        block: share for block, share in shares.items() if not closed_form or block != _BOTH_LIGHT
-    }
-    gaps = fewest_shared if rows.has_gaps or columns.has_gaps else None
-    if rows.n >= SADDLEPOINT_FROM and gaps is None and len(rows.bounds) == 2:
-        estimated = saddlepoint.approximate(
-            rows, columns, [*wanted], found[-1], sign, threads, check
-        )
+    sampled: set[Block] = set()
+
+    def of_complete(a: Shapes, b: Shapes, wanted: dict[Block, float]) -> dict[Block, Points]:
+        points = {}
+        if light and _BOTH_LIGHT in wanted and (to_rank or nearly_gaussian(a, b, log_q, sign)):
+            points[_BOTH_LIGHT] = _GRID, _gaussian(a.n, sign)
+        wanted = {block: share for block, share in wanted.items() if block not in points}
+        sampled.update(wanted)
+        if a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2:
+            points |= saddlepoint.approximate(a, b, [*wanted], found[-1], sign, threads, check)
+        else:
+            points |= sampling.sample(a, b, wanted, found[-1], sign, threads, check, seed)
+        return points
+
+    if rows.has_gaps or columns.has_gaps:
+        estimated = overlaps.mixed(rows, columns, shares, fewest_shared, seed, of_complete)
     else:
-        estimated = sampling.sample(
-            rows, columns, wanted, found[-1], sign, threads, check, gaps=gaps, seed=seed
-        )
+        estimated = of_complete(rows, columns, shares)
 
     # The error is least where one block of light-tailed variables has most of the particles.
     claimed = found + (_MARGIN_IF_LIGHT if light else _MARGIN) * np.sqrt(found / log_q)
     beyond, deepest = claimed[-1] * _BEYOND, -special.gammaln(np.diff(rows.bounds) + 1).sum()
-    gaussian = tail.log_tail(_GRID, rows.n) - abs(sign) * math.log(2)
+    gaussian = _gaussian(rows.n, sign)
     strengths = np.full((CLASSES, CLASSES, 1 + len(claimed) + len(beyond)), 2.0)
     for a, b in shares:
-        points, log_tail = estimated.get((a, b), (_GRID, gaussian))
+        points, log_tail = estimated[a, b]
         known = np.interp(-found, -log_tail, points, right=2.0)
         if rows.fit is not None:
             known = np.where(
@@ -86,12 +91,16 @@ def estimate_tails(
             )
         # Twice the noise clears both a tie and the rounding to float32.
         known = np.maximum(known, 0) + 2 * NOISE
-        slope = _CLAIMED_SLOPE if (a, b) in estimated else 1
+        slope = _CLAIMED_SLOPE if (a, b) in sampled else 1
         further = _extrapolate(known, claimed, beyond, gaussian, slope)
         strengths[a, b] = np.concatenate([[0], known, np.where(beyond < deepest, 2, further)])
         if within:
             strengths[b, a] = strengths[a, b]
     return Tails(np.concatenate([[0], claimed, beyond]), strengths)
+
+
+def _gaussian(n: int, sign: int) -> Floats:
+    return tail.log_tail(_GRID, n) - abs(sign) * math.log(2)
 
 
 def _shares(rows: Floats, columns: Floats, within: bool) -> dict[Block, float]:

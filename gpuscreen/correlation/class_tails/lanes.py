@@ -1,6 +1,6 @@
 """Sixteen float32 values that compiled code treats as one, so that particles walk side by side.
 
-They take `+ - * / abs`, and comparisons give masks, which take `&`. A number stands for sixteen of
+They take `+ - * abs`, and comparisons give masks, which take `&`. A number stands for sixteen of
 itself. Numba's own vectoriser handles only long loops over arrays, and LLVM fits these vectors to
 whatever registers the processor has.
 """
@@ -71,9 +71,7 @@ def _call(builder: Any, name: str, value: Any) -> Any:
 _binary(operator.add, _lanes, lambda builder, a, b: builder.fadd(a, b))
 _binary(operator.sub, _lanes, lambda builder, a, b: builder.fsub(a, b))
 _binary(operator.mul, _lanes, lambda builder, a, b: builder.fmul(a, b))
-_binary(operator.truediv, _lanes, lambda builder, a, b: builder.fdiv(a, b))
 _binary(operator.gt, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_binary(operator.eq, _mask, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 _binary(operator.ne, _mask, lambda builder, a, b: builder.fcmp_unordered("!=", a, b))
 _binary(operator.and_, _mask, lambda builder, a, b: builder.and_(a, b))
 type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
@@ -83,11 +81,6 @@ lower_builtin(abs, _Vector)(_lowered(lambda builder, a: _call(builder, "fabs", a
 @intrinsic
 def filled(_: Any, number: Any) -> Any:
     return _lanes(number), _lowered(lambda _, spread: spread)
-
-
-@intrinsic
-def sqrt(_: Any, values: Any) -> Any:
-    return _lanes(values), _lowered(lambda builder, own: _call(builder, "sqrt", own))
 
 
 @intrinsic
@@ -129,19 +122,3 @@ def store(_: Any, array: Any, place: Any, values: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
     return types.none(array, place, _lanes), generate
-
-
-@intrinsic
-def look_up(_: Any, table: Any, positions: Any) -> Any:
-    """`table[positions]`, for a float32 table and positions that are whole numbers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        offsets = builder.fptosi(arguments[1], ir.VectorType(_INDEX, LANES))
-        found = _FLOATS(None)
-        for lane in map(_INDEX, range(LANES)):
-            value = builder.load(builder.gep(first, [builder.extract_element(offsets, lane)]))
-            found = builder.insert_element(found, value, lane)
-        return found
-
-    return _lanes(table, positions), generate

@@ -16,10 +16,8 @@ def nearly_gaussian(rows: Shapes, columns: Shapes, log_q: float, sign: int) -> b
 
     A shuffled pair's sqrt(n) r has skewness g1 g2 / sqrt(n) and excess kurtosis e1 e2 / n, from
     those of its variables. Over a block, each power of these averages to a product of means.
-    With gaps, n is the fewest samples that a pair may share.
     """
-    n = rows.n - sum(side.gaps[side.described].max() for side in (rows, columns))
-    z = -special.ndtri_exp(log_q - math.log(2))
+    n, z = rows.n, -special.ndtri_exp(log_q - math.log(2))
     if n < _SAMPLES_PER_SQUARED_Z * z * z or len(rows.bounds) > 2:
         return False
     means = np.ones((2, 2))
@@ -27,7 +25,7 @@ def nearly_gaussian(rows: Shapes, columns: Shapes, log_q: float, sign: int) -> b
         if not side.centred:
             return False
         # The kurtosis of Gaussian samples averages a little under 3, and P0 allows for that.
-        light = side.described[side.labels == LIGHT]
+        light = side.members(LIGHT)
         excess = np.array(
             [side.skewness[light], side.kurtosis[light] - 3 * (side.n - 1) / (side.n + 1)]
         )

@@ -11,10 +11,10 @@ from scipy import special
 
 from gpuscreen import storage
 from gpuscreen.arrays import Array
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.correlation.centring import centred
 from gpuscreen.correlation.class_tails.shapes import Fit, Shapes, describe
 from gpuscreen.correlation.scores import unit_scores
+from gpuscreen.preprocess.blocks import in_blocks
 from gpuscreen.threads import single_threaded_blas
 
 _CLIP = 1.0  # In standard deviations of Gaussian noise.

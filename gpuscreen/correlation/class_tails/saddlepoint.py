@@ -48,7 +48,7 @@ def approximate(
     threads: int,
     check: Callable[[], object],
 ) -> dict[Block, Points]:
-    """The mean tail of the pairs of a few variables from each class. No gaps, and no strata."""
+    """The mean tail of the pairs of a few variables from each class. No strata."""
     keys = {key for a, b in blocks for key in ((rows, a), (columns, b))}
     classes = {key: _stand_ins(*key) for key in keys}
     grid, points = np.geomspace(0.01 / math.sqrt(rows.n), 1, _GRID_POINTS), {}
@@ -80,7 +80,7 @@ def approximate(
 
 def _stand_ins(shapes: Shapes, label: int) -> list[_Binned]:
     """The middle of each run of a class, by falling kurtosis. The first runs are the shortest."""
-    members = shapes.described[shapes.labels == label]
+    members = shapes.members(label)
     members = members[np.argsort(-shapes.kurtosis[members])]
     spread = np.linspace(0, 1, _STAND_INS + 1) ** 3 * max(len(members) - _STAND_INS, 0)
     bounds = np.unique(np.minimum(np.arange(_STAND_INS + 1) + spread.astype(int), len(members)))

@@ -44,8 +44,6 @@ def sample(
     sign: int,
     threads: int,
     check: Callable[[], object],
-    *,
-    gaps: int | None,
     seed: int,
 ) -> dict[Block, Points]:
     """The tail of each block, from more particles the larger its share of all pairs."""
@@ -73,7 +71,6 @@ def sample(
             sides[columns, b],
             walk,
             bounds,
-            gaps=gaps,
             groups=groups,
             most_proposals=proposals,
             log_depth=log_depth / (1 - _VARIANCE / LANES),
@@ -106,15 +103,14 @@ def _pool(runs: list[Points], survivors: int) -> Points:
 
 def _side(shapes: Shapes, label: int, flip: bool, numbered: bool) -> Side:
     """With `numbered`, a variable will not be paired with itself."""
-    n, members = shapes.n, shapes.described[shapes.labels == label]
+    n, members = shapes.n, shapes.members(label)
     room = max(TABLE_VALUES / n, min(_TABLE_VARIABLES, _MOST_TABLE_VALUES / n))
     room = max(room * max(len(members) / len(shapes), _SMALL_CLASS_SHARE), _FEWEST_IN_TABLE)
     chosen, weights = _standing_in(members, shapes.kurtosis, room)
     # Neighbours in the table are proposed together, so they should be unlike.
     order = np.resize(np.random.default_rng(0).permutation(len(chosen)), len(chosen) + LANES - 1)
-    ordered, gaps = shapes.ordered(chosen[order], flip), shapes.gaps[chosen[order]]
     table = np.empty((n + 2, len(order)), np.float32)
-    table[:n] = (_gaps_in_the_middle(ordered, gaps[:, None]) if gaps.any() else ordered).T
+    table[:n] = shapes.ordered(chosen[order], flip).T
     table[n] = np.where(numbered & (weights[order] == 1), order * 8 + label, np.nan)
     table[n + 1] = np.log(weights / weights.max())[order]
     return Side(table, len(chosen))
@@ -131,14 +127,6 @@ def _standing_in(members: np.ndarray, kurtosis: Floats, room: float) -> tuple[np
     starts = np.append(short[:-1], np.arange(short[-1], len(members), run))
     heaviest_first = members[np.argsort(-kurtosis[members])]
     return heaviest_first[starts], np.diff(starts, append=len(members))
-
-
-def _gaps_in_the_middle(ordered: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """So that the extremes of all variables are in the same places."""
-    places = np.arange(ordered.shape[1])
-    middle = (len(places) - gaps) // 2
-    sources = np.where(places < middle, places, np.where(places < middle + gaps, -1, places - gaps))
-    return np.take_along_axis(ordered, sources, axis=1)
 
 
 def _plan_runs(

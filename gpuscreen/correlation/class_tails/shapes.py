@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.compiled import kernel
-from gpuscreen.correlation.blocks import in_blocks
 from gpuscreen.engine.transfer import download
 from gpuscreen.engine.vectors import AnyVectors, SparseVectors
+from gpuscreen.preprocess.blocks import in_blocks
 
 CLASSES = 6
 TWO_LEVEL, LIGHT = 0, 1
@@ -78,19 +78,26 @@ class Shapes:
     def has_gaps(self) -> bool:
         return bool(self.gaps[self.described].any())
 
+    def members(self, label: int) -> np.ndarray:
+        """The positions in `vectors` of the variables of one class."""
+        return self.described[self.labels == label]
+
     def take(self, positions: np.ndarray) -> Self:
         return replace(self, described=self.described[positions])
 
-    def ordered(self, positions: np.ndarray, flip: bool = False) -> np.ndarray:
-        """Some of `vectors` as float32 rows, ascending within each stratum, with NaN for gaps last.
+    def by_sample(self, positions: np.ndarray, flip: bool = False) -> np.ndarray:
+        """Some of `vectors` as float32 rows, with NaN for gaps.
 
         With `flip`, each has its long tail at the top, so that a place holds like values in all.
         """
-        scores = self.vectors.rows(positions)
         rows = np.empty((len(positions), self.n), np.float32)
         signs = np.where(flip & (self.skewness[positions] < -_ROUNDING), -1.0, 1.0)
-        _by_sample(scores, signs, self.gaps[positions], rows)
-        rows = rows[:, self.by_stratum]
+        _by_sample(self.vectors.rows(positions), signs, self.gaps[positions], rows)
+        return rows
+
+    def ordered(self, positions: np.ndarray, flip: bool = False) -> np.ndarray:
+        """`by_sample`, ascending within each stratum, with the gaps last."""
+        rows = self.by_sample(positions, flip)[:, self.by_stratum]
         for first, end in pairwise(self.bounds.tolist()):
             rows[:, first:end].sort(axis=1)
         return rows

@@ -30,9 +30,7 @@ class _Room(NamedTuple):
     survivors: np.ndarray
     scores: np.ndarray
     """LEGS x particles. The last row has those of the particles themselves."""
-    shared: np.ndarray
     order: np.ndarray
-    limits: np.ndarray
     random: np.ndarray
 
 
@@ -42,7 +40,6 @@ def split(
     walk: Walk,
     bounds: np.ndarray,
     *,
-    gaps: int | None,
     groups: int,
     most_proposals: int,
     log_depth: float,
@@ -55,14 +52,12 @@ def split(
         everyone[groups:],
         everyone[:groups],
         np.empty((LEGS, size), np.float32),
-        np.empty(LANES, np.float32),
         np.empty(size, np.int64),
-        np.empty(n + 1, np.float32),
         np.array([seed], np.uint64),
     )
     # A stage may fall short of its share, but not all of them by half.
     knots = np.empty((2, (2 - round(2 * log_depth / math.log(OFFSPRING))) * _KNOTS))
-    kept = _split(rows, columns, walk, bounds, gaps, most_proposals, log_depth, room, knots)
+    kept = _split(rows, columns, walk, bounds, most_proposals, log_depth, room, knots)
     return knots[0, :kept], knots[1, :kept]
 
 
@@ -72,22 +67,18 @@ def _split(
     columns: Side,
     walk: Walk,
     bounds: np.ndarray,
-    gaps: int | None,
     most_proposals: int,
     log_depth: float,
     room: _Room,
     knots: np.ndarray,
 ) -> int:
-    particles, survivors, scores, _, order, limits, random = room
-    size, n = len(order), len(limits) - 1
-    level, log_tail = -2.0, 0.0
+    particles, survivors, scores, order, random = room
+    size, level, log_tail = len(order), -2.0, 0.0
     proposals = others_proposals = 1
     for particle in range(len(survivors) * LANES):
         _draw(rows, columns, bounds, survivors[particle // LANES], particle % LANES, random)
     for kept in range(0, knots.shape[1], _KNOTS):
-        for shared in range(n if gaps is None else 0, n + 1):
-            limits[shared] = _rescaled(level, (n - 2) / max(shared - 2, 1))
-        replaced = _walk(rows, proposals, walk, gaps, room) / size
+        replaced = _walk(rows, proposals, walk, level, room) / size
         # Few are accepted where a few variables carry the tail, and those must not be missed.
         wanted = math.ceil(proposals * _REPLACEMENTS / max(replaced, 1e-3))
         proposals, others_proposals = others_proposals, min(wanted, most_proposals, rows.size)
@@ -136,41 +127,29 @@ def _variable(side: Side, random: np.ndarray) -> int:
 
 
 @inner
-def _walk(side: Side, proposals: int, walk: Walk, gaps: int | None, room: _Room) -> int:
+def _walk(side: Side, proposals: int, walk: Walk, level: float, room: _Room) -> int:
     """Fill the particles and the scores from the survivors; count the variables replaced."""
-    particles, survivors, scores, shared, _, limits, random = room
-    n, replaced = len(limits) - 1, 0
+    particles, survivors, scores, _, random = room
+    replaced = 0
     for place in range(len(particles)):
         group = survivors[place // OFFSPRING]
-        sums = moves.sums_of(group, gaps)
+        r = moves.correlations(group)
         for leg in range(LEGS):
             # The noise is drawn afresh, given that the score is above the level.
-            short = moves.limit(sums, limits, gaps) - moves.strength(sums, walk.sign, gaps)
+            short = level - moves.strength(r, walk.sign)
             noise = where(short > 0, short, 0) + moves.exponential(walk, random) * NOISE
+            floor = level - noise
             if not leg:
-                sums, accepted = moves.replace_variables(
-                    group, side, proposals, limits, noise, sums, walk, random, gaps
+                r, accepted = moves.replace_variables(
+                    group, side, proposals, floor, r, walk, random
                 )
                 replaced += accepted
-            sums = moves.swap_values(group, limits, noise, sums, walk, random, gaps)
-            store(scores, (leg, place * LANES), moves.strength(sums, walk.sign, gaps) + noise)
-            if gaps is not None:
-                store(shared, (0,), sums[0])
-                for lane in range(LANES):
-                    at, power = place * LANES + lane, max(shared[lane] - 2, 1) / (n - 2)
-                    scores[leg, at] = _rescaled(scores[leg, at], power)
-        for k in range(n + 2):
+            r = moves.swap_values(group, floor, r, walk, random)
+            store(scores, (leg, place * LANES), moves.strength(r, walk.sign) + noise)
+        for k in range(len(group)):
             for row in range(3):
                 store(particles, (place, k, row, 0), load(group, (k, row, 0)))
     return replaced
-
-
-@inner
-def _rescaled(r: float, power: float) -> float:
-    """The scalar form of `gaps.equivalent_r` and its inverse."""
-    if power == 1 or abs(r) >= 1:
-        return r
-    return math.copysign(math.sqrt(1 - (1 - r * r) ** power), r)
 
 
 @inner

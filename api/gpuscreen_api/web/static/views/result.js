@@ -21,7 +21,8 @@ function thresholdTile({ rho, tables, run: { options } }) {
 /** The other rates are those of data with no correlation at all, and would belie an FDR. */
 function riskTile(result) {
   const { fdr } = result.run.options;
-  if (fdr) return ["False discovery rate", percent(fdr), "asked for, among the pairs"];
+  const among = result.treatments ? "the genes, and among the pairs" : "the pairs";
+  if (fdr) return ["False discovery rate", percent(fdr), `asked for, among ${among}`];
   return [
     "Chance of any false gene",
     percent(result.false_positive_rate),

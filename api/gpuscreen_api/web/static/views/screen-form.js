@@ -30,7 +30,7 @@ const LEVELS = {
 };
 const CUTS = [
   ["alpha", "By the chance of any false discovery"],
-  ["fdr", "By the share of false pairs"],
+  ["fdr", "By the share of false findings"],
   ["rho", "At a correlation that I give"],
   ["top", "To keep the strongest pairs"],
 ];
@@ -55,6 +55,8 @@ function columnMenus(dataset) {
     by: { choices, ...needsSheet },
     groups: { choices, ...needsSheet },
     covariates: choices.length ? { choices } : {},
+    factors: choices.length ? { choices } : {},
+    continuous: choices.length ? { choices } : {},
     column: {
       choices: numeric,
       help: "Tick none to have it found by its name, or several for replicates.",
