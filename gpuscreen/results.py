@@ -48,6 +48,28 @@ class Stopwatch:
         self.seconds[phase] = self.seconds.get(phase, 0.0) + time.perf_counter() - start
 
 
+class OnFirstUse:
+    """A field that is given as a function. Millions of rows take longer than the analysis."""
+
+    def __init__(self, optional: bool = False) -> None:
+        self._optional = optional
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, instance: object, value: object) -> None:
+        vars(instance)[self._name] = value
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None and self._optional:
+            return None  # Dataclasses take this for the default.
+        if instance is None:
+            raise AttributeError(self._name)  # Tells dataclasses that there is no default.
+        if callable(value := vars(instance)[self._name]):
+            value = vars(instance)[self._name] = value()
+        return value
+
+
 class Result(ABC):
     """The base of results, which are frozen dataclasses whose fields are declared with `About`."""
 
@@ -56,7 +78,7 @@ class Result(ABC):
         """What was found and how far to trust it, for people. Notes are not part of it."""
 
     def headline(self) -> str:
-        """One plain sentence: what was found, and how far to trust it."""
+        """One plain sentence on what was found and how far to trust it, then any caveat."""
         return self.summary().partition("\n")[0]
 
     @property

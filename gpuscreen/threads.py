@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
@@ -18,6 +19,8 @@ Done = TypeVar("Done")
 MOST_THREADS = 1_024
 # One thread hands out the tasks and takes back their results, and cannot feed more.
 MOST_IN_ORDER = 4
+_CHUNK = 1 << 15  # Temporaries of this length stay in cache.
+_SPAN = 8 * _CHUNK  # What a thread takes at a time.
 
 
 def default_threads() -> int:
@@ -78,6 +81,18 @@ def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Do
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()
+
+
+def by_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    """Apply an elementwise function without temporaries as long as x; on threads, if x is long."""
+    result = np.empty(len(x))
+
+    def fill(first: int) -> None:
+        for start in range(first, min(first + _SPAN, len(x)), _CHUNK):
+            result[start : start + _CHUNK] = function(x[start : start + _CHUNK])
+
+    list((in_order if len(x) > _SPAN else map)(fill, range(0, len(x), _SPAN)))
+    return result
 
 
 @functools.cache

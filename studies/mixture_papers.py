@@ -166,6 +166,7 @@ def print_exact() -> None:
 
     capacities = [51_840, 10_000, 4000, 1000]
     plans = mixture.design(n=51_840, signals=451, effect=[1, 1.5], capacity=capacities).plans
+    plans = plans[plans["capacity"].isin(capacities)]
     shown = ["capacity", "effect", "paper_screening", "paper_classification", "paper_retention"]
     shown += ["paper_power", "screening_replicates", "discovery_replicates"]
     print_heading(*shown)

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuscreen import io, mixture
 from studies.mixture_simulation import print_heading, print_row
 
-SETTINGS = [{}, {"null": "theoretical"}, {"null": "empirical"}, {"rule": "bh"}]
+SETTINGS = [{}, {"null": "empirical"}, {"rule": "lfdr"}, {"rule": "lfdr", "null": "empirical"}]
 COMPOUNDS = {
     "column": "Value",
     "plate": "Plate_ID",
@@ -28,11 +28,9 @@ def main(folder: Path) -> None:
         table = io.read_table(folder / f"{name}.tsv")
         for options in SETTINGS:
             counts = [len(mixture.discover(table, fdr=q, **options).selected) for q in (0.05, 0.1)]
-            fitted = ["", "", ""]
-            if "rule" not in options:
-                fit = mixture.fit(table, **options)
-                null = f"N({fit.null_mean:.3f}, {fit.null_sd:.3f}^2)"
-                fitted = [null, f"{1 - fit.proportion:.3f}", (fit.lfdr <= 0.2).sum()]
+            fit = mixture.fit(table, null=options.get("null", "theoretical"))
+            null = f"N({fit.null_mean:.3f}, {fit.null_sd:.3f}^2)"
+            fitted = [null, f"{1 - fit.proportion:.3f}", (fit.lfdr <= 0.2).sum()]
             print_row([name, options, *fitted, *counts])
 
     wells = io.read_table(folder / "kcviab_rnai_screen.tsv.gz")

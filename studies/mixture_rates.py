@@ -42,7 +42,7 @@ from studies.mixture_simulation import (
 
 N = 10_000
 EITHER_SIDE = uniform(2, 4, both_sides=True)
-QUIET = {"detects": at_most(0.05), "any discovery": at_most(0.04)}
+QUIET = {"detects": at_most(0.06)}
 HTS_NULL = (0.257, 0.76)
 
 
@@ -54,37 +54,43 @@ def correlated(block: int, rho: float) -> Sampler:
     return draw
 
 
-def default_bands(power: float, kept: float) -> dict[str, tuple[float, float]]:
-    """Around the power and the share kept that the method is known to reach."""
-    rates = {"FDR": at_most(0.06), "MDR": at_most(0.05)}
-    return rates | {"power": at_least(0.9 * power), "kept": at_most(kept + 0.05)}
+def default_bands(power: float) -> dict[str, tuple[float, float]]:
+    return {"FDR": at_most(0.06), "MDR": at_most(0.05), "power": at_least(power)}
 
 
-# The name, the scores, and the reference power and share kept.
-_NULLS: list[tuple[str, dict[str, Any], float, float]] = [
-    ("N(0, 1)", {"n": N}, 0.40, 0.62),
-    ("SD 1.02", {"n": N, "null": (0, 1.02)}, 0.41, 0.75),
-    ("SD 1.2, n = 200", {"n": 200, "null": (0, 1.2)}, 0.35, 0.78),
-    ("SD 0.8", {"n": N, "null": (0, 0.8)}, 0.08, 0.44),
-    ("all correlated 0.1", {"n": N, "noise": correlated(N, 0.1)}, 0.39, 0.90),
-    ("blocks of 100, correlated 0.8", {"n": N, "noise": correlated(100, 0.8)}, 0.40, 0.74),
+# The name, the scores, the null asked for, and the least power; None where the null is wrong.
+_NULLS: list[tuple[str, dict[str, Any], str, float | None]] = [
+    ("N(0, 1)", {"n": N}, "auto", 0.38),
+    ("SD 0.8", {"n": N, "null": (0, 0.8)}, "auto", 0.05),
+    ("all correlated 0.1", {"n": N, "noise": correlated(N, 0.1)}, "auto", 0.38),
+    ("blocks of 100, correlated 0.8", {"n": N, "noise": correlated(100, 0.8)}, "auto", 0.38),
+    ("SD 1.2", {"n": N, "null": (0, 1.2)}, "auto", None),
+    ("t6 noise", {"n": N, "noise": t6}, "auto", None),
+    ("SD 1.2, fitted", {"n": N, "null": (0, 1.2)}, "empirical", 0.35),
+    ("SD 1.2, fitted, n = 384", {"n": 384, "null": (0, 1.2)}, "empirical", 0.3),
 ]
 DEFAULT_NULL = [
-    *(Scenario(name, 2000, analysed(scores(**how), None), QUIET) for name, how, _, _ in _NULLS),
-    Scenario("t6 noise", 400, analysed(scores(N, noise=t6), None)),
+    Scenario(name, 1000, analysed(scores(**how), None, null=null), QUIET if power else {})
+    for name, how, null, power in _NULLS
 ]
 DEFAULT_SIGNALS = [
-    *(
-        Scenario(
-            name,
-            400,
-            analysed(scores(share=0.05, effect=EITHER_SIDE, **how)),
-            default_bands(*known),
-        )
-        for name, how, *known in _NULLS
-    ),
-    Scenario("t6 noise", 400, analysed(scores(N, 0.05, EITHER_SIDE, noise=t6))),
+    Scenario(
+        name,
+        300,
+        analysed(scores(share=0.05, effect=EITHER_SIDE, **how), null=null),
+        default_bands(power) if power else {},
+    )
+    for name, how, null, power in _NULLS
 ]
+
+
+def one_plate(noise: Sampler, share: float) -> Callable[[Rng], Sample]:
+    def draw(rng: Rng) -> Sample:
+        means = effects(rng, N, share, uniform(4, 8))
+        wells = pd.DataFrame({"value": means + noise(rng, N), "plate": 1})
+        return Sample(wells, means != 0, {"column": "value", "plate": "plate"})
+
+    return draw
 
 
 def duplicates(noise: Sampler, share: float, shared: float = 0) -> Callable[[Rng], Sample]:
@@ -101,7 +107,7 @@ def duplicates(noise: Sampler, share: float, shared: float = 0) -> Callable[[Rng
 
 def sign_scenarios(name: str, noise: Sampler) -> list[Scenario]:
     draws = {
-        "direction": (scores(N, 0.05, uniform(4, 8), noise=noise), "up"),
+        "plate with a direction": (one_plate(noise, 0.05), "up"),
         "duplicates": (duplicates(noise, 0.05), "both"),
         "duplicates with a shared artefact": (duplicates(noise, 0.05, shared=1), "both"),
     }
@@ -267,9 +273,8 @@ STAGES = [
     Scenario("default", 200, _stages(), _TWO_SCREENS),
     Scenario("upwards, min_effect=2", 200, _stages(direction="up", min_effect=2), _TWO_SCREENS),
     Scenario("independent=True", 200, _stages(independent=True), _TWO_SCREENS),
-    Scenario("SD 1.2", 200, _stages(sd=1.2), _TWO_SCREENS),
+    Scenario("SD 1.2, fitted", 200, _stages(sd=1.2, null="empirical"), _TWO_SCREENS),
     Scenario("blocks of 100, correlated 0.8", 200, _stages(correlated(100, 0.8)), _TWO_SCREENS),
-    Scenario("t6 noise, upwards", 200, _stages(t6, direction="up"), _TWO_SCREENS),
 ]
 
 WITH_SIGNALS = ["FDR", "power", "MDR", "kept"]

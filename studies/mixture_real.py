@@ -2,19 +2,21 @@
 
     python -m studies.mixture_real --data FOLDER [TABLE ...] [--rows K ...] [--runs N]
 
-One group of samples is split at random, so that nothing differs, and signals are then planted in 5%
-of the genes, at +-U(2, 4) standard errors. docs/mixture-error-rates.md names the files.
+One group of samples is split at random, so that nothing differs. Signals of +-U(2, 4) are then
+added to 5% of the genes: to their z-scores, or, in standard errors, to one half of the matrix.
+docs/mixture-error-rates.md names the files.
 """
 
 import argparse
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpuscreen import io, mixture
 from studies.mixture_rates import EITHER_SIDE, QUIET, default_bands, sign_scenarios, staged_counts
@@ -22,32 +24,34 @@ from studies.mixture_simulation import (
     Counts,
     Rng,
     Sample,
-    Sampler,
     Scenario,
     Table,
     add_table_flags,
     analysed,
     at_most,
     effects,
-    model_2,
     report,
 )
+
+Draw = Callable[[Rng], Sample]
 
 GROUPS = {
     "leukaemia": ("all_leukaemia", {"lineage": "B", "mol_biol": "NEG"}),
     "bladder": ("bladder_u133a", {"cancer": "Cancer"}),
     "Golub": ("golub", {"class": "ALL"}),
+    "breast": ("tcga_breast_mrna", {"subtype": "LumA"}),
+    "Pickrell": ("pickrell_counts", {"gender": "female"}),
 }
 
 
 @functools.cache
-def one_group(folder: Path, name: str, scaled: bool = True) -> np.ndarray:
-    """Samples x genes; if `scaled`, each gene has unit variance."""
+def one_group(folder: Path, name: str) -> np.ndarray:
+    """Samples x the genes that vary among them."""
     stem, wanted = GROUPS[name]
-    path = folder / "matrices" / stem
-    matrix = io.read(f"{path}.tsv.gz", sample_sheet=f"{path}.samples.tsv")
+    sheet = folder / "matrices" / f"{stem.removesuffix('_mrna')}.samples.tsv"
+    matrix = io.read(folder / "matrices" / f"{stem}.tsv.gz", sample_sheet=sheet)
     values = matrix.values[(matrix.sample_info[list(wanted)] == list(wanted.values())).all(axis=1)]
-    return values / values.std(axis=0, ddof=1) if scaled else values
+    return values[:, values.std(axis=0) > 0]
 
 
 @functools.cache
@@ -57,99 +61,97 @@ def fly_noise(folder: Path) -> np.ndarray:
     return differences * 1.349 / np.ptp(np.quantile(differences, [0.25, 0.75]))
 
 
-def planted(values: np.ndarray, first: int, means: np.ndarray) -> Sample:
-    labels = np.arange(len(values)) >= first
-    error = math.sqrt(1 / first + 1 / (len(values) - first))
-    return Sample(values + np.outer(labels, means * error), means != 0, {"groups": labels})
+def split_matrix(values: np.ndarray, sizes: tuple[int, int], share: float) -> Draw:
+    """Counts cannot be added to, so a signal there thins one half to a third of its reads."""
+    labels, is_counts = np.arange(sum(sizes)) >= sizes[0], (values == values.round()).all()
+    errors = values.std(axis=0, ddof=1) * math.sqrt(1 / sizes[0] + 1 / sizes[1])
+
+    def draw(rng: Rng) -> Sample:
+        chosen = values[rng.choice(len(values), len(labels), replace=False)]
+        means = effects(rng, values.shape[1], share, EITHER_SIDE)
+        if is_counts:
+            means[values.mean(axis=0) < 5] = 0
+            thinned = np.outer(2 * labels - 1, means) < 0
+            chosen[thinned] = rng.binomial(chosen[thinned].astype(int), 1 / 3)
+        else:
+            chosen += np.outer(labels, means * errors)
+        return Sample(chosen, means != 0, {"groups": labels})
+
+    return draw
+
+
+def split_scores(values: np.ndarray, sizes: tuple[int, int], share: float) -> Draw:
+    """The pooled t of a split, as z."""
+    without_signals = split_matrix(values, sizes, 0)
+
+    def draw(rng: Rng) -> Sample:
+        matrix, _, options = without_signals(rng)
+        plain = {"moderated": False, "permutations": 0, "null": "theoretical"}
+        z = mixture.detect(matrix, **options, **plain).cases["z"].dropna().to_numpy()
+        means = effects(rng, len(z), share, EITHER_SIDE)
+        return Sample(z + means, means != 0)
+
+    return draw
+
+
+def paired_matrix(values: np.ndarray, pairs: int, share: float) -> Draw:
+    """Each pair shares an effect that is as large as the noise, and is a covariate."""
+    unpaired = split_matrix(values, (pairs, pairs), share)
+    pair = np.tile(np.arange(pairs), 2)
+
+    def draw(rng: Rng) -> Sample:
+        matrix, is_signal, options = unpaired(rng)
+        matrix += (rng.standard_normal((pairs, values.shape[1])) * values.std(axis=0))[pair]
+        return Sample(matrix, is_signal, {**options, "covariates": pd.Categorical(pair)})
+
+    return draw
 
 
 def tables(folder: Path) -> dict[str, Table]:
-    def split(
-        name: str, share: float, sizes: tuple[int, int] | None = None, effect: Sampler = EITHER_SIDE
-    ) -> Callable[[Rng], Sample]:
-        def draw(rng: Rng) -> Sample:
-            values = rng.permutation(one_group(folder, name))[: sum(sizes) if sizes else None]
-            means = effects(rng, values.shape[1], share, effect)
-            return planted(values, sizes[0] if sizes else len(values) // 2, means)
+    def designs(split: Callable[..., Draw], share: float) -> Iterator[tuple[str, Draw, int]]:
+        """The name of each, its draws, and its smaller group."""
+        for name in GROUPS:
+            values = one_group(folder, name)
+            half = len(values) // 2
+            for sizes in [(3, 3), (6, 6), (half, half), *[(6, 34)] * (name == "bladder")]:
+                yield f"{name}, {sizes[0]} v {sizes[1]}", split(values, sizes, share), sizes[0]
+        for pairs in (6, 12) if split is split_matrix else ():
+            draw = paired_matrix(one_group(folder, "leukaemia"), pairs, share)
+            yield f"leukaemia, {pairs} pairs", draw, pairs
 
-        return draw
+    def scenarios(
+        split: Callable[..., Draw], share: float, runs: int, bands: dict, **options: Any
+    ) -> list[Scenario]:
+        found = []
+        for name, draw, smaller in designs(split, share):
+            # Nothing is promised at 3 a group, or for scores of groups as unequal as these.
+            promised = smaller >= 6 and not (split is split_scores and "34" in name)
+            found.append(Scenario(name, runs, analysed(draw, **options), bands if promised else {}))
+        return found
 
     def in_two_stages(name: str) -> Callable[[Rng], Counts]:
+        draw = split_matrix(one_group(folder, name), (20, 20), 0.05)
+
         def run(rng: Rng) -> Counts:
-            values = rng.permutation(one_group(folder, name))
-            means = effects(rng, values.shape[1], 0.05, EITHER_SIDE)
-            stages = [planted(values[k : k + 20], 10, means) for k in (0, 20)]
-            groups = stages[0].options["groups"]
-            result = mixture.multistage([s.data for s in stages], groups=groups, permutations=0)
-            return staged_counts(result, means != 0)
+            values, is_signal, _ = draw(rng)
+            groups = np.arange(20) >= 10
+            result = mixture.multistage([values[::2], values[1::2]], groups=groups, permutations=0)
+            return staged_counts(result, is_signal)
 
         return run
-
-    def alone(draw: Callable[[Rng], Sample], screen: str | None = None, **more: Any) -> Callable:
-        return analysed(draw, screen, permutations=0, **more)
-
-    # The name, the group, its split, and the reference power and share kept.
-    designs = [
-        ("leukaemia", "leukaemia", None, 0.22, 0.77),
-        ("bladder", "bladder", None, 0.24, 0.77),
-        ("Golub", "Golub", None, 0.12, 0.71),
-        ("bladder, 6 v 34", "bladder", (6, 34), 0.24, 0.72),
-    ]
-    null = [
-        Scenario(name, 1000, alone(split(group, 0, sizes)), {} if sizes else QUIET)
-        for name, group, sizes, _, _ in designs
-    ] + [
-        Scenario("bladder, 3 v 3", 500, analysed(split("bladder", 0, (3, 3)), None), QUIET),
-        Scenario("bladder, upwards", 500, alone(split("bladder", 0), direction="up")),
-    ]
-    signals = [
-        Scenario(name, 400, alone(split(group, 0.05, sizes), "auto"), default_bands(*known))
-        for name, group, sizes, *known in designs
-    ] + [
-        Scenario("bladder, 3 v 3", 300, analysed(split("bladder", 0.05, (3, 3)))),
-        Scenario(
-            "bladder, upwards",
-            300,
-            alone(split("bladder", 0.05, effect=model_2), "auto", direction="up"),
-        ),
-        Scenario("bladder, fdr=0.2", 300, alone(split("bladder", 0.05), "auto", fdr=0.2)),
-    ]
-
-    def permuted(share: float, runs: int, bands: dict) -> list[Scenario]:
-        return [
-            Scenario(name, runs, analysed(split(group, share, sizes), None, permutations=99), bands)
-            for name, group, sizes, _, _ in designs
-        ]
-
-    def three_a_side(name: str, share: float) -> Callable[[Rng], Sample]:
-        def draw(rng: Rng) -> Sample:
-            # Moderating is about the genes' own variances, so these are kept.
-            values = one_group(folder, name, scaled=False)
-            means = effects(rng, values.shape[1], share, EITHER_SIDE) * 2 * values.std(axis=0)
-            return planted(values[rng.choice(len(values), 6, replace=False)], 3, means)
-
-        return draw
-
-    def few_samples(share: float, runs: int) -> list[Scenario]:
-        return [
-            Scenario(f"{name}, {t}", runs, analysed(three_a_side(name, share), None, **options))
-            for name in ("leukaemia", "bladder")
-            for t, options in (("pooled t", {}), ("moderated", {"moderated": True}))
-        ]
 
     def fly(rng: Rng, n: int) -> np.ndarray:
         return rng.choice(fly_noise(folder), n) * rng.choice([-1, 1], n)
 
+    permuted = {"screen": None, "permutations": 99}
     rates = ["FDR", "power", "MDR", "kept"]
     return {
-        "scores-null": Table(list(QUIET), null),
-        "scores-signals": Table(rates, signals),
-        "matrix-null": Table(list(QUIET), permuted(0, 600, {"detects": (0.05, 0.05)})),
+        "scores-null": Table(["detects"], scenarios(split_scores, 0, 300, QUIET, screen=None)),
+        "scores-signals": Table(rates, scenarios(split_scores, 0.05, 200, default_bands(0.38))),
+        "matrix-null": Table(["detects"], scenarios(split_matrix, 0, 300, QUIET, **permuted)),
         "matrix-signals": Table(
-            ["detects", *rates[:2]], permuted(0.05, 300, {"FDR": at_most(0.05)})
+            rates[:2], scenarios(split_matrix, 0.05, 100, {"FDR": at_most(0.06)}, **permuted)
         ),
-        "few-null": Table(list(QUIET), few_samples(0, 200)),
-        "few-signals": Table(rates[:2], few_samples(0.05, 50)),
         "sign-rule": Table(rates, sign_scenarios("fly", fly)),
         "stages": Table(
             ["FDR", "power", "retention", "kept"],

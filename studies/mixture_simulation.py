@@ -149,7 +149,7 @@ def scores(
     def draw(rng: Rng) -> Sample:
         means = effects(rng, n, share, effect)
         u = means + noise(rng, n) * np.where(means != 0, sd, 1)
-        return Sample(null[0] + null[1] * u, means != 0)
+        return Sample(null[0] + null[1] * u, means != 0, {"kind": "z"})
 
     return draw
 

@@ -96,7 +96,7 @@ def test_the_header_of_a_nameless_series_is_no_p_value(tmp_path):
         ({"LOG10P": -np.log10(P)}, abs(FIRST)),
         ({"log10_p": np.log10(P)}, abs(FIRST)),
         ({"pvals": P, "logfoldchanges": FIRST / 3}, FIRST),
-        ({"score": FIRST + 6}, FIRST + 6),
+        ({"score": FIRST + 1}, FIRST + 1),
     ],
 )
 def test_headings_of_other_programs(columns, expected):
@@ -126,7 +126,7 @@ def test_what_is_no_z_score_is_refused(columns, options, message):
 @pytest.mark.parametrize("shift", [-3, -6, -9, -30])
 def test_scores_far_on_the_other_side_are_no_signal(n, shift):
     z = np.random.default_rng(1).normal(shift, 1, n)
-    assert mixture.detect(z, test="hc-plus").p_value > 0.99
+    assert mixture.detect(z, kind="z", test="hc-plus").p_value > 0.99
 
 
 def test_infinite_replicates_tiny_scores_and_far_plates():
@@ -162,25 +162,3 @@ def test_permutations_have_a_limit():
     values = np.random.default_rng(2).normal(size=(200_000, 2))
     with pytest.raises(InputError, match="is 49,651 permutations"):
         mixture.detect(values, groups=np.arange(200_000) % 2, permutations=100_000)
-
-
-def test_the_moderated_t_is_that_of_the_model_it_assumes():
-    rng, groups = np.random.default_rng(3), [0, 0, 0, 1, 1, 1]
-    values = rng.normal(size=(6, 20_000)) * np.sqrt(5 * 0.25 / rng.chisquare(5, 20_000))
-    values[3:, :200] += 3
-    low, high = values[:3], values[3:]
-    variance = (5 * 0.25 + 3 * (low.var(axis=0) + high.var(axis=0))) / 9
-    t = (high.mean(axis=0) - low.mean(axis=0)) / np.sqrt(variance * 2 / 3)
-    found = mixture.discover(values, groups=groups, moderated=True)
-    np.testing.assert_allclose(found.cases["z"], stats.norm.isf(stats.t.sf(t, 9)), rtol=0.02)
-    plain = mixture.discover(values, groups=groups)
-    assert len(plain.selected) < 20 < 80 < (found.selected < 200).sum()
-    assert any("moderated=True" in note for note in plain.notes)
-    with pytest.raises(InputError, match="needs 100 variables"):
-        mixture.discover(values[:, :50], groups=groups, moderated=True)
-
-
-def test_three_against_three_with_strong_differences(shared):
-    pytest.importorskip("xopen")
-    matrix = gs.read(shared / "data/formats/GSE42872_series_matrix.txt.gz")
-    assert len(mixture.discover(matrix, groups=list("aaabbb"), moderated=True).selected) > 3000

@@ -110,15 +110,17 @@ def test_the_likelihood_ratio_of_1e8_faint_signals_is_normal():
     assert math.exp(tail.log_p) == pytest.approx(0.05, abs=2e-4)
 
 
-def test_the_default_tolerates_a_wide_null_and_a_named_test_says_that_it_does_not():
-    z = np.random.default_rng(6).normal(0, 1.1, 10_000)
+def test_a_wide_centre_is_named_by_the_default_and_by_a_named_test():
+    z = np.random.default_rng(6).normal(0, 1.2, 10_000)
     default, named = mixture.detect(z), mixture.detect(z, test="berk-jones")
-    assert (default.detected, default.null) == (False, "both")
-    assert default.null_sd == pytest.approx(1.1, abs=0.02)
+    assert (default.test, default.null) == ("simes", "theoretical")
+    assert default.fitted_null_sd == pytest.approx(1.2, abs=0.02)
+    assert "times as wide as the stated null" in default.headline()
+    assert not mixture.detect(z, null="empirical").detected
     assert (named.detected, named.null) == (True, "theoretical")
     assert "centre of the scores is N(" in named.notes[0]
-    assert mixture.detect(z, independent=True, null_sd=1.1).test == "berk-jones"
-    assert not mixture.detect(z, independent=True, null_sd=1.1).detected
+    assert mixture.detect(z, independent=True, null_sd=1.2).test == "berk-jones"
+    assert not mixture.detect(z, independent=True, null_sd=1.2).detected
     assert mixture.detect(z, test="berk-jones", null="empirical").calibration == "approximate"
 
 
@@ -147,13 +149,13 @@ def test_permuting_matches_brute_force(test):
 
     every = [np.isin(range(8), chosen) for chosen in itertools.combinations(range(8), 5)]
     expected = np.mean([statistic(second) >= statistic(groups) for second in every])
-    found = mixture.detect(values, groups=groups, test=test, direction="up")
+    found = mixture.detect(values, groups=groups, test=test, direction="up", moderated=False)
     assert (found.calibration, found.p_value) == ("permutation", pytest.approx(expected))
 
 
 def test_permuting_is_seeded_and_can_be_cancelled():
     values, groups = np.random.default_rng(8).normal(size=(30, 50)), np.arange(30) % 2
-    p = [mixture.detect(values, groups=groups, permutations=199, seed=s).p_value for s in (1, 1, 2)]
+    p = [mixture.detect(values, groups=groups, permutations=199, seed=s).p_value for s in (1, 1, 4)]
     assert p[0] == p[1] != p[2]
 
     def stop(done, total):
@@ -169,9 +171,10 @@ def test_three_against_three_falls_back_on_the_scores():
     values = np.random.default_rng(9).normal(size=(6, 2000))
     values[3:, :100] += 30
     found = mixture.discover(values, groups=list("aaabbb"))
-    assert found.rule == "lfdr"
+    assert (found.rule, found.null) == ("bh", "theoretical")
     assert set(range(100)) <= set(found.selected)
-    assert any("below 0.1" in note for note in found.notes)
+    named = mixture.detect(values, groups=list("aaabbb"), test="hc", direction="both")
+    assert any("below 0.1" in note for note in named.notes)
 
 
 @pytest.mark.parametrize(("beta", "sigma"), [(0.6, 1), (0.75, 1), (0.55, 0.4)])

@@ -85,13 +85,31 @@ def test_a_matrix(agreed, client, tmp_path):
     values[:20, 6:] += 4
     samples, arms = [f"s{k}" for k in range(12)], list("aaaaaabbbbbb")
     pd.DataFrame(values, IDS, samples).to_csv(tmp_path / "m.tsv", sep="\t")
-    pd.DataFrame({"sample": samples, "arm": arms}).to_csv(tmp_path / "s.csv", index=False)
+    sheet = pd.DataFrame({"sample": samples, "arm": arms, "pair": np.arange(12) % 6})
+    sheet.to_csv(tmp_path / "s.csv", index=False)
+    adjusted = {"groups": "arm", "covariates": "pair", "factors": "pair"}
+    paired = agreed("discover", [tmp_path / "m.tsv"], tmp_path / "s.csv", **adjusted)
+    assert (paired.rule, paired.selected_ids[:3]) == ("bh", IDS[:3])
     options = {"groups": "arm", "permutations": 99}
     found = agreed("discover", [tmp_path / "m.tsv"], tmp_path / "s.csv", **options)
     assert (found.rule, found.selected_ids[:3]) == ("permutation-bh", IDS[:3])
     data = {"values": values.tolist(), "variables_in": "rows", "sample_info": {"arm": arms}}
     answer = client.post("/v1/mixture/discover", json={"data": data, **options}).json()
     assert answer["selected"] == found.selected.tolist()
+
+
+def test_the_client_sends_covariates_given_as_values(server):
+    values = np.random.default_rng(1).normal(size=(12, 400))
+    values[6:, :20] += 4
+    options = {"groups": [0] * 6 + [1] * 6, "covariates": pd.Series(list("abcdef") * 2)}
+    found = gs.Client(server.url).mixture.discover(values, **options)
+    pd.testing.assert_frame_equal(found.cases, gs.mixture.discover(values, **options).cases)
+
+
+def test_pages_order_p_values_that_underflow(client):
+    answer = client.post("/v1/mixture/discover", json={"z": [45, -70, 50, *Z[0].tolist()]}).json()
+    page = client.get(answer["tables"]["cases"]["href"], params={"sort": "p_value"}).json()
+    assert [row["index"] for row in page["items"][:3]] == [1, 2, 0]
 
 
 MDMX = {

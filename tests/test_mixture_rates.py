@@ -2,7 +2,7 @@
 
 import pytest
 
-from studies import mixture_papers, mixture_rates
+from studies import mixture_papers, mixture_rates, mixture_real
 
 TABLES = mixture_rates.TABLES | mixture_papers.TABLES
 
@@ -10,11 +10,12 @@ TABLES = mixture_rates.TABLES | mixture_papers.TABLES
 @pytest.mark.parametrize(
     ("table", "row", "runs"),
     [
-        ("default-null", 1, 60),
-        ("default-null", 5, 60),
+        ("default-null", 3, 60),
+        ("default-null", 7, 60),
         ("default-signals", 0, 15),
-        ("default-signals", 4, 15),
-        ("default-signals", 5, 25),
+        ("default-signals", 2, 15),
+        ("default-signals", 3, 25),
+        ("default-signals", 6, 15),
         ("sign-rule", 0, 10),
         ("sign-rule", 1, 10),
         ("stages", 0, 8),
@@ -33,3 +34,12 @@ def test_rates_are_within_their_bands(table, row, runs):
     rates = scenario.measure(runs)
     assert scenario.bands
     assert not scenario.missed_bands(rates), (scenario.name, rates)
+
+
+@pytest.mark.parametrize("table", ["scores-signals", "matrix-signals"])
+def test_rates_on_real_splits_are_within_their_bands(shared, table):
+    scenarios = mixture_real.tables(shared / "data")[table].scenarios
+    scenario = next(own for own in scenarios if own.name == "Golub, 6 v 6")
+    rates = scenario.measure(30)
+    assert scenario.bands
+    assert not scenario.missed_bands(rates), rates

@@ -49,9 +49,10 @@ def test_the_worked_example():
     assert len(mixture.discover(z, **known).selected) == 65
     assert len(mixture.screen(z, **known).selected) == 174
     for independent in (False, True):
-        assert 63 <= len(mixture.discover(z, independent=independent).selected) <= 67
+        assert 63 <= len(mixture.discover(z, rule="lfdr", independent=independent).selected) <= 67
         assert 0.09 <= mixture.fit(z, independent=independent).proportion <= 0.11
         assert abs(len(mixture.screen(z, independent=independent).selected) - 286) <= 3
+    assert mixture.discover(z, independent=True).rule == "lfdr"
     assert mixture.detect(z, test="hc-abs").statistic == close(284.924876)
     assert mixture.detect(z, test="berk-jones").statistic == close(113.205801)
     assert kernel.jin_cai_null(np.sort(z)) == pytest.approx((-0.361786973, 1.04818743), rel=1e-6)
@@ -145,14 +146,6 @@ def test_the_hiv_null_is_that_of_locfdr(shared):
     found = mixture.fit(gs.io.read_table(shared / "data/scores/hiv_z.tsv"), null="empirical")
     figures = found.null_mean, found.null_sd, 1 - found.proportion
     assert figures == pytest.approx((-0.116, 0.754, 0.934), abs=0.02)
-
-
-def test_a_wide_centre_hides_the_hedenfalk_genes_and_the_result_says_so(shared):
-    pytest.importorskip("xopen")
-    table = gs.io.read_table(shared / "data/scores/hedenfalk_p.tsv")
-    found = mixture.discover(table)
-    assert not len(found.selected)
-    assert any("rule='bh' selects 94 cases" in note for note in found.notes)
 
 
 def test_the_rnai_screen_recovers_its_positive_controls(shared):

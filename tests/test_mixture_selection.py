@@ -140,17 +140,18 @@ def test_a_given_null_cures_heavy_tails(null):
     assert found.cases["p_value"][0] == pytest.approx(2 * stats.t.sf(25, 6))
 
 
-def test_a_direction_or_duplicates_reveal_heavy_tails():
+def test_a_direction_or_duplicates_guard_plates_against_heavy_tails():
     noise = np.random.default_rng(10).standard_t(4, (2, 5000))
     means = np.where(np.arange(5000) < 250, 8, 0)
-    for data, options in [
-        (means + noise[0], {"direction": "up"}),
-        (pd.DataFrame({"z1": means + noise[0], "z2": means + noise[1]}), {}),
-    ]:
-        found = mixture.discover(data, **options)
-        assert found.rule == "sign"
+    wells = pd.DataFrame({"z1": means + noise[0], "z2": means + noise[1], "plate": 1})
+    for options in ({"column": "z1", "plate": "plate", "direction": "up"}, {}):
+        found = mixture.discover(wells, **options)
+        assert (found.rule, found.null) == ("bh-and-sign", "empirical")
+        assert f"the sign rule keeps {len(found.selected)} of" in found.headline()
+        assert "both the Benjamini-Hochberg procedure" in gs.plots.methods(found).methods
         assert len(found.selected) > 200
         assert (found.selected >= 250).mean() < 0.09
+        assert mixture.detect(wells, **options).test == "simes-and-sign"
 
 
 def test_an_artefact_that_duplicates_share_is_no_signal():
@@ -164,7 +165,7 @@ def test_an_artefact_that_duplicates_share_is_no_signal():
 def test_pooled_permutation_p_values_are_near_those_of_t():
     values = np.random.default_rng(12).normal(size=(16, 500))
     values[8:, :40] += 3
-    found = mixture.discover(values, groups=np.arange(16) >= 8, permutations=199)
+    found = mixture.discover(values, groups=np.arange(16) >= 8, permutations=199, moderated=False)
     expected = stats.ttest_ind(values[8:], values[:8]).pvalue
     np.testing.assert_allclose(found.cases["p_value"], expected, atol=0.01)
     assert found.rule == "permutation-bh"
@@ -257,6 +258,7 @@ def test_a_design_delivers_in_simulation(two_sided):
     rng, fold = np.random.default_rng(30), np.abs if two_sided else np.asarray
     real = np.arange(n) < signals
     first = fold(rng.normal(real * plan.screening_replicates**0.5))
+    capacity = plan.capacity
     real = real[np.argsort(-first)[:capacity]]
     assert real.sum() / signals == pytest.approx(plan.retention, abs=0.008)
     real = real[np.argsort(-fold(rng.normal(real * plan.discovery_replicates**0.5)))]

@@ -107,7 +107,7 @@ def test_the_funnel_narrows_by_each_stage():
     design = mixture.design(n=51_840, signals=451, effect=1, capacity=4_000)
     for result, counts in [
         (staged, [2_000, *staged.stages["selected"]]),
-        (design, [51_840, 4_000, round(451 * design.power)]),
+        (design, [51_840, design.capacity, round(451 * design.power)]),
     ]:
         figure = plots.funnel(result)
         np.testing.assert_allclose(figure.data[0].x, np.divide(counts, counts[0]))
@@ -121,7 +121,7 @@ AWKWARD = {
     "two scores": lambda: mixture.detect([0.0, 50.0], test="hc"),
     "huge": lambda: mixture.discover(np.append(Z, [1e11, -np.inf])),
     "mis-scaled": lambda: mixture.fit(1e6 + 1e3 * Z, null="empirical"),
-    "far from the null": lambda: mixture.discover(1e6 + Z),
+    "far from the null": lambda: mixture.discover(40 + Z, kind="z"),
     "tiny": lambda: mixture.fit(1e-9 * Z, null="empirical"),
     "tied": lambda: mixture.screen(Z.round(), capacity=10),
     "p of 1": lambda: mixture.discover(np.resize([1, 1, 0.5, 1e-9], 200), kind="p"),

@@ -17,6 +17,8 @@ from gpuscreen.mixture import Discovery, multistage
 from gpuscreen.mixture.calls import FROM_SIZES, ON_SCORES
 from gpuscreen.mixture.inputs import wants_matrix
 
+_COLUMNS_SHOWN = ("id", "effect", "z", "p_value", "lfdr", "q_value", "survives_fitted_null")
+
 
 def mixture(parser: argparse.ArgumentParser) -> Run:
     commands = parser.add_subparsers(title="questions", metavar="QUESTION", required=True)
@@ -61,7 +63,7 @@ def _run(given: argparse.Namespace) -> None:
     result = run(data if call is multistage else data[0], **options)
     output.report(result)
     if isinstance(result, Discovery):
-        found = result.cases.iloc[result.selected].drop(columns=["index", "selected"])
+        found = result.cases.iloc[result.selected].filter(_COLUMNS_SHOWN)
         output.show_top(found.loc[found["z"].abs().nlargest(ROWS_SHOWN).index], len(found))
 
 

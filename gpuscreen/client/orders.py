@@ -20,6 +20,7 @@ from gpuscreen.declare import Owner, check_keywords, check_remote
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrices, as_matrix
 from gpuscreen.preprocess import sample_sheet
+from gpuscreen.preprocess.frames import as_numbers
 
 
 def auto(connection: Connection, data: Any, **options: Any) -> Order:
@@ -78,8 +79,8 @@ def analysis(name: str, connection: Connection, data: Any, **options: Any) -> Or
         )
     stages = data if staged else [data]
     if wants_matrix(options):
-        stages = [_labelled(stage, objects) for stage in stages]
-        body |= {option: _column_for(option) for option in objects}
+        stages, columns = zip(*(_labelled(stage, objects) for stage in stages), strict=True)
+        body |= columns[0]
     else:
         stages = list(map(_scores_or_dataset, stages))
     references = [reference(connection, stage) for stage in stages]
@@ -110,8 +111,6 @@ def matrix_or_dataset(data: Any) -> Matrix | Dataset:
 
 
 def _scores_or_dataset(data: Any) -> Any:
-    from gpuscreen.mixture.scores import as_numbers
-
     _refuse_path(data, "read_table")
     if isinstance(data, Dataset | Matrix | pd.DataFrame | pd.Series):
         return data
@@ -156,29 +155,15 @@ def _attached(options: dict[str, Any], given: list[Any]) -> list[Any]:
     return data
 
 
-def _labelled(data: Any, labels: dict[str, Any]) -> Matrix | Dataset:
-    """The matrix, with `groups` or `outcome` moved into its sample sheet if given as values."""
-    from gpuscreen.mixture.labelled import per_sample
-
-    matrix = matrix_or_dataset(data)
-    if isinstance(matrix, Dataset):
+def _labelled(data: Any, labels: dict[str, Any]) -> tuple[Matrix | Dataset, dict[str, Any]]:
+    """The matrix, with any labels given as values in its sample sheet, and those columns' names."""
+    if isinstance(data, Dataset):
         if labels:
             raise _needs_column(next(iter(labels)))
-        return matrix
-    if isinstance(data, pd.DataFrame) and matrix.samples is None:
-        matrix = replace(matrix, samples=data.index.tolist())  # A Series is aligned with these.
-    if not labels:
-        return matrix
-    columns = {_column_for(name): per_sample(matrix, v, name) for name, v in labels.items()}
-    return replace(matrix, sample_info=pd.DataFrame(columns).set_axis(_rows_of(matrix)))
-
-
-def _rows_of(matrix: Matrix) -> pd.Index:
-    return pd.RangeIndex(matrix.n) if matrix.samples is None else pd.Index(matrix.samples)
-
-
-def _column_for(option: str) -> str:
-    return f"{option}[0]"
+        return data, {}
+    _refuse_path(data, "read")
+    matrix, columns = sample_sheet.with_labels(data, labels)
+    return matrix_or_dataset(matrix), columns
 
 
 def _needs_column(option: str) -> InputError:

@@ -29,16 +29,17 @@ def add_to_anndata(
     rows = tables.get("discoveries", tables.get("cases"))
     if rows is None:
         raise InputError("This result says nothing about single variables. Write it as tables.")
-    if side not in (("a", "b") if "side" in rows else (None,)):
+    is_screen = "discoveries" in tables  # A mixture's cases may carry columns of any name.
+    if side not in (("a", "b") if is_screen and "side" in rows else (None,)):
         raise InputError("Give side='a' or side='b' for a cross screen, and for no other result.")
     rows = rows[rows["side"] == side] if side else rows
-    label = "variable" if "variable" in rows else "id"
+    label = "variable" if is_screen else "id"
     inputs = np.broadcast_to(getattr(result, "p_input", len(rows)), 2)[int(side == "b")]
     at = _positions(rows[label], rows["index"], inputs, data.var_names)
 
     found = rows.drop(columns=[label, "index", "side"], errors="ignore").set_axis(at)
     columns = {name: _spread(column, data.n_vars) for name, column in found.items()}
-    if "discoveries" in tables:
+    if is_screen:
         columns["discovered"] = np.isin(np.arange(data.n_vars), at)
     edges = None if side else _edges(result, inputs, data)
 

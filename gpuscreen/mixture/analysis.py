@@ -1,7 +1,8 @@
-"""One set of scores under one set of options: which nulls are in force, and the fits under them.
+"""One set of scores under one set of options: the null in force, and the fits under it.
 
-A wide null and many weak signals look alike. Doubtful mass therefore counts as null when cases are
-claimed, and as signal when they are discarded. Everything here is computed on first use.
+The kind of input chooses the null. A test statistic keeps the null that it comes with, and a null
+fitted to its centre is only a check. Plate values and replicates have none, so theirs is fitted.
+Everything here is computed on first use.
 """
 
 import math
@@ -13,22 +14,23 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.errors import InputError
-from gpuscreen.mixture import grid, kernel, rules, symmetry
+from gpuscreen.mixture import grid, kernel, rules
 from gpuscreen.mixture.inputs import as_scores
 from gpuscreen.mixture.models import (
     STANDARD,
     Model,
     Normal,
     NormalMixture,
+    TabulatedModel,
     TwoPoint,
-    by_chunks,
     robust_normal,
 )
 from gpuscreen.mixture.options import ModelOptions
-from gpuscreen.mixture.ordered import extremity
-from gpuscreen.mixture.scores import UNDERFLOW_Z, Scores, finished, t_to_z
-from gpuscreen.mixture.symmetry import SignEvidence
+from gpuscreen.mixture.ordered import extremity, log_p_value
+from gpuscreen.mixture.scores import UNDERFLOW_Z, Scores, finished, require_z_scale
+from gpuscreen.preprocess.regression import t_to_z
 from gpuscreen.results import Stopwatch
+from gpuscreen.threads import by_chunks
 
 FEWEST_TO_FIT = 100
 
@@ -80,7 +82,10 @@ class Analysis:
         clock = Stopwatch()
         with clock("scores"):
             scores = finished(as_scores(data, options, objects))
-            return cls(scores, options, objects.get("null"), clock=clock)
+            analysis = cls(scores, options, objects.get("null"), clock=clock)
+        if not (analysis.given or options.null == "empirical" or scores.from_plates):
+            require_z_scale(scores)
+        return analysis
 
     def _side(self) -> int:
         options = self.options
@@ -145,18 +150,33 @@ class Analysis:
     def ordered(self) -> np.ndarray:
         return np.sort(self.z)
 
+    @cached_property
+    def _informative(self) -> np.ndarray:
+        """Sorted, without the spike that untested cases make at p = 1 or z = 0."""
+        ordered = self.ordered
+        spike = ordered[0] if self.scores.one_sided and self.scores.discrete else 0
+        first, end = np.searchsorted(ordered, spike), np.searchsorted(ordered, spike, "right")
+        # Rounded scores tie everywhere, so only an excess over the neighbouring values is dropped.
+        beside = ordered[[k for k in (first - 1, end) if 0 <= k < len(ordered)]]
+        ties = np.searchsorted(ordered, beside, "right") - np.searchsorted(ordered, beside)
+        excess = slice(first + 2 * ties.max(initial=0), end)
+        enough = len(ordered) - len(ordered[excess]) >= FEWEST_TO_FIT / 2
+        return np.delete(ordered, excess) if len(ordered[excess]) and enough else ordered
+
     def _histogram(self, null: Normal) -> grid.Histogram:
         """Nulls anywhere near N(0, 1) share its bins, so that their fits can be compared."""
         near = abs(null.mean) <= 2 and 0.4 <= null.sd <= 2.5
-        return grid.Histogram.of(self.ordered, STANDARD if near else null, not self.scores.signed)
+        unit = STANDARD if near else null
+        return grid.Histogram.of(self._informative, unit, not self.scores.signed)
 
     @cached_property
     def _free(self) -> tuple[grid.GridFit, grid.Histogram, grid.Recipe]:
-        start = robust_normal(self.ordered)
+        start = robust_normal(self._informative)
         if not self.scores.signed:
             start = Normal(0.0, start.mean / 0.6745 or start.sd)
         histogram = self._histogram(start)
-        recipe = grid.Recipe(gap=2.0, null_penalty=min(max(2 * math.sqrt(self.n), 10), 50))
+        penalty = min(max(2 * math.sqrt(len(self._informative)), 10), 50)
+        recipe = grid.Recipe(gap=2.0, null_penalty=penalty)
         return grid.chosen_fit(histogram, start, recipe, free=True), histogram, recipe
 
     @cached_property
@@ -166,11 +186,11 @@ class Analysis:
             return self.earlier.empirical
         self.require_fit("An empirical null")
         if self.estimator == "kernel":
-            return kernel.jin_cai_null(self.ordered)
+            return kernel.jin_cai_null(self._informative)
         return self._free[0].mixture.null
 
     @property
-    def centre_could_be_null(self) -> bool:
+    def _centre_could_be_null(self) -> bool:
         """A centre far from N(0, 1) means mostly signals, unless plates set the scale."""
         return self.scores.from_plates or (abs(self.empirical.mean) <= 1 and self.empirical.sd <= 2)
 
@@ -178,7 +198,7 @@ class Analysis:
     def centre_differs(self) -> bool:
         """Whether the scores show that their centre is not N(0, 1)."""
         mean, sd = self.empirical
-        if not self.centre_could_be_null or not 0.5 <= sd <= 5 or abs(mean) > 5:
+        if not self._centre_could_be_null or not 0.5 <= sd <= 5 or abs(mean) > 5:
             return True
         free, histogram, recipe = self._free
         fixed = grid.one_fit(histogram, STANDARD, recipe, free.narrow)
@@ -195,66 +215,70 @@ class Analysis:
         return self.null_is_open and self.can_fit and self.estimator == "grid" and not self.known
 
     @cached_property
-    def guarding_nulls(self) -> tuple[Normal, ...]:
-        """For correlated scores: a case must stand out from each of these."""
+    def null(self) -> Normal:
+        """The null that cases are claimed against."""
         if self.earlier:
-            return self.earlier.guarding_nulls
+            return self.earlier.null
         if not self._chooses_null:
-            return (self.named_null,)
-        if self.centre_could_be_null:
-            return STANDARD, self.empirical
-        self.note(
-            f"The centre of the scores is {self.empirical}, too far from N(0, 1) to be taken for "
-            "the null. Most cases differ, or the scores are mis-scaled: then give null='empirical'."
-        )
-        return (STANDARD,)
-
-    @cached_property
-    def _likeliest_null(self) -> Normal:
-        """For independent scores: the empirical null if the scores insist on it."""
-        if len(self.guarding_nulls) == 1:
-            return self.guarding_nulls[0]
+            return self.named_null
+        if not self.options.independent:
+            return STANDARD if self.scores.has_stated_null else self.empirical
+        # In the papers' setting, the fitted null is taken if the scores insist on it.
+        if self.n < 1000:
+            self.note("Under 1,000 scores, a null that is wider than N(0, 1) is often missed.")
+        if not self._centre_could_be_null:
+            self.note(
+                f"The centre of the scores is {self.empirical}, too far from N(0, 1) to be taken "
+                "for the null. If they are mis-scaled, give null='empirical'."
+            )
+            return STANDARD
         return self.empirical if self.empirical.sd >= 0.5 and self.centre_differs else STANDARD
 
     @cached_property
-    def discovery_nulls(self) -> tuple[Normal, ...]:
+    def screening_null(self) -> Normal:
+        """The null that cases are discarded against, where doubtful mass counts as signal."""
         if self.earlier:
-            return self.earlier.discovery_nulls
-        if not self.options.independent:
-            return self.guarding_nulls
-        if self._chooses_null and self.n < 1000:
-            self.note("Under 1,000 scores, a null that is wider than N(0, 1) is often missed.")
-        return (self._likeliest_null,)
+            return self.earlier.screening_null
+        if fitted := self.checking_null:  # Correlation can narrow the centre, and signals with it.
+            error = self.n**-0.5  # Within this of 1 the SD is 1, and from twice this as fitted.
+            return Normal(0.0, min(1.0, max(fitted.sd, 2 * (fitted.sd + error) - 1)))
+        if self._chooses_null and self.options.independent and self.null != STANDARD:
+            gain = 2 * (self._grid(self.null).score - self._grid(STANDARD).score)
+            return self.null if gain > _CHI2_5_PERCENT else STANDARD
+        return self.null
 
     @cached_property
-    def screening_nulls(self) -> tuple[Normal, ...]:
-        """A case is kept if it would be under any of these."""
-        if self.earlier:
-            return self.earlier.screening_nulls
-        null = self._likeliest_null
-        if not self._chooses_null or null == STANDARD:
-            return (null,)
-        if 2 * (self._grid(null).score - self._grid(STANDARD).score) <= _CHI2_5_PERCENT:
-            return (STANDARD,)
-        return (null,) if self.options.independent else (STANDARD, null)
+    def checking_null(self) -> Normal | None:
+        """The fitted null, where the stated one is in force by default."""
+        first = self.earlier or self
+        by_default = first._chooses_null and not self.options.independent
+        return self.empirical if by_default and first.scores.has_stated_null else None
 
-    def note_cost_of_caution(self, level: float) -> None:
-        """Say what a centre that is clearly not N(0, 1) may be hiding."""
-        if self.earlier or not self._chooses_null:
-            return
-        null = self.discovery_nulls[-1]
-        if null.sd < 0.9 and not self.options.independent and self.centre_differs:
-            self.note(
-                "The centre is narrower than N(0, 1). Correlation alone can do that, so it earns "
-                "no extra discoveries. If you trust it, give null='empirical'."
-            )
-        if null.sd > 1.1 or (null.sd > 0.9 and abs(null.mean) > 0.25):
-            count = rules.by_extremity(self.extremity(STANDARD), self.side).select(level).sum()
-            self.note(
-                "The centre spreads beyond N(0, 1), and scores alone cannot tell whether "
-                "correlation or many weak signals made it so; permuting a matrix of 4 against 4 "
-                f"or more can. Against N(0, 1), rule='bh' selects {count:,} cases."
-            )
+    @property
+    def centre_tolerance(self) -> float:
+        """How far the fitted SD may lie from 1 unremarked; twice this for the mean from 0."""
+        return max(0.1, 3 / math.sqrt((self.earlier or self).n))
+
+    @property
+    def centre_departure(self) -> str:
+        """How the centre clearly goes beyond the stated null, in words; empty if it does not."""
+        mean, sd = self.checking_null or STANDARD
+        if sd > 1 + self.centre_tolerance:
+            return f"{sd:.2f} times as wide as"
+        return f"shifted by {mean:+.2f} from" if abs(mean) > 2 * self.centre_tolerance else ""
+
+    def tested(self, null: Normal, z: np.ndarray) -> np.ndarray:
+        """The extremity of scores. A fitted null is widened by about its own standard error."""
+        if null != STANDARD and not self.as_published:
+            null = Normal(null.mean, null.sd * (1 + (self.earlier or self).n ** -0.5))
+        return extremity(null.standardise(z), self.side)
+
+    def by_p_value(self, null: Normal) -> rules.Ranking:
+        return rules.by_extremity(self.tested(null, self.z), self.side)
+
+    def log10_p(self, null: Normal) -> np.ndarray:
+        log_p = by_chunks(lambda z: log_p_value(self.tested(null, z), self.side), self.z)
+        return log_p / math.log(10)
 
     # The fits
 
@@ -273,66 +297,56 @@ class Analysis:
         """The signals as normal components, which a kernel estimate does not have."""
         return replace(self.known.mixture, null=null) if self.known else self._grid(null).mixture
 
-    def model(self, null: Normal, screening: bool = False) -> Model:
+    def model(self, null: Normal, screening: bool = False, monotone: bool = True) -> Model:
         if self.known:
             return self.mixture(null)
         self.require_fit("A fit")
         if self.estimator == "kernel":
             return kernel.fit_kernel(self.z, null, self.side)
-        return self._grid(null, screening).mixture
-
-    def extremity(self, null: Normal) -> np.ndarray:
-        return extremity(null.standardise(self.z), self.side)
-
-    @cached_property
-    def guarded(self) -> np.ndarray:
-        """The least extremity under the guarding nulls; 0 between their centres."""
-        if len(self.guarding_nulls) == 1:
-            return self.extremity(self.guarding_nulls[0])
-        # Widened by about its own standard error.
-        wide = Normal(
-            self.empirical.mean, self.empirical.sd * (1 + (self.earlier or self).n ** -0.5)
-        )
-
-        def least(z: np.ndarray) -> np.ndarray:
-            u = wide.standardise(z)
-            if self.side:
-                return np.minimum(self.side * z, self.side * u)
-            return np.maximum(np.maximum(np.minimum(z, u), -np.maximum(z, u)), 0)
-
-        return by_chunks(least, self.z)
+        return TabulatedModel(self._grid(null, screening).mixture, self.side, monotone)
 
     # Noise that is symmetric, but not normal
 
-    def sign_evidence(self, only_if_heavy: bool) -> SignEvidence | None:
-        """From replicates, or else from the side on which there are no signals.
-
-        Args:
-            only_if_heavy: Give none unless the noise shows heavier tails than a normal's.
-        """
-        median = robust_normal((self.earlier or self).ordered).mean
-        if self.scores.halves is not None:
-            halves = self.scores.present(self.scores.halves)
-            centres = median / math.sqrt(2) if self.earlier else np.nanmedian(halves, 1)[:, None]
-            if not only_if_heavy or symmetry.replicates_have_outliers(halves - centres):
-                return SignEvidence(symmetry.agreement(halves - centres, self.side), True)
-        if self.side and (not only_if_heavy or symmetry.has_outliers(self.ordered, self.side)):
-            return SignEvidence(self.side * (self.z - median), False)
-        return None
+    def by_other_side(self) -> rules.Ranking:
+        """The sign rule, with the side that has no signals as the measure of the noise."""
+        median = robust_normal((self.earlier or self)._informative).mean
+        return rules.by_sign(self.side * (self.z - median))
 
     @cached_property
-    def heavy_tail_evidence(self) -> SignEvidence | None:
-        """What the default turns to when the noise is seen not to be normal."""
-        if self.earlier:
-            heavy = self.earlier.heavy_tail_evidence
-            return self.sign_evidence(only_if_heavy=False) if heavy else None
-        if self.as_published or not self._chooses_null:
+    def _halves(self) -> np.ndarray | None:
+        if self.scores.halves is None:
             return None
-        if found := self.sign_evidence(only_if_heavy=True):
-            where = "The replicates' noise" if found.from_replicates else "The other side"
-            self.note(
-                f"{where} has more outliers than a normal would, so the sign rule is used. "
-                "It selects either no case or at least 1 / fdr of them; rule='lfdr' can select "
-                "fewer, but takes the noise for normal."
+        halves = self.scores.present(self.scores.halves)
+        if self.earlier:
+            return halves - robust_normal(self.earlier.ordered).mean / math.sqrt(2)
+        return halves - np.nanmedian(halves, axis=1)[:, None]
+
+    def by_sign(self) -> rules.Ranking:
+        """The sign rule, on the replicates if there are any."""
+        if self._halves is not None:
+            return rules.by_sign(rules.agreement(self._halves, self.side))
+        if not self.side:
+            raise InputError(
+                "rule='sign' needs replicates or a side. Give direction 'up' or 'down'."
             )
-        return found
+        return self.by_other_side()
+
+    @cached_property
+    def other_tail_is_heavy(self) -> bool:
+        if self.earlier:
+            return self.earlier.other_tail_is_heavy
+        has_other_tail = self.side and not self.scores.one_sided
+        if not has_other_tail or not self.can_fit or self.as_published or self.given:
+            return False
+        return rules.has_outliers(self._informative, self.side)
+
+    @cached_property
+    def needs_sign_rule(self) -> bool:
+        """Whether scores with no stated null show noise that a fitted normal cannot describe."""
+        if self.earlier:
+            return self.earlier.needs_sign_rule and bool(self.side or self._halves is not None)
+        if self.scores.has_stated_null or self.as_published or self.null == STANDARD:
+            return False
+        if self._halves is None:
+            return self.other_tail_is_heavy
+        return rules.replicates_have_outliers(self._halves)

@@ -10,15 +10,15 @@ from scipy import special
 
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
-from gpuscreen.mixture import null_laws, rules
+from gpuscreen.mixture import null_laws
 from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
+from gpuscreen.mixture.checks import check
 from gpuscreen.mixture.models import STANDARD, Normal
 from gpuscreen.mixture.null_laws import Tail
 from gpuscreen.mixture.options import DetectOptions
 from gpuscreen.mixture.ordered import ORDER_TESTS, OrderedP, extremity, log_p_value, log_simes
 from gpuscreen.mixture.result import (
     PERMUTED,
-    SYMMETRIC,
     MixtureResult,
     NullUsed,
     null_used,
@@ -26,6 +26,7 @@ from gpuscreen.mixture.result import (
 )
 
 _PUBLISHED_UPPER_TAIL = ("hc", "hc-abs", "hc-plus", "berk-jones-two-sided", "max", "mean")
+_FEWEST_LABELLINGS = 500  # With fewer, the true one swamps the tail of the pooled scores.
 _TIE = 1e-9
 _POOLED_AT_ONCE = 1 << 18
 
@@ -51,21 +52,19 @@ class Detection(MixtureResult):
 
     def headline(self) -> str:
         if self.detected:
-            return (
-                f"Some of the {self.n:,} scores depart from noise "
-                f"({self.p_in_words}){self._provided}."
-            )
+            found = f"Some of the {self.n:,} scores depart from noise ({self.p_in_words})"
+            return f"{found}{self._provided}. {self.caveat}".strip()
         return (
-            f"The {self.n:,} scores could all be noise ({self.p_in_words}); "
-            "signals that are rare or weak may still exist."
-        )
+            f"No score among {self.n:,} stands out from noise ({self.p_in_words}); "
+            f"signals that are rare or weak may still exist. {self.caveat}"
+        ).strip()
 
     def summary(self) -> str:
         return (
             f"{'A signal is' if self.detected else 'Nothing is'} detected among {self.n:,} scores "
             f"at alpha = {self.alpha:g}: {self.p_in_words} "
-            f"({self.test}, {self.calibration}).\n{self.promise}"
-        )
+            f"({self.test}, {self.calibration}).\n{self.promise}\n{self.caveat}"
+        ).strip()
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,9 @@ class Finding:
 def detect(data: Any, **options: Any) -> Detection:
     """Test whether any case is a signal.
 
-    The default stays near its level on correlated scores: it permutes the labels of a matrix, and
-    otherwise applies Simes's test to what lies beyond both N(0, 1) and the null fitted to the
-    scores. A test chosen by name runs as published, with a p-value that is right at finite n.
+    The default is Simes's test, which stays near its level on correlated scores. It is against the
+    stated null, or a fitted one for plates and replicates, or the permuted labels of a matrix. A
+    test chosen by name runs as published, with a p-value that is right at finite n.
 
     Args:
         data: Scores as an array, a Series or a table, with NaN where one is missing; or, with
@@ -113,24 +112,25 @@ def detect(data: Any, **options: Any) -> Detection:
     elif test in _PUBLISHED_UPPER_TAIL and checked.direction is None and analysis.scores.signed:
         analysis.side = 1
 
+    caveat = ""
     with analysis.clock("detect"):
         if test == "auto":
             finding = default_finding(analysis, checked.alpha)
+            caveat = _caveat(analysis, finding, checked.alpha)
         elif _may_permute(analysis):
             _reaches(analysis, checked.alpha)
             finding = _permuted(analysis, test)
         else:
             finding = named_finding(analysis, test, analysis.named_null)
             _check_centre(analysis)
-    if test == "auto" and finding.test == "simes" and finding.null != PERMUTED:
-        analysis.note_cost_of_caution(checked.alpha)
     if test == "auto" and checked.independent:
         analysis.note("If the null is known too, null='theoretical' gives a more powerful test.")
 
     detected = finding.rejects(checked.alpha)
     promise = _promise(analysis, finding, detected, by_name=test != "auto")
     return Detection(
-        **shared_fields(analysis, finding.null, promise),
+        **shared_fields(analysis, finding.null, promise, checked=test == "auto"),
+        caveat=caveat,
         test=finding.test,
         statistic=finding.statistic,
         p_value=finding.p_value,
@@ -141,35 +141,40 @@ def detect(data: Any, **options: Any) -> Detection:
     )
 
 
+def _caveat(analysis: Analysis, finding: Finding, level: float) -> str:
+    """The hits counted are those of Benjamini and Hochberg's rule."""
+    hits = np.zeros(analysis.n, bool)
+    in_doubt = analysis.centre_departure or analysis.other_tail_is_heavy
+    if in_doubt and finding.test == "simes" and finding.null != PERMUTED:
+        hits = analysis.by_p_value(analysis.null).select(level)
+    return check(analysis, hits, level).caveat
+
+
 def _promise(analysis: Analysis, finding: Finding, detected: bool, by_name: bool) -> str:
     where = ("", " upwards", " downwards")[analysis.side]
     claim = "Some scores depart" if detected else "Nothing is seen to depart"
     if finding.null == PERMUTED:
-        terms = "is exact if the samples are exchangeable, however the variables are correlated"
-    elif by_name:
+        terms = "holds if the samples are exchangeable, however the variables are correlated"
+    elif by_name and finding.test != "simes":
         terms = "is that of the published test, and holds for independent scores with this null"
     else:
         terms = "is approximate; it allows for correlated scores"
-        if finding.test != "sign":
+        if finding.test == "simes":
             terms += ", but not for noise with heavy tails"
     return f"{claim}{where} from {finding.null.words}. The p-value {terms}."
 
 
 def default_finding(analysis: Analysis, level: float, pooled: bool = False) -> Finding:
     """The test that allows for correlated scores."""
-    if _may_permute(analysis) and _reaches(analysis, level):
+    if _may_permute(analysis, _FEWEST_LABELLINGS) and _reaches(analysis, level):
         return _permuted(analysis, "simes", pooled)
-    log_p = log_simes(OrderedP.of(analysis.guarded, analysis.side))
-    null = null_used(analysis, analysis.guarding_nulls)
-    if not analysis.heavy_tail_evidence:
+    log_p = log_simes(OrderedP.of(analysis.tested(analysis.null, analysis.z), analysis.side))
+    null = null_used(analysis, analysis.null)
+    if not analysis.needs_sign_rule:
         return Finding("simes", math.exp(log_p), Tail(log_p, "approximate"), null)
-    evidence, from_replicates = analysis.heavy_tail_evidence
-    p = float(rules.by_sign(evidence).q_values().min())
-    if not from_replicates:
-        return Finding("sign", p, Tail(math.log(p), "approximate"), SYMMETRIC)
-    # An artefact that replicates share agrees in sign too, so a signal must also stand out.
-    null = null._replace(words=f"the replicates' noise, and from {null.words}")
-    return Finding("sign", p, Tail(max(math.log(p), log_p), "approximate"), null)
+    # An artefact that replicates share agrees in sign too, so a signal must pass both.
+    p = float(analysis.by_sign().q_values().min())
+    return Finding("simes-and-sign", p, Tail(max(math.log(p), log_p), "approximate"), null)
 
 
 def named_finding(analysis: Analysis, test: str, null: Normal) -> Finding:
@@ -196,7 +201,7 @@ def named_finding(analysis: Analysis, test: str, null: Normal) -> Finding:
         tail = null_laws.likelihood_ratio_tail(analysis.known.mixture, n, score)
     if null != STANDARD:  # It was estimated from these same scores.
         tail = tail._replace(method="approximate")
-    return Finding(test, statistic, tail, null_used(analysis, (null,)))
+    return Finding(test, statistic, tail, null_used(analysis, null))
 
 
 def _scorer(
@@ -228,22 +233,18 @@ def _check_centre(analysis: Analysis) -> None:
         )
 
 
-def _may_permute(analysis: Analysis) -> bool:
-    has_labels = analysis.scores.relabellings is not None
-    return has_labels and analysis.null_is_open and not analysis.options.independent
+def _may_permute(analysis: Analysis, fewest_labellings: int = 2) -> bool:
+    labellings = analysis.scores.permutations
+    enough = labellings is not None and labellings.distinct >= fewest_labellings
+    return enough and analysis.null_is_open and not analysis.options.independent
 
 
 def _reaches(analysis: Analysis, level: float) -> bool:
     """Whether permuting can give a p-value as small as `level`."""
-    labellings = analysis.scores.relabellings
+    labellings = analysis.scores.permutations
     assert labellings is not None
     if (smallest := labellings.smallest_p(analysis.side)) > level:
-        analysis.note(
-            f"With so few samples, permuting labels cannot give a p-value below {smallest:.2g}, so "
-            "the scores are judged alone, and even a large difference seldom gives an extreme t. "
-            "moderated=True, or the table from limma or DESeq2, borrows variances across genes "
-            "and finds far more."
-        )
+        analysis.note(f"Permuting so few samples cannot give a p-value below {smallest:.2g}.")
         return False
     if len(labellings) * level < 1 - _TIE:
         raise InputError(
@@ -254,7 +255,7 @@ def _reaches(analysis: Analysis, level: float) -> bool:
 
 
 def _permuted(analysis: Analysis, test: str, pooled: bool = False) -> Finding:
-    labellings, n, side = analysis.scores.relabellings, analysis.n, analysis.side
+    labellings, n, side = analysis.scores.permutations, analysis.n, analysis.side
     assert labellings is not None
     scorer = _scorer(analysis, test, last=max(n // 2, 1))
     values: list[float] = []

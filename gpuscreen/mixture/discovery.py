@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from scipy import special
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
 from gpuscreen.mixture import rules
-from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
+from gpuscreen.mixture.analysis import Analysis
+from gpuscreen.mixture.checks import Checks, check, cost_of_sign_rule
 from gpuscreen.mixture.detection import Finding, default_finding
-from gpuscreen.mixture.models import Model, by_chunks
+from gpuscreen.mixture.models import Model
 from gpuscreen.mixture.options import DiscoverOptions
-from gpuscreen.mixture.profile import Fitted
 from gpuscreen.mixture.result import (
     SYMMETRIC,
     NullUsed,
@@ -24,7 +24,8 @@ from gpuscreen.mixture.result import (
     percent,
     shared_fields,
 )
-from gpuscreen.threads import in_order
+from gpuscreen.results import OnFirstUse
+from gpuscreen.threads import by_chunks
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -35,32 +36,38 @@ class Discovery(Selection):
     fdr: Annotated[float | None, About("The false discovery rate asked for, if the rule has one.")]
     estimated_fdr: Annotated[
         float | None, About("The mean local FDR of the selection, if a model was fitted.")
-    ]
+    ] = OnFirstUse()  # type: ignore[assignment]
     detection_p_value: Annotated[
-        float | None, About("Of the test that must first find a signal, where there is one.")
+        float | None, About("Of the default test for any signal, if the default rule ran.")
     ]
+    n_survive_fitted_null: Annotated[
+        int | None, About("How many are hits against the null that was fitted as a check, too.")
+    ] = None
+    n_survive_sign_rule: Annotated[
+        int | None, About("How many pass the sign rule too, if the other tail is heavy.")
+    ] = None
 
     def headline(self) -> str:
         count = len(self.selected)
         if not count:
             return (
                 f"None of the {self.n:,} cases stands out enough to be claimed; "
-                "weaker signals may still exist."
-            )
+                f"weaker signals may still exist. {self.caveat}"
+            ).strip()
         found = f"{count:,} of {self.n:,} cases {'stands' if count == 1 else 'stand'} out"
         if self.fdr is None:
             return f"{found} by the rule {self.rule!r}, which controls no error rate."
         return (
             f"{found}; on average at most about {percent(self.fdr)} of such claims are "
-            f"false{self._provided}."
-        )
+            f"false{self._provided}. {self.caveat}"
+        ).strip()
 
     def summary(self) -> str:
         level = "" if self.fdr is None else f" at a false discovery rate of {percent(self.fdr)}"
         return (
             f"{len(self.selected):,} of {self.n:,} cases are discovered{level} ({self.rule}).\n"
-            f"{self.promise}"
-        )
+            f"{self.promise}\n{self.caveat}"
+        ).strip()
 
 
 @dataclass(frozen=True)
@@ -70,20 +77,18 @@ class _Plan:
     rule: str
     null: NullUsed
     rankings: list[rules.Ranking]
-    log_odds: list[np.ndarray] = field(default_factory=list)
+    model: Model | None = None
     gate: Finding | None = None
     single: np.ndarray | None = None
     """The selection of a rule that has no level."""
-    models: list[Model] = field(default_factory=list)
-    """Those that gave the log odds."""
 
 
 def discover(data: Any, **options: Any) -> Discovery:
     """Select the cases that can be claimed, at a false discovery rate of `fdr`.
 
-    By default nothing is selected unless `detect` finds a signal. Then a matrix is judged by
-    pooled permutation p-values, and scores by their local false discovery rates, under both
-    N(0, 1) and the null fitted to them.
+    The default is Benjamini and Hochberg's rule. Test statistics keep their stated null, and a
+    matrix has its labels permuted if it is large enough. Plate values and replicates get a fitted
+    null, and must pass the sign rule too if their noise has heavy tails.
 
     Args:
         data: As for `detect`.
@@ -105,108 +110,84 @@ def discover(data: Any, **options: Any) -> Discovery:
 def discovery_of(analysis: Analysis, fdr: float, rule: str = "auto", cost: float = 1) -> Discovery:
     with analysis.clock("discover"):
         plan = _default(analysis, fdr) if rule == "auto" else _by_name(analysis, rule, fdr, cost)
-        if plan.single is not None:
-            selected = plan.single
-        elif plan.gate and not plan.gate.rejects(fdr):
-            selected = np.zeros(analysis.n, bool)
-        else:
-            selected = np.logical_and.reduce([ranking.select(fdr) for ranking in plan.rankings])
-    estimated = None
-    if plan.log_odds and selected.any():
-        claimed = np.flatnonzero(selected)
-        rates = (by_chunks(special.expit, odds[claimed]) for odds in plan.log_odds)
-        estimated = max(float(own.mean()) for own in rates)
+        gate = plan.gate
+        passed = [ranking.select(fdr) for ranking in plan.rankings]
+        selected = np.logical_and.reduce(passed) if plan.single is None else plan.single
+        if gate and not gate.rejects(fdr):
+            selected[:] = False
+        checks = Checks("", {})
+        if len(passed) == 2:
+            checks = cost_of_sign_rule(analysis, passed[0].sum(), selected.sum())
+        elif gate:
+            checks = check(analysis, selected, fdr)
     _check_filtered(analysis)
-    if rule == "auto" and plan.rule == "lfdr" and analysis.estimator == "grid":
-        analysis.note_cost_of_caution(fdr)
+
+    @functools.cache
+    def model() -> Model | None:
+        """The default rule needs no fit, so one is made only when local FDRs are asked for."""
+        return analysis.model(analysis.null) if gate and analysis.can_fit else plan.model
+
+    def estimated_fdr() -> float | None:
+        if not selected.any() or not (fit := model()):
+            return None
+        return float(by_chunks(special.expit, fit.log_odds(analysis.z.compress(selected))).mean())
 
     def columns() -> dict[str, np.ndarray]:
-        more = {}
-        if plan.gate and plan.gate.pooled_p is not None:
-            more["p_value"] = plan.gate.pooled_p
-        if plan.log_odds:
-            more["lfdr"] = by_chunks(special.expit, functools.reduce(np.maximum, plan.log_odds))
+        more = dict(checks.survivors)
+        if gate and gate.pooled_p is not None:
+            more["log10_p"] = np.log10(gate.pooled_p)
         if plan.rankings:
-            q_values = functools.reduce(np.maximum, in_order(rules.Ranking.q_values, plan.rankings))
-            more["q_value"] = np.maximum(q_values, plan.gate.p_value if plan.gate else 0)
+            q_values = functools.reduce(np.maximum, map(rules.Ranking.q_values, plan.rankings))
+            more["q_value"] = np.maximum(q_values, gate.p_value if gate else 0)
         return more
 
-    level = fdr if plan.rankings or rule == "oracle" else None
     promise = _promise(analysis, plan, fdr, cost)
+    counts = {name: int(passed.sum()) for name, passed in checks.survivors.items()}
     return Discovery(
-        **shared_fields(analysis, plan.null, promise, columns, selected, Fitted(plan.models)),
+        **shared_fields(analysis, plan.null, promise, columns, selected, model, checked=bool(gate)),
+        caveat=checks.caveat,
         rule=plan.rule,
-        fdr=level,
-        estimated_fdr=estimated,
-        detection_p_value=plan.gate.p_value if plan.gate else None,
+        fdr=fdr if plan.rankings or rule == "oracle" else None,
+        estimated_fdr=estimated_fdr,  # type: ignore[arg-type]
+        detection_p_value=gate.p_value if gate else None,
+        n_survive_fitted_null=counts.get("survives_fitted_null"),
+        n_survive_sign_rule=counts.get("survives_sign_rule"),
     )
 
 
 def _default(analysis: Analysis, fdr: float) -> _Plan:
     if analysis.as_published and (analysis.can_fit or analysis.estimator == "kernel"):
-        return _by_local_rate(analysis)
+        return _by_name(analysis, "lfdr", fdr)
     gate = default_finding(analysis, fdr, pooled=True)
     if gate.pooled_p is not None:
         return _Plan("permutation-bh", gate.null, [rules.by_p_value(gate.pooled_p)], gate=gate)
-
-    signs = []
-    if analysis.heavy_tail_evidence:
-        evidence, from_replicates = analysis.heavy_tail_evidence
-        signs = [rules.by_sign(evidence)]
-        if not from_replicates:
-            return _Plan("sign", SYMMETRIC, signs, gate=gate)
-
-    if not analysis.can_fit:
-        analysis.note(
-            f"A fit needs {FEWEST_TO_FIT} scores, so these {analysis.n} are judged by "
-            "Benjamini and Hochberg's rule."
-        )
-    # Without a check on the null, the local rule errs on correlated scores, and this one does not.
-    unchecked = analysis.null_is_open and (analysis.earlier or len(analysis.guarding_nulls) == 1)
-    if unchecked or not analysis.can_fit:
-        normal = _Plan("bh", gate.null, [rules.by_extremity(analysis.guarded, analysis.side)])
-    else:
-        normal = _by_local_rate(analysis)
-    rule = "sign" if signs else normal.rule
-    return _Plan(
-        rule, gate.null, signs + normal.rankings, normal.log_odds, gate, models=normal.models
-    )
+    by_p_value = analysis.by_p_value(analysis.null)
+    if analysis.needs_sign_rule:
+        return _Plan("bh-and-sign", gate.null, [by_p_value, analysis.by_sign()], gate=gate)
+    return _Plan("bh", gate.null, [by_p_value], gate=gate)
 
 
-def _by_local_rate(analysis: Analysis) -> _Plan:
-    nulls = analysis.discovery_nulls
-    models = [analysis.model(null) for null in nulls]
-    log_odds = [model.log_odds(analysis.z) for model in models]
-    rankings = [rules.by_local_rate(odds) for odds in log_odds]
-    return _Plan("lfdr", null_used(analysis, nulls), rankings, log_odds, models=models)
-
-
-def _by_name(analysis: Analysis, rule: str, fdr: float, cost: float) -> _Plan:
-    if rule == "lfdr":
-        return _by_local_rate(analysis)
+def _by_name(analysis: Analysis, rule: str, fdr: float, cost: float = 1) -> _Plan:
     if rule == "sign":
-        if not (found := analysis.sign_evidence(only_if_heavy=False)):
-            raise InputError(
-                "rule='sign' needs replicates or a side. Give direction 'up' or 'down'."
-            )
-        return _Plan(rule, SYMMETRIC, [rules.by_sign(found.values)])
-
-    null = analysis.named_null
-    used, extreme = null_used(analysis, (null,)), analysis.extremity(null)
+        return _Plan(rule, SYMMETRIC, [analysis.by_sign()])
+    null = analysis.null if rule == "lfdr" else analysis.named_null
+    used = null_used(analysis, null)
     if rule == "bh":
-        return _Plan(rule, used, [rules.by_extremity(extreme, analysis.side)])
+        return _Plan(rule, used, [analysis.by_p_value(null)])
     if rule == "min-p":
-        return _Plan(rule, used, [], single=np.arange(analysis.n) == extreme.argmax())
-    if rule != "min-l" and not analysis.known:
+        best = analysis.tested(null, analysis.z).argmax()
+        return _Plan(rule, used, [], single=np.arange(analysis.n) == best)
+    if rule in ("oracle", "bayes") and not analysis.known:
         raise InputError(f"rule={rule!r} needs known parameters. Give proportion and signal_mean.")
-    model = analysis.model(null)
+    # The point of min-l is that the best case need not be the furthest.
+    model = analysis.model(null, monotone=rule != "min-l")
     log_odds = model.log_odds(analysis.z)
+    if rule == "lfdr":
+        return _Plan(rule, used, [rules.by_local_rate(log_odds)], model)
     if analysis.known and rule != "min-l":
         cut = -math.log(cost) if rule == "bayes" else analysis.known.discovery_threshold(fdr)
-        single = log_odds < cut
-    else:
-        single = np.arange(analysis.n) == log_odds.argmin()
-    return _Plan(rule, used, [], [log_odds], single=single, models=[model])
+        return _Plan(rule, used, [], model, single=log_odds < cut)
+    return _Plan(rule, used, [], model, single=np.arange(analysis.n) == log_odds.argmin())
 
 
 def _promise(analysis: Analysis, plan: _Plan, fdr: float, cost: float) -> str:
@@ -222,12 +203,12 @@ def _promise(analysis: Analysis, plan: _Plan, fdr: float, cost: float) -> str:
         )
     if plan.rule == "permutation-bh":
         return f"They stand out from {null}. {false}, if the samples are exchangeable."
-    if plan.rule == "sign":
+    if plan.rule in ("sign", "bh-and-sign"):
         return f"They stand out from {null}. {false}, if the noise is symmetric."
     if analysis.known:
         return f"They stand out from {null}. {false}, if the parameters are right."
-    terms = " and the scores independent" if analysis.as_published else ""
-    return f"They are outliers from {null}. {false}, if the noise has that shape{terms}."
+    terms = " and the scores independent" if plan.rule == "lfdr" else ""
+    return f"They stand out from {null}. {false}, if the noise has that shape{terms}."
 
 
 def _check_filtered(analysis: Analysis) -> None:

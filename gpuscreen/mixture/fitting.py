@@ -8,9 +8,7 @@ import pandas as pd
 
 from gpuscreen.declare import About
 from gpuscreen.mixture.analysis import Analysis
-from gpuscreen.mixture.models import NormalMixture
 from gpuscreen.mixture.options import FitOptions
-from gpuscreen.mixture.profile import Fitted
 from gpuscreen.mixture.result import MixtureResult, null_used, percent, shared_fields
 
 
@@ -26,8 +24,11 @@ class Fit(MixtureResult):
     """The scores as a mixture of nulls and signals."""
 
     estimator: Annotated[Literal["grid", "kernel", "known"], About("Where the model came from.")]
-    proportion: Annotated[float, About("The share of signals; under two nulls, the smaller.")]
-    largest_proportion: Annotated[float, About("Under two nulls, the larger share.")]
+    proportion: Annotated[float, About("The share of signals; under two nulls, the stated one's.")]
+    fitted_null_proportion: Annotated[
+        float | None, About("Under two nulls, the share that stands out from the fitted one.")
+    ] = None
+    largest_proportion: Annotated[float, About("The larger of the two.")]
     components: Annotated[
         pd.DataFrame,
         About("The signals that make up proportion; a kernel fit has none.", row=Component),
@@ -35,30 +36,38 @@ class Fit(MixtureResult):
 
     @property
     def lfdr(self) -> np.ndarray:
-        """Each case's local false discovery rate; under two nulls, the larger."""
+        """Each case's local false discovery rate."""
         return self.cases["lfdr"].to_numpy()
 
-    def headline(self) -> str:
+    @property
+    def shares_in_words(self) -> str:
         share = f"{percent(self.proportion)} of {self.n:,} cases"
+        if self.fitted_null_proportion is not None:
+            return (
+                f"{share} against the stated null, and {percent(self.fitted_null_proportion)} "
+                f"against a null fitted to the centre, which is {self.null_sd:.2f} times as wide"
+            )
+        if percent(self.largest_proportion) != percent(self.proportion):
+            return f"{share}, or {percent(self.largest_proportion)} against the other null"
+        return share
+
+    def headline(self) -> str:
         if self.estimator == "known":
-            return f"Signals were declared to be {share}, so nothing was estimated."
+            return f"Signals were declared to be {self.shares_in_words}, so nothing was estimated."
         return (
-            f"About {share} look like signals; this is an estimate and not a test, and it is "
-            "seldom 0 even when there are none."
+            f"Signals look to be about {self.shares_in_words}; this is an estimate and not a test, "
+            "and it is seldom 0 even when there are none."
         )
 
     def summary(self) -> str:
-        share = percent(self.proportion)
-        if percent(self.largest_proportion) != share:
-            share += f" (under the other null, {percent(self.largest_proportion)})"
-        return f"Signals are {share} of {self.n:,} scores ({self.estimator}).\n{self.promise}"
+        return f"Signals are {self.shares_in_words} ({self.estimator}).\n{self.promise}"
 
 
 def fit(data: Any, **options: Any) -> Fit:
     """Estimate the signal proportion, the null, and each case's local false discovery rate.
 
-    By default there are two fits, under N(0, 1) and under the null fitted to the scores, and each
-    figure is the more cautious of the two.
+    Scores with a stated null are fitted against it. A second share is then given too: that of the
+    cases which stand out from a null fitted to the centre of the scores.
 
     Args:
         data: As for `detect`. A fit needs 100 scores.
@@ -72,29 +81,27 @@ def fit(data: Any, **options: Any) -> Fit:
     checked, objects = FitOptions.checked(options)
     analysis = Analysis.of(data, checked, objects)
     with analysis.clock("fit"):
-        models = [analysis.model(null) for null in analysis.discovery_nulls]
-    fewest = min(models, key=lambda model: model.proportion)
+        model, fitted = analysis.model(analysis.null), analysis.checking_null
+        other_share = fitted and round(analysis.mixture(fitted).proportion, 12)
     parts = np.empty((0, 3))
-    if isinstance(fewest, NormalMixture):
-        mean, sd = fewest.null
-        parts = np.column_stack([fewest.weights, mean + sd * fewest.means, sd * fewest.sds])
+    if checked.estimator == "grid":
+        signals, (mean, sd) = analysis.mixture(analysis.null), analysis.null
+        parts = np.column_stack([signals.weights, mean + sd * signals.means, sd * signals.sds])
 
-    null = null_used(analysis, analysis.discovery_nulls)
+    null = null_used(analysis, analysis.null)
     promise = f"The null is {null.words}."
     if not analysis.known:
         promise += " These are estimates, not a test: with no signal the share is seldom 0."
     if not analysis.known and checked.estimator == "grid":
         promise += f" Signals weaker than {checked.min_effect:g} null SD count mostly as null."
 
-    fitted = Fitted(models)
-
-    def columns() -> dict[str, np.ndarray]:
-        return {"lfdr": fitted.lfdr(analysis.z)}
-
+    if fitted:
+        null = null._replace(kind="both", mean=fitted.mean, sd=fitted.sd)
     return Fit(
-        **shared_fields(analysis, null, promise, columns, fitted=fitted),
+        **shared_fields(analysis, null, promise, model=lambda: model, checked=True),
         estimator="known" if analysis.known else checked.estimator,
-        proportion=round(fewest.proportion, 12),
-        largest_proportion=round(max(model.proportion for model in models), 12),
+        proportion=round(model.proportion, 12),
+        fitted_null_proportion=other_share,
+        largest_proportion=max(round(model.proportion, 12), other_share or 0),
         components=pd.DataFrame(parts[parts[:, 0] > 1e-12], columns=["weight", "mean", "sd"]),
     )

@@ -1,7 +1,6 @@
 """Whatever a user has, as `Scores`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -10,14 +9,16 @@ import pandas as pd
 
 from gpuscreen.arrays import on_gpu, to_host
 from gpuscreen.errors import InputError
-from gpuscreen.matrix import Matrix, as_matrix
+from gpuscreen.matrix import Matrix
+from gpuscreen.mixture.headings import kind_of
 from gpuscreen.mixture.labelled import from_matrix
 from gpuscreen.mixture.options import InputOptions
-from gpuscreen.mixture.scores import Scores, as_numbers, from_values
-from gpuscreen.mixture.tables import from_table, index_ids, kind_of
+from gpuscreen.mixture.scores import Scores, from_values
+from gpuscreen.mixture.tables import from_table
+from gpuscreen.preprocess.frames import as_numbers, index_ids
 
 _FOR_TABLES = ("column", "id_column", "where", "plate", "reference", "replicate_by")
-_FOR_MATRICES = ("compare", "moderated", "permutations")
+_FOR_MATRICES = ("compare", "covariates", "factors", "continuous", "moderated", "permutations")
 
 
 def wants_matrix(options: dict[str, Any]) -> bool:
@@ -34,12 +35,11 @@ def as_scores(data: Any, options: InputOptions, objects: dict[str, Any]) -> Scor
         )
     if wants_matrix(vars(options) | objects):
         options.refuse([*_FOR_TABLES, "kind", "df", "p_sides"], "does not apply to a matrix")
-        matrix = as_matrix(data)
-        if isinstance(data, pd.DataFrame) and matrix.samples is None:
-            matrix = replace(matrix, samples=data.index.tolist())  # A Series is aligned with these.
-        return from_matrix(matrix, options, objects)
+        return from_matrix(data, options, objects)
     if isinstance(data, Matrix):
         raise InputError("A matrix needs labels to be scored by. Give groups or outcome.")
+    if "covariates" in objects:
+        raise InputError("covariates goes with a matrix and its groups or outcome. Leave it out.")
     options.refuse(_FOR_MATRICES, "goes with a matrix and its groups or outcome")
     if isinstance(data, pd.DataFrame):
         return from_table(data, options)

@@ -8,13 +8,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
-from gpuscreen.threads import in_order
+from gpuscreen.mixture.ordered import extremity
+from gpuscreen.threads import by_chunks
 
-_CHUNK = 1 << 15  # Temporaries of this length stay in cache.
-_SPAN = 8 * _CHUNK  # What a thread takes at a time.
 _LEAST_SD = 1e-30  # Its square, and those of scores in its units, must stay in range.
 _TABLE_REACH = 12.0
-_TABLE_POINTS = 24_001
+_TABLE_POINTS = 2401
 
 
 class Normal(NamedTuple):
@@ -81,18 +80,6 @@ class Tabulated:
         return place
 
 
-def by_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    """Apply an elementwise function without temporaries as long as x; on threads, if x is long."""
-    result = np.empty(len(x))
-
-    def fill(first: int) -> None:
-        for start in range(first, min(first + _SPAN, len(x)), _CHUNK):
-            result[start : start + _CHUNK] = function(x[start : start + _CHUNK])
-
-    list((in_order if len(x) > _SPAN else map)(fill, range(0, len(x), _SPAN)))
-    return result
-
-
 @dataclass(frozen=True)
 class NormalMixture:
     """A normal null and normal signal components, whose means and SDs are in null units."""
@@ -107,27 +94,48 @@ class NormalMixture:
         return float(self.weights.sum())
 
     def log_odds(self, z: np.ndarray) -> np.ndarray:
-        standardise = self.null.standardise
-        if len(z) <= 2 * _TABLE_POINTS or self.sds.min() < 0.25:
-            return by_chunks(lambda own: self._log_odds(standardise(own)), z)
-        # The log odds bend so little over a step of 0.001 that the table is good to about 1e-5.
-        grid = np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS)
-        table = Tabulated(grid[0], grid[-1], self._log_odds(grid))
-
-        def looked_up(own: np.ndarray) -> np.ndarray:
-            odds = table(u := standardise(own))
-            if (beyond := np.abs(u) > _TABLE_REACH).any():
-                odds[beyond] = self._log_odds(u[beyond])
-            return odds
-
-        return by_chunks(looked_up, z)
+        return by_chunks(lambda own: self._log_odds(self.null.standardise(own)), z)
 
     def _log_odds(self, u: np.ndarray) -> np.ndarray:
         distances = (u - self.means[:, None]) / self.sds[:, None]
         terms = np.log(self.weights / self.sds)[:, None] + (u - distances) * (u + distances) / 2
-        largest = terms.max(axis=0)
-        log_signal = largest + np.log(np.exp(terms - largest).sum(axis=0))
+        log_signal = terms.max(axis=0)
+        if len(terms) > 1:
+            log_signal += np.log(np.exp(terms - log_signal).sum(axis=0))
         return math.log(max(1 - self.proportion, 1e-300)) - log_signal
+
+
+class TabulatedModel:
+    """A fitted mixture, whose many components are evaluated once, on a grid.
+
+    If it is `monotone`, a score further into a tail is never the likelier to be null. Where the
+    local FDR would rise again, as it does beyond a narrow component, isotonic regression pools it.
+    """
+
+    def __init__(self, mixture: NormalMixture, side: int, monotone: bool = True) -> None:
+        from scipy.optimize import isotonic_regression  # Slow to import.
+
+        self.null, self.proportion, self._side = mixture.null, mixture.proportion, side
+        u = np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS)
+        lfdr = np.clip(special.expit(mixture._log_odds(u)), 1e-200, 1 - 1e-12)
+        density, centre = np.exp(-u * u / 2) / lfdr, len(u) // 2
+        if monotone:
+            for tail in [np.s_[::side]] if side else [np.s_[centre:], np.s_[centre - 1 :: -1]]:
+                lfdr[tail] = isotonic_regression(
+                    lfdr[tail], weights=density[tail], increasing=False
+                ).x
+            if not side:  # Both tails are interpolated from this point.
+                lfdr[centre] = max(lfdr[centre - 1], lfdr[centre])
+        self._table = Tabulated(u[0], u[-1], special.logit(lfdr))
+
+    def log_odds(self, z: np.ndarray) -> np.ndarray:
+        return by_chunks(self._log_odds, z)
+
+    def _log_odds(self, z: np.ndarray) -> np.ndarray:
+        u = self.null.standardise(z)
+        extreme = extremity(u, self._side)
+        # A slight slope ranks pooled cases. Beyond the grid, odds fall as for signals at its end.
+        return self._table(u) - np.maximum(1e-9 * extreme, _TABLE_REACH * (extreme - _TABLE_REACH))
 
 
 @dataclass(frozen=True)

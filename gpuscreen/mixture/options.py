@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from gpuscreen.declare import About, check_keywords
 from gpuscreen.errors import InputError
+from gpuscreen.preprocess import sample_sheet
+from gpuscreen.preprocess.covariates import Continuous, Factors, Names
 
 MOST_STAGES = 20
 
@@ -30,7 +32,6 @@ MinEffect = Annotated[
     float,
     About("The weakest signal that matters, in null SDs.", at_least=0.25, at_most=10),
 ]
-Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +74,7 @@ class InputOptions:
     ] = None
     groups: Annotated[
         str | None,
-        About("For a matrix: the sample sheet's column of groups, compared by a pooled t."),
+        About("For a matrix: the sample sheet's column of groups, compared by t."),
     ] = None
     compare: Annotated[
         Names, About("The two groups to compare, the baseline first. Default: in sorted order.")
@@ -82,6 +83,11 @@ class InputOptions:
         str | None,
         About("For a matrix: a variable, or a column of the sample sheet, to correlate with all."),
     ] = None
+    covariates: Annotated[
+        Names, About("For a matrix: columns of the sample sheet to adjust for, such as the pair.")
+    ] = None
+    factors: Factors = None
+    continuous: Continuous = None
     transform: Annotated[
         Literal["auto", "none", "log2", "log1p", "rank"],
         About(
@@ -90,12 +96,12 @@ class InputOptions:
         ),
     ] = "auto"
     moderated: Annotated[
-        bool,
+        bool | None,
         About(
-            "For a matrix of very few samples: limma's moderated t, with no permuting. It finds "
-            "far more, and errs more often if a sample is odd."
+            "For a matrix: whether to use limma's moderated t, with a mean-variance trend. By "
+            "default it is used for groups that leave fewer than 30 degrees of freedom."
         ),
-    ] = False
+    ] = None
     permutations: Annotated[
         int,
         About(
@@ -110,7 +116,7 @@ class InputOptions:
     def checked(cls, keywords: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The options, and apart from them the Python objects given in place of a name.
 
-        `groups` and `outcome` may be one value a sample, and `null` a SciPy distribution.
+        `groups`, `outcome` and `covariates` may be values by sample, `null` a SciPy distribution.
         `progress`, a function of (done, total), is called between permutations and may raise.
         """
         marks = {"groups": "__len__", "outcome": "__len__", "null": "logsf", "progress": "__call__"}
@@ -119,7 +125,11 @@ class InputOptions:
             for name, mark in marks.items()
             if hasattr(keywords.get(name), mark) and not isinstance(keywords[name], str)
         }
+        if sample_sheet.are_values("covariates", keywords.get("covariates")):
+            objects["covariates"] = keywords["covariates"]
         named = {name: value for name, value in keywords.items() if name not in objects}
+        if named.get("covariates") in ([], ()):
+            del named["covariates"]
         if isinstance(labels := named.get("compare"), list | tuple):
             named["compare"] = [str(label) for label in labels]
         if isinstance(named.get("outcome"), numbers.Integral):  # An unnamed variable's index.
@@ -151,7 +161,10 @@ class ModelOptions(InputOptions):
     ] = False
     null: Annotated[
         Literal["auto", "theoretical", "empirical"],
-        About("The null: N(0, 1), a normal fitted to the scores, or (auto) the safer of the two."),
+        About(
+            "The null: N(0, 1), or a normal fitted to the scores. 'auto' fits it for plates and "
+            "replicates, and only checks it for p-values, z and t."
+        ),
     ] = "auto"
     null_mean: Annotated[
         float | None, About("The centre of a known null.", above=-(10**12), below=10**12)
@@ -227,8 +240,9 @@ class DiscoverOptions(FitOptions):
     rule: Annotated[
         Literal["auto", "lfdr", "bh", "sign", "oracle", "bayes", "min-p", "min-l"],
         About(
-            "'auto' suits the data. By name: the mean local FDR, Benjamini-Hochberg, the sign "
-            "rule, the oracle or Bayes rule for known parameters, or the single best case."
+            "'auto' is Benjamini-Hochberg with checks on the null. By name: the mean local FDR, "
+            "plain Benjamini-Hochberg, the sign rule, the oracle or Bayes rule for known "
+            "parameters, or the single best case."
         ),
     ] = "auto"
     false_positive_cost: Annotated[

@@ -22,13 +22,14 @@ from gpuscreen.results import Notes, Result
 
 _MOST_PLANS = 1000
 _CAPACITIES_TRIED = 60
+_MOST_COUNTS_TRIED = 100_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class _Choice:
     capacity: Annotated[int, About("The cases that enter the second stage; n means no screen.")]
     effect: Annotated[float, About("The signals' size in one replicate, in null SDs.")]
-    screening_replicates: Annotated[int, About("Replicates of every case in the screen.")]
+    screening_replicates: Annotated[int, About("Replicates of every case in the screen, if any.")]
     discovery_replicates: Annotated[int, About("Replicates of each survivor in the second stage.")]
     cost: Annotated[float, About("The cost of both stages.")]
     retention: Annotated[float, About("The share of signals that survive the screen.")]
@@ -39,7 +40,7 @@ class _Choice:
 @dataclass(frozen=True, kw_only=True)
 class Plan(_Choice):
     screening_needed: Annotated[float, About("Replicates that meet the target, unrounded.")]
-    discovery_needed: Annotated[float, About("The same for the second stage.")]
+    discovery_needed: Annotated[float, About("The same for stage two, if no signal is lost.")]
     kappa: Annotated[float, About("The screen shrinks the cases by a factor n^kappa.")]
     beta: Annotated[float, About("The sparsity among the survivors.")]
     paper_screening: Annotated[float, About("Cai and Sun's asymptotic count for the screen.")]
@@ -56,7 +57,7 @@ class Design(Result, _Choice):
     n: Annotated[int, About("The cases in the first stage.")]
     signals: Annotated[float, About("How many of them were taken to be signals.")]
     promise: Promise
-    plans: Annotated[pd.DataFrame, About("One plan for each capacity and effect.", row=Plan)]
+    plans: Annotated[pd.DataFrame, About("For each effect: each capacity, and the best.", row=Plan)]
     notes: Notes
 
     def headline(self) -> str:
@@ -71,7 +72,10 @@ class Design(Result, _Choice):
 
     @property
     def _steps(self) -> str:
-        steps = f"Measure all {self.capacity:,} cases {_times(self.discovery_replicates)}"
+        verdict = "One stage is enough" if self.attainable else "Use one stage"
+        steps = (
+            f"{verdict}: measure all {self.capacity:,} cases {_times(self.discovery_replicates)}"
+        )
         if self.screening_replicates:
             steps = (
                 f"Measure every case {_times(self.screening_replicates)}, keep {self.capacity:,} "
@@ -95,7 +99,7 @@ def design(
     ],
     capacity: Annotated[
         int | Sequence[int] | None,
-        About("The cases that enter the second stage. Default: the best number.", at_least=2),
+        About("The most cases that may enter the second stage; fewer may cost less.", at_least=2),
     ] = None,
     mdr: Mdr = 0.05,
     fdr: Fdr = 0.05,
@@ -119,21 +123,25 @@ def design(
     """
     given = check_keywords(design, locals())
     n, effects, capacities = given["n"], as_list(given["effect"]), as_list(given["capacity"])
-    if not all(signals < size <= n for size in [n, *capacities]):
-        raise InputError(
-            f"signals ({signals:,g}) must be below capacity, and capacity at most n ({n:,})."
-        )
-    if not capacities:
-        sizes = np.geomspace(math.floor(signals) + 1, n, _CAPACITIES_TRIED).round()
-        capacities = np.unique(sizes).astype(int).tolist()
-    if len(capacities) * len(effects) > _MOST_PLANS:
+    capacities = [min(size, n) for size in capacities]
+    if not all(signals < size for size in [n, *capacities]):
+        raise InputError(f"signals ({signals:,g}) must be below capacity and n ({n:,}).")
+    ceiling = max(capacities, default=n)
+    sizes = np.unique(np.geomspace(math.floor(signals) + 1, n, _CAPACITIES_TRIED).round())
+    tried = sizes[sizes <= ceiling].astype(int).tolist()
+    if len(capacities or tried) * len(effects) > _MOST_PLANS:
         raise InputError(f"That makes more than {_MOST_PLANS:,} plans. Give fewer effects.")
 
     study = _Study(n, signals, mdr, fdr, (screening_cost, discovery_cost), two_sided)
-    found = (study.plan(size, each, budget or math.inf) for each in effects for size in capacities)
-    plans = [plan for plan in found if plan]
+    plans: list[Plan] = []
+    for each in effects:
+        cheapest, cost = study.cheapest(each, ceiling)
+        # If the targets are out of reach, any size may be the most powerful.
+        others = tried if not capacities or cost > (budget or math.inf) else []
+        weighed = dict.fromkeys([*capacities, *others, cheapest])
+        plans += filter(None, (study.plan(size, each, budget or math.inf) for size in weighed))
     if not plans:
-        least = min(study.cost(size, int(size < n), 1) for size in capacities)
+        least = min(study.cost(size, int(size < n), 1) for size in [*tried, ceiling])
         raise InputError(f"The budget does not cover one replicate. Give at least {least:,.6g}.")
     best = min(
         plans, key=lambda p: (p.effect, not p.attainable, p.cost if p.attainable else -p.power)
@@ -144,7 +152,7 @@ def design(
         f"discovery rate of {percent(fdr)}, if the noise is normal and fresh in every replicate."
     )
     if not best.attainable:
-        least = min(study.plan(size, best.effect, math.inf).cost for size in capacities)  # type: ignore[union-attr]
+        least = study.cheapest(best.effect, ceiling)[1]
         promise = f"The targets are unattainable: they cost {least:,.6g}. {promise}"
     notes = [
         "An effect estimated from the best hits of a pilot is overstated, and so is the power."
@@ -170,10 +178,10 @@ def screening_replicates(
     return _replicates(room / (n - signals), effect, mdr, two_sided) if room > 0 else math.inf
 
 
-def _replicates(null_share: float, effect: float, mdr: float, two_sided: bool) -> float:
+def _replicates(null_share: Any, effect: float, mdr: float, two_sided: bool) -> Any:
     """With these, a cut that passes `null_share` of the nulls misses `mdr` of the signals."""
-    separation = -special.ndtri(min(null_share, 1) / (1 + two_sided)) - special.ndtri(mdr)
-    return float(max(separation, 0) / effect) ** 2
+    separation = -special.ndtri(np.minimum(null_share, 1) / (1 + two_sided)) - special.ndtri(mdr)
+    return (np.maximum(separation, 0) / effect) ** 2
 
 
 @dataclass(frozen=True)
@@ -185,13 +193,38 @@ class _Study:
     costs: tuple[float, float]
     two_sided: bool
 
-    def cost(self, capacity: int, first: Any, second: Any) -> Any:
+    def cost(self, capacity: Any, first: Any, second: Any) -> Any:
         return self.costs[0] * self.n * first + self.costs[1] * capacity * second
+
+    def discovery_needed(self, capacity: Any, effect: float, retention: Any = 1) -> Any:
+        signals = self.signals * retention
+        false_share = self.fdr / (1 - self.fdr) * (1 - self.mdr) * signals / (capacity - signals)
+        return _replicates(false_share, effect, self.mdr, self.two_sided)
+
+    def discovery_replicates(self, capacity: Any, effect: float) -> Any:
+        """Allowing that nulls take the places of the signals which a screen loses."""
+        retention = np.where(capacity < self.n, 1 - self.mdr, 1)
+        return np.maximum(np.ceil(self.discovery_needed(capacity, effect, retention)), 1)
+
+    def cheapest(self, effect: float, ceiling: int) -> tuple[int, float]:
+        """The size of the second stage, up to `ceiling`, that meets the targets for least cost.
+
+        With a given number of screening replicates, it is best to keep no more cases than needed.
+        """
+        n, signals, fewest = self.n, self.signals, math.floor(self.signals) + 1
+        most = screening_replicates(n, signals, fewest, effect, self.mdr, self.two_sided) + 1
+        first = np.linspace(1, math.ceil(most), min(math.ceil(most), _MOST_COUNTS_TRIED)).round()
+        passing = special.ndtr(-special.ndtri(self.mdr) - effect * np.sqrt(first))
+        sizes = np.ceil((1 - self.mdr) * signals + (n - signals) * passing * (1 + self.two_sided))
+        sizes, first = np.append(np.clip(sizes, fewest, n), n), np.append(first, 0)
+        second = self.discovery_replicates(sizes, effect)
+        costs = np.where(sizes <= ceiling, self.cost(sizes, first, second), np.inf)
+        return int(sizes[costs.argmin()]), float(costs.min())
 
     def _share_passing(self, size: Any, too_many: Callable[[Any, Any], Any]) -> Any:
         """The share of signals beyond the lowest cut at which not `too_many` cases pass."""
         low, high = np.zeros_like(size) - (0 if self.two_sided else 30), size + 30.0
-        for _ in range(60):
+        for _ in range(44):
             cut = (low + high) / 2
             signals = special.ndtr(size - cut) + self.two_sided * special.ndtr(-size - cut)
             raise_it = too_many((1 + self.two_sided) * special.ndtr(-cut), signals)
@@ -208,15 +241,14 @@ class _Study:
 
     def plan(self, capacity: int, effect: float, budget: float) -> Plan | None:
         """The plan that meets the targets, or else the best within the budget, if there is one."""
-        n, signals, mdr, fdr = self.n, self.signals, self.mdr, self.fdr
-        false_share = fdr * (1 - mdr) * signals / ((1 - fdr) * (capacity - signals))
+        n, signals = self.n, self.signals
         needed = (
-            screening_replicates(n, signals, capacity, effect, mdr, self.two_sided),
-            _replicates(false_share, effect, mdr, self.two_sided),
+            screening_replicates(n, signals, capacity, effect, self.mdr, self.two_sided),
+            float(self.discovery_needed(capacity, effect)),
         )
         fewest = int(capacity < n)
         first = np.array([max(math.ceil(needed[0]), fewest)], float)
-        second = np.array([max(math.ceil(needed[1]), 1)], float)
+        second = np.array([self.discovery_replicates(capacity, effect)])
         attainable = bool(self.cost(capacity, first[0], second[0]) <= budget)
         if not attainable:
             first = np.unique(np.geomspace(1, max(first[0], 1), 200).round()) * fewest
@@ -224,13 +256,14 @@ class _Study:
             first, second = first[second >= 1], second[second >= 1]
             if not len(first):
                 return None
-        retention = self.retention(capacity, effect * np.sqrt(first))
-        power = retention * self.claimed(capacity, signals * retention, effect * np.sqrt(second))
-        best = power.argmax()
-
         kappa, beta = math.log(n / capacity, n), math.log(capacity / signals, capacity)
         paper = 2 * math.log(n / capacity) / effect**2, 2 * math.log(capacity / signals) / effect**2
-        paper_sizes = effect * np.sqrt(np.ceil(paper))
+        # The paper's counts are judged in the same pass, as the last element.
+        sizes = effect * np.sqrt(np.column_stack([[first, second], np.ceil(paper)]))
+        retention = self.retention(capacity, sizes[0])
+        claimed = self.claimed(capacity, signals * np.append(retention[:-1], 1), sizes[1])
+        power = (retention * claimed)[:-1]
+        best = power.argmax()
         return Plan(
             capacity=capacity,
             effect=effect,
@@ -247,6 +280,6 @@ class _Study:
             paper_screening=paper[0],
             paper_classification=paper[1],
             paper_discovery=2 * discovery_boundary(beta, 1) * math.log(capacity) / effect**2,
-            paper_retention=float(self.retention(capacity, paper_sizes[0])),
-            paper_power=float(self.claimed(capacity, signals, paper_sizes[1])),
+            paper_retention=float(retention[-1]),
+            paper_power=float(claimed[-1]),
         )

@@ -1,16 +1,16 @@
 """The scores and their fit in a few hundred numbers, which a result keeps for its plots."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from scipy import special
 
 from gpuscreen.declare import About
 from gpuscreen.mixture.analysis import Analysis
-from gpuscreen.mixture.models import Model, Normal, NormalMixture
+from gpuscreen.mixture.models import Model, Normal
 from gpuscreen.mixture.ordered import OrderedP, criticism_term, extremity
 
 _MOST_BINS = 80
@@ -40,23 +40,15 @@ class Profile:
     counts: Annotated[list[int], About("The scores in each; some may lie beyond them all.")]
     selected: Annotated[list[int] | None, About("Those that were discovered, or kept.")]
     lfdr: Annotated[list[float] | None, About("The local FDR at each centre, if one was used.")]
-    nulls: Annotated[list[NullCurve], About("The nulls used; N(0, 1) in place of any other kind.")]
+    nulls: Annotated[
+        list[NullCurve], About("The null used, or N(0, 1) in its place; then any check.")
+    ]
     signals: Annotated[list[float], About("The cases in each component of a fit, strongest first.")]
     signal_sizes: Annotated[list[float], About("The size of its mean, in null SDs.")]
 
 
-class Fitted(NamedTuple):
-    """The models that a result rests on, and how it combines their log odds."""
-
-    models: Sequence[Model] = ()
-    combine: Callable[..., np.ndarray] = np.max
-
-    def lfdr(self, z: np.ndarray) -> np.ndarray:
-        return special.expit(self.combine([model.log_odds(z) for model in self.models], axis=0))
-
-
 def profile_of(
-    analysis: Analysis, nulls: Sequence[Normal], fitted: Fitted, selected: np.ndarray | None
+    analysis: Analysis, nulls: Sequence[Normal], model: Model | None, selected: np.ndarray | None
 ) -> Profile:
     ordered = analysis.ordered
     low, width, bins = _bins(ordered, nulls, analysis.scores.signed)
@@ -65,15 +57,15 @@ def profile_of(
     def counts(values: np.ndarray) -> list[int]:
         return np.diff(np.searchsorted(values, edges)).tolist()
 
-    shares = {model.null: 1 - model.proportion for model in fitted.models}
-    signals, sizes = _signals(analysis, nulls)
+    shares = {model.null: 1 - model.proportion} if model else {}
+    signals, sizes = _signals(analysis, nulls[0])
     return Profile(
         signed=analysis.scores.signed,
         low=low,
         width=width,
         counts=counts(ordered),
         selected=None if selected is None else counts(np.sort(analysis.z[selected])),
-        lfdr=_short(fitted.lfdr(edges[:-1] + width / 2)) if fitted.models else None,
+        lfdr=_short(special.expit(model.log_odds(edges[:-1] + width / 2))) if model else None,
         nulls=[_null_curve(analysis, null, shares.get(null, 1.0)) for null in nulls],
         signals=_short(signals),
         signal_sizes=_short(sizes),
@@ -121,22 +113,14 @@ def _null_curve(analysis: Analysis, null: Normal, share: float) -> NullCurve:
     )
 
 
-def _signals(analysis: Analysis, nulls: Sequence[Normal]) -> tuple[np.ndarray, np.ndarray]:
-    """Under the null that leaves them hardest to find."""
+def _signals(analysis: Analysis, null: Normal) -> tuple[np.ndarray, np.ndarray]:
     if not analysis.can_fit:
         return np.empty(0), np.empty(0)
-    mixture = min(map(analysis.mixture, nulls), key=_ease)
+    mixture = analysis.mixture(null)
     counts, sizes = analysis.n * mixture.weights, np.abs(mixture.means)
     order = np.argsort(-sizes, kind="stable")
     order = order[counts[order] >= 0.01]
     return counts[order], sizes[order]
-
-
-def _ease(fit: NormalMixture) -> float:
-    """In proportion to r / beta, where the phase diagram would place it."""
-    if not 0 < fit.proportion < 1:
-        return math.inf if fit.proportion else 0
-    return float(fit.weights @ np.abs(fit.means) / fit.proportion) ** 2 / -math.log(fit.proportion)
 
 
 def _short(values: np.ndarray) -> list[float]:

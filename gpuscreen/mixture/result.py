@@ -1,18 +1,21 @@
 """What the results of the mixture calls share: the null used, the promise, a table by case."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from gpuscreen.declare import About
+from gpuscreen.declare import About, parameters
 from gpuscreen.mixture.analysis import Analysis
-from gpuscreen.mixture.models import STANDARD, Normal, by_chunks
-from gpuscreen.mixture.ordered import extremity, log_p_value
-from gpuscreen.mixture.profile import Fitted, Profile, profile_of
-from gpuscreen.results import Notes, Result, Run
+from gpuscreen.mixture.models import STANDARD, Model, Normal
+from gpuscreen.mixture.profile import Profile, profile_of
+from gpuscreen.mixture.scores import Scores
+from gpuscreen.results import Notes, OnFirstUse, Result, Run
+from gpuscreen.threads import by_chunks
 
 if TYPE_CHECKING:
     Positions = np.ndarray
@@ -28,22 +31,32 @@ CaseIndex = Annotated[int, About("Its position in the input.")]
 Selected = Annotated[Positions, About("The positions of the cases selected, in order.")]
 Promise = Annotated[str, About("What is claimed, and on what assumptions.")]
 ForPlots = Annotated[Profile | None, About("The scores and their fit in brief, for plots.")]
-_NO_FIT = Fitted()
+Caveat = Annotated[str, About("What a check on the null found, if anything; the headline has it.")]
+Effect = Annotated[
+    float | None,
+    About("The table's effect; a matrix's difference or slope; a value less its plate's median."),
+]
+SurvivesFit = Annotated[bool | None, About("Whether it is a hit against the fitted null too.")]
+SurvivesSigns = Annotated[
+    bool | None, About("Whether it is a hit by the sign rule too, if the other tail is heavy.")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
+    """Goes on with the columns of the table given; input_ is put before a name that is taken."""
+
     id: CaseId
     index: CaseIndex
+    effect: Effect = None
     z: Annotated[float, About("Its score, as z; missing if it was left out.")]
-    p_value: Annotated[
-        float, About("Unadjusted, under N(0, 1), the null given, or the pooled permutations.")
-    ]
-    lfdr: Annotated[float | None, About("The chance that it is null, if a model was fitted.")] = (
-        None
-    )
+    p_value: Annotated[float, About("Unadjusted, under the null used.")]
+    log10_p: Annotated[float | None, About("Its base-10 log, right even where that is 0.")] = None
+    lfdr: Annotated[float | None, About("The chance that it is null, by the fitted model.")] = None
     q_value: Annotated[float | None, About("The lowest fdr at which it is discovered.")] = None
     selected: Annotated[bool | None, About("Whether it was discovered, or kept.")] = None
+    survives_fitted_null: SurvivesFit = None
+    survives_sign_rule: SurvivesSigns = None
 
 
 class NullUsed(NamedTuple):
@@ -51,22 +64,16 @@ class NullUsed(NamedTuple):
     mean: float | None
     sd: float | None
     words: str
-
-    @property
-    def normals(self) -> tuple[Normal, ...]:
-        """In the units of the analysis; N(0, 1) stands for a null that is not normal."""
-        if self.kind not in ("both", "empirical"):
-            return (STANDARD,)
-        fitted = Normal(self.mean or 0.0, self.sd or 1.0)
-        return (STANDARD, fitted) if self.kind == "both" else (fitted,)
+    normal: Normal = STANDARD
+    """In the units of the analysis; N(0, 1) stands for a null that is not normal."""
 
 
 PERMUTED = NullUsed("permutation", None, None, "the permuted labels")
 SYMMETRIC = NullUsed("symmetric", None, None, "symmetric noise of any shape")
 
 
-def null_used(analysis: Analysis, nulls: tuple[Normal, ...]) -> NullUsed:
-    options, last = analysis.options, nulls[-1]
+def null_used(analysis: Analysis, null: Normal) -> NullUsed:
+    options = analysis.options
     if analysis.distribution is not None:
         return NullUsed("given", None, None, "the distribution given")
     if analysis.given:
@@ -75,33 +82,9 @@ def null_used(analysis: Analysis, nulls: tuple[Normal, ...]) -> NullUsed:
         if options.null_df:
             words = f"the given {given.mean:g} + {given.sd:g} t({options.null_df:g})"
         return NullUsed("given", *given, words)
-    if len(nulls) == 2:
-        return NullUsed("both", *last, f"both N(0, 1) and the fitted {last}")
-    if last == STANDARD:
-        return NullUsed("theoretical", *last, str(last))
-    return NullUsed("empirical", *last, f"the fitted {last}")
-
-
-class _OnFirstUse:
-    """A field that is given as a function. Millions of rows take longer than the analysis."""
-
-    def __init__(self, optional: bool = False) -> None:
-        self._optional = optional
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __set__(self, instance: object, value: object) -> None:
-        vars(instance)[self._name] = value
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None and self._optional:
-            return None  # Dataclasses take this for the default.
-        if instance is None:
-            raise AttributeError(self._name)  # Tells dataclasses that there is no default.
-        if callable(value := vars(instance)[self._name]):
-            value = vars(instance)[self._name] = value()
-        return value
+    if null == STANDARD:
+        return NullUsed("theoretical", *null, str(null))
+    return NullUsed("empirical", *null, f"the fitted {null}", null)
 
 
 class HasSelection:
@@ -114,23 +97,31 @@ class HasSelection:
         return self.cases["id"].iloc[self.selected].tolist()
 
 
-class _HasCases(Result):
-    cases: Any = _OnFirstUse()
-    profile: Any = _OnFirstUse(optional=True)
+class HasCases(Result):
+    cases: Any = OnFirstUse()
+    profile: Any = OnFirstUse(optional=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cases": self.cases, "profile": self.profile}
+        return {name: getattr(self, name) for name in vars(self)}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class MixtureResult(_HasCases):
+class MixtureResult(HasCases):
     n: Annotated[int, About("The scores analysed.")]
     missing: Annotated[Positions, About("The positions of the cases that have no score.")]
+    filtered: Annotated[
+        Positions, About("Of those left out by where, or as untested, or for too few reads.")
+    ] = field(default_factory=lambda: np.empty(0, np.intp))
     direction: Annotated[Literal["both", "up", "down"], About("Where signals were sought.")]
     null: Annotated[NullKind, About("The null used; 'both' is N(0, 1) and the empirical one.")]
     null_mean: Annotated[float | None, About("Its centre; of the empirical one, under 'both'.")]
     null_sd: Annotated[float | None, About("Its scale, likewise.")]
+    fitted_null_mean: Annotated[
+        float | None, About("The centre of the null that was fitted as a check, if one was.")
+    ] = None
+    fitted_null_sd: Annotated[float | None, About("Its SD, where the stated null has 1.")] = None
     promise: Promise
+    caveat: Caveat = ""
     cases: Annotated[pd.DataFrame, About("Every case, in the order of the input.", row=Case)]
     profile: ForPlots
     notes: Notes
@@ -144,15 +135,14 @@ class MixtureResult(_HasCases):
         terms = {"symmetric": "is symmetric", "given": "follows the null given"}.get(
             self.null, "is standard normal" if self.null == "theoretical" else "is bell-shaped"
         )
-        if self._assumes_independence:
+        if getattr(self, "rule", getattr(self, "test", "")).endswith("-and-sign"):
+            terms = "is symmetric"
+        options = self.run.options
+        method = options.get("test", options.get("rule", "auto"))
+        as_published = options["independent"] or options.get("estimator") == "kernel"
+        if as_published or method not in ("auto", "simes", "bh", "sign"):
             terms += " and the scores are independent"
         return f", provided that the noise {terms}"
-
-    @property
-    def _assumes_independence(self) -> bool:
-        options = self.run.options
-        by_name = options.get("test", options.get("rule", "auto")) != "auto"
-        return by_name or options["independent"] or options.get("estimator") == "kernel"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -166,42 +156,74 @@ def shared_fields(
     promise: str,
     columns: Columns = dict,
     selected: np.ndarray | None = None,
-    fitted: Fitted = _NO_FIT,
+    model: Callable[[], Model | None] = lambda: None,
+    checked: bool = False,
 ) -> dict[str, Any]:
-    """The fields of `MixtureResult`, and those of `Selection` if a mask is given."""
-    scores, side = analysis.scores, analysis.side
+    """The fields of `MixtureResult`, and those of `Selection` if a mask is given.
+
+    Args:
+        columns: May give `log10_p`, in place of that under `null`.
+        checked: Whether to report the null that was fitted as a check.
+    """
+    scores, fitted = analysis.scores, analysis.checking_null if checked else None
+    normals = [null.normal, fitted] if fitted else [null.normal]
     fields = {
         "n": analysis.n,
         "missing": scores.missing,
-        "direction": ("both", "up", "down")[side],
+        "filtered": scores.filtered,
+        "direction": ("both", "up", "down")[analysis.side],
         "null": null.kind,
         "null_mean": null.mean,
         "null_sd": null.sd,
+        "fitted_null_mean": fitted and fitted.mean,
+        "fitted_null_sd": fitted and fitted.sd,
         "promise": promise,
-        "profile": lambda: profile_of(analysis, null.normals, fitted, selected),
+        "profile": lambda: profile_of(analysis, normals, model(), selected),
         "notes": analysis.notes,
         "run": run_of([analysis]),
     }
-    chosen = {}
     if selected is not None:
-        chosen["selected"] = scores.spread(selected, False)
-        fields["selected"] = np.flatnonzero(chosen["selected"])
+        fields["selected"] = np.flatnonzero(scores.spread(selected))
 
     def cases() -> pd.DataFrame:
-        index = np.arange(len(scores.z))
-        p_values = by_chunks(lambda z: np.exp(log_p_value(extremity(z, side), side)), analysis.z)
-        more = {name: scores.spread(v) for name, v in ({"p_value": p_values} | columns()).items()}
-        own = {"id": scores.names(index.copy()), "index": index, "z": scores.z.copy()}
-        return pd.DataFrame(own | more | chosen, copy=False)
+        found = columns() | ({} if selected is None else {"selected": selected})
+        if "log10_p" not in found:
+            found["log10_p"] = analysis.log10_p(null.normal)
+        found["p_value"] = by_chunks(special.exp10, found["log10_p"])
+        if fit := model():
+            found["lfdr"] = by_chunks(special.expit, fit.log_odds(analysis.z))
+        own = {name: scores.spread(found[name]) for name in parameters(Case) if name in found}
+        return table_of_cases(scores, {"z": scores.z.copy()} | own)
 
     return fields | {"cases": cases}
+
+
+def table_of_cases(
+    scores: Scores, columns: dict[str, np.ndarray], reserved: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The ids and effects, then `columns`, then the columns of the user's table."""
+    index = np.arange(len(scores.z))
+    table = {"id": scores.names(index.copy()), "index": index}
+    if scores.effect is not None:
+        table["effect"] = scores.effect
+    table |= columns
+    taken, given = {*table, *parameters(Case), *reserved}, scores.input_columns()
+    for heading, column in given.reset_index(drop=True).items():
+        name = str(heading)
+        # A column with no name of its own, or with ours, is not repeated.
+        twins = ["id", "z"] if re.fullmatch(r"column \d+|\d+", name) else [name]
+        if not any(column.equals(pd.Series(table[twin])) for twin in twins if twin in table):
+            while name in taken or name in table:
+                name = f"input_{name}"
+            table[name] = column.array
+    return pd.DataFrame(table, copy=False)
 
 
 def run_of(stages: list[Analysis]) -> Run:
     first = stages[0]
     return Run(
         seconds=first.clock.seconds,
-        seed=first.options.seed if first.scores.relabellings else None,
+        seed=first.options.seed if first.scores.permutations else None,
         options=asdict(first.options),
         digests=[digest for stage in stages for digest in stage.scores.digests],
     )

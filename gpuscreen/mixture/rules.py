@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from gpuscreen.mixture.models import by_chunks
-from gpuscreen.mixture.ordered import log_p_value
+from gpuscreen.mixture.models import robust_normal
+from gpuscreen.mixture.ordered import OrderedP, log_p_value, log_simes
+from gpuscreen.threads import by_chunks
+
+_OUTLIER_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,18 @@ def by_p_value(p: np.ndarray) -> Ranking:
     return Ranking(p, lambda ordered: ordered * len(p) / _ranks(ordered), lambda level: level)
 
 
-def by_extremity(extreme: np.ndarray, side: int) -> Ranking:
-    """Benjamini and Hochberg's rule, converting to p-values only the scores that might pass."""
+def by_extremity(extreme: np.ndarray, side: int, tests: int | None = None) -> Ranking:
+    """Benjamini and Hochberg's rule, converting to p-values only the scores that might pass.
+
+    Args:
+        tests: How many scores there are, if these are only the strongest.
+    """
+    # A p-value that lies exactly on the line must still pass after its round trip through z.
+    count = (tests or len(extreme)) * (1 - 1e-12)
 
     def rates(ordered: np.ndarray) -> np.ndarray:
         p = by_chunks(lambda keys: np.exp(log_p_value(-keys, side)), ordered)
-        return p * len(extreme) / _ranks(ordered)
+        return p * count / _ranks(ordered)
 
     return Ranking(
         -extreme, rates, lambda level: special.ndtri(level if side else level / 2) + 1e-9
@@ -89,6 +98,34 @@ def by_sign(evidence: np.ndarray) -> Ranking:
         return np.where(ordered < 0, (1 + against) / _ranks(ordered), math.inf)
 
     return Ranking(-evidence, rates, lambda level: 0.0)
+
+
+def agreement(halves: np.ndarray, side: int = 0) -> np.ndarray:
+    """The weaker half's size, positive if the halves agree in sign.
+
+    Args:
+        halves: Two independent, centred scores of each case, as 2 x cases.
+    """
+    values = np.sign(halves[0] * halves[1]) * np.abs(halves).min(axis=0)
+    if side:  # The stronger half gives the side, which leaves the weaker's sign free.
+        values[side * halves.sum(axis=0) <= 0] = 0
+    return np.nan_to_num(values)
+
+
+def replicates_have_outliers(halves: np.ndarray) -> bool:
+    """Plain hits do not count: their size varies between replicates whatever the noise is."""
+    pairs = halves[:, ~np.isnan(halves).any(axis=0)]
+    differences = pairs[0] - pairs[1]
+    plain_hit = agreement(pairs) > 3 * robust_normal(np.sort(differences)).sd
+    noise = differences[~plain_hit] if plain_hit.mean() < 0.5 else differences
+    return has_outliers(np.sort(noise))
+
+
+def has_outliers(ordered: np.ndarray, ignored_side: int = 0) -> bool:
+    """Whether sorted values reach further than a normal with their median and quartiles."""
+    standard = robust_normal(ordered).standardise(ordered)
+    extreme = np.where(ignored_side * standard > 0, 0, np.abs(standard))
+    return log_simes(OrderedP.of(extreme, 0)) <= math.log(_OUTLIER_LEVEL)
 
 
 def signal_chances(log_odds: np.ndarray) -> np.ndarray:

@@ -1,33 +1,26 @@
 """One z-score a case, and the ways to it from t, r and p."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.mixture.models import by_chunks
 from gpuscreen.mixture.options import InputOptions
+from gpuscreen.mixture.permutations import Permutations
+from gpuscreen.preprocess.regression import r_to_z, t_to_z
+from gpuscreen.threads import by_chunks
 
 _LARGEST_SCORE = 1e12
+_LARGEST_TYPICAL_Z = 50
 _LOG_SMALLEST_P = math.log(5e-324)
 UNDERFLOW_Z = 38.5  # The z of the smallest positive p.
 _LOG_BASES = {"log-p": 1.0, "log10-p": math.log(10), "minus-log10-p": -math.log(10)}
-
-
-class Relabellings(Protocol):
-    """The scores of the cases present under each permutation of labels, the true ones first."""
-
-    def __len__(self) -> int: ...
-
-    def __iter__(self) -> Iterator[np.ndarray]: ...
-
-    def smallest_p(self, side: int) -> float: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +35,42 @@ class Scores:
     """Whether they were one-sided p-values, which declare that signals lie upwards."""
     discrete: bool = False
     """Whether some p-value was exactly 1."""
+    assumed_z: bool = False
+    """Whether nothing said what the numbers are."""
     from_plates: bool = False
     halves: np.ndarray | None = None
     """For replicates: 2 x cases, the scores from the odd and from the even ones."""
-    relabellings: Relabellings | None = None
+    permutations: Permutations | None = None
+    filtered: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    """The positions of cases that were left out on purpose, whose z is NaN too."""
+    effect: np.ndarray | None = None
+    input_columns: Callable[[], pd.DataFrame] = pd.DataFrame
+    """Makes the user's table, with a row for each case."""
     notes: list[str] = field(default_factory=list)
     digests: Sequence[str] = ()
 
+    @property
+    def has_stated_null(self) -> bool:
+        """A test statistic comes with its null; plate values and replicates do not."""
+        return not self.from_plates and self.halves is None
+
+    @cached_property
+    def unscored(self) -> np.ndarray:
+        return np.flatnonzero(np.isnan(self.z))
+
     @cached_property
     def missing(self) -> np.ndarray:
-        return np.flatnonzero(np.isnan(self.z))
+        return np.delete(self.unscored, np.searchsorted(self.unscored, self.filtered))
 
     def present(self, values: np.ndarray) -> np.ndarray:
         """One value a case, less those whose score is missing."""
-        return np.delete(values, self.missing, axis=-1) if len(self.missing) else values
+        return np.delete(values, self.unscored, axis=-1) if len(self.unscored) else values
 
-    def spread(self, values: np.ndarray, filler: object = np.nan) -> np.ndarray:
-        """The inverse of `present`."""
-        if not len(self.missing):
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `present`, filled with NaN or False."""
+        if not len(self.unscored):
             return values
-        every = np.full(len(self.z), filler, dtype=values.dtype)
+        every = np.full(len(self.z), False if values.dtype == bool else np.nan)
         every[~np.isnan(self.z)] = values
         return every
 
@@ -75,15 +84,18 @@ class Scores:
             z=self.z[positions],
             ids=self.names(positions),
             halves=None if self.halves is None else self.halves[:, positions],
-            relabellings=None,
+            permutations=None,
+            filtered=self.filtered[:0],
+            effect=None,
+            input_columns=pd.DataFrame,
         )
 
 
 def from_values(
-    values: np.ndarray, kind: str, options: InputOptions, ids: np.ndarray | None
+    values: np.ndarray, kind: str | None, options: InputOptions, ids: np.ndarray | None
 ) -> Scores:
     """Convert numbers of one kind, which are not changed, and check their range."""
-    scores = Scores(values, ids)
+    scores = Scores(values, ids, assumed_z=kind is None)
     if kind in ("t", "r"):
         if options.df is None:
             raise InputError(
@@ -155,7 +167,8 @@ def finished(scores: Scores) -> Scores:
     """Refuse scores that cannot be analysed, bound infinite ones, and report those left out."""
     z = scores.present(scores.z)
     if not len(z):
-        raise InputError("There are no scores: all are missing, or none was given.")
+        why = " ".join(scores.notes) or "All are missing, or none was given."
+        raise InputError(f"There are no scores. {why}")
     low, high = z.min(), z.max()
     if len(z) > 1 and low == high:
         raise InputError(
@@ -178,51 +191,21 @@ def finished(scores: Scores) -> Scores:
     return replace(scores, notes=notes)
 
 
-def as_numbers(data: Any, what: str) -> np.ndarray:
-    """A float64 copy, with NaN for each spelling of a missing value that pandas or NumPy has."""
-    try:
-        if isinstance(data, pd.Series | pd.Index | pd.DataFrame):
-            return data.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-        if np.iscomplexobj(data):
-            raise TypeError("they are complex")
-        return np.ma.array(data, dtype=np.float64, copy=True).filled(np.nan)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(
-            f"{what} must be numbers ({error!s:.120}). Leave a missing value empty or write NA."
-        ) from error
-
-
-def t_to_z(t: np.ndarray, df: np.ndarray | float | None) -> np.ndarray:
-    """The z with the same tail probability, right even where that underflows."""
-    size, df = np.broadcast_arrays(np.abs(t), np.asarray(df, dtype=float))
-    with np.errstate(divide="ignore"):
-        log_tail = np.log(special.stdtr(df, -size))
-    far = (log_tail < -600) & np.isfinite(size)
-    if far.any():  # The density's Mills ratio, whose next term is below 1e-8 this far out.
-        x, k = size[far], df[far]
-        log_stretch = np.logaddexp(0, 2 * np.log(x) - np.log(k))
-        log_density = -(k + 1) / 2 * log_stretch - np.log(k) / 2 - special.betaln(k / 2, 0.5)
-        step = k / x / x / (k + 2)
-        series = np.log1p(-step + 3 * step**2 * (k + 2) / (k + 4))
-        log_tail[far] = log_density + log_stretch - np.log(x) + series
-    return -np.sign(t) * special.ndtri_exp(log_tail)
-
-
-def r_to_z(r: np.ndarray, df: np.ndarray | float | None) -> np.ndarray:
-    r = np.clip(r, -1 + 1e-15, 1 - 1e-15)
-    return t_to_z(r * np.sqrt(df / ((1 - r) * (1 + r))), df)
-
-
-def transformed(values: np.ndarray, transform: str) -> np.ndarray:
-    """Apply the `transform` option; ranks are taken down each column."""
-    if transform in ("auto", "none"):
-        return values
-    if transform == "rank":
-        return pd.DataFrame(values).rank().to_numpy().reshape(values.shape)
-    floor = 0 if transform == "log2" else -1
-    if (values <= floor).any():
-        raise InputError(
-            f"transform={transform!r} needs values above {floor}, and the smallest is "
-            f"{np.nanmin(values):g}. Use {'log1p' if floor == 0 else 'rank'}, or no transform."
-        )
-    return np.log2(values) if transform == "log2" else np.log1p(values)
+def require_z_scale(scores: Scores) -> None:
+    """Refuse numbers that cannot be mostly N(0, 1), such as raw readings or mean expression."""
+    z = scores.present(scores.z)
+    some = np.sort(z[:: len(z) // 1000 + 1])
+    typical = np.sort(np.abs(some))[len(some) // 2]
+    off_centre = abs(some[len(some) // 2]) > 3 or some[0] >= 0 or some[-1] <= 0
+    if len(z) >= 3 and typical > _LARGEST_TYPICAL_Z:
+        remedy = ""
+    elif scores.assumed_z and len(z) >= 20 and (typical > 4 or off_centre):
+        remedy = " If they are z-scores, give kind='z'."
+    else:
+        return
+    raise InputError(
+        "These do not look like z-scores, which lie around 0 with a typical size near 1: they run "
+        f"from {z.min():,.4g} to {z.max():,.4g}, with a typical size of {typical:,.4g}. "
+        "Use the column of p-values or of the statistic. For raw readings give plate, or "
+        f"null='empirical' to have their centre and spread fitted.{remedy}"
+    )

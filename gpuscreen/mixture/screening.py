@@ -1,12 +1,10 @@
 """Which cases can safely be discarded?"""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from scipy import special
 
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
@@ -15,8 +13,8 @@ from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
 from gpuscreen.mixture.detection import default_finding, named_finding
 from gpuscreen.mixture.models import Normal
 from gpuscreen.mixture.options import ScreenOptions
+from gpuscreen.mixture.ordered import extremity
 from gpuscreen.mixture.planning import screening_replicates
-from gpuscreen.mixture.profile import Fitted
 from gpuscreen.mixture.result import Selection, null_used, percent, shared_fields
 
 _DETECTION_LEVEL = 0.05
@@ -69,14 +67,15 @@ class Screen(Selection):
 def screen(data: Any, **options: Any) -> Screen:
     """Keep the fewest cases that hold all but `mdr` of the signals of at least `min_effect`.
 
-    By default a case is kept if a fit under either N(0, 1) or the null fitted to the scores keeps
-    it. With no signal detected there is nothing to fit, and a fixed cut is used instead, which
-    loses a signal of `min_effect` with probability `mdr`.
+    By default cases are kept by their local false discovery rates, under the stated null or a
+    narrower one if the scores show that. With no signal detected there is nothing to fit, and a
+    fixed cut is used instead, which loses a signal of `min_effect` with probability `mdr`.
 
     Args:
         data: As for `detect`.
         options: The fields of `ScreenOptions`.
 
+    >>> from scipy import special
     >>> z = np.append(special.ndtri(np.arange(0.5, 900) / 900), np.linspace(3, 6, 100))
     >>> kept = screen(z, direction="up", min_effect=2)
     >>> len(kept.selected) < 150, kept.attainable
@@ -89,12 +88,13 @@ def screen(data: Any, **options: Any) -> Screen:
 
 def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -> Screen:
     with analysis.clock("screen"):
-        nulls = analysis.screening_nulls if rule in ("auto", "lfdr") else (analysis.named_null,)
+        fitting = rule in ("auto", "lfdr")
+        normal = analysis.screening_null if fitting else analysis.named_null
         detection_p = None
         if rule == "auto":
-            rule, detection_p = _default_rule(analysis, nulls)
+            rule, detection_p = _default_rule(analysis, normal)
         kind = _ByOdds if rule in ("lfdr", "oracle") else _ByCut
-        sieve = kind(analysis, nulls, rule)
+        sieve = kind(analysis, normal, rule)
         kept = sieve.keep(mdr)
         needed, replicates = int(kept.sum()), None
         attainable = capacity is None or needed <= capacity
@@ -106,7 +106,7 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
             replicates = max(2, math.ceil(count)) if math.isfinite(count) else None
         lost = sieve.lost(kept)
 
-    null = null_used(analysis, nulls)
+    null = null_used(analysis, normal)
     covered = f"signals of at least {analysis.min_effect:g} null SD"
     if isinstance(sieve, _ByOdds) and (analysis.known or analysis.estimator == "kernel"):
         covered = "signals"
@@ -121,15 +121,14 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
         promise = f"Each of the {covered} is lost with probability at most {percent(lost)}."
     else:
         promise = f"On average at most about {percent(mdr)} of {covered} are lost."
+
+    def p_values() -> dict[str, np.ndarray]:
+        """Against the null that `discover` uses, so that the two agree."""
+        return {"log10_p": analysis.log10_p(analysis.null if fitting else normal)}
+
+    promise += f" The null is {null.words}."
     return Screen(
-        **shared_fields(
-            analysis,
-            null,
-            f"{promise} The null is {null.words}.",
-            sieve.columns,
-            kept,
-            sieve.fitted,
-        ),
+        **shared_fields(analysis, null, promise, p_values, kept, lambda: sieve.model),
         rule=rule,
         mdr=mdr,
         min_effect=analysis.min_effect,
@@ -142,7 +141,7 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
     )
 
 
-def _default_rule(analysis: Analysis, nulls: tuple[Normal, ...]) -> tuple[str, float | None]:
+def _default_rule(analysis: Analysis, null: Normal) -> tuple[str, float | None]:
     if analysis.known or analysis.estimator == "kernel":
         return "lfdr", None
     if not analysis.can_fit:
@@ -151,7 +150,7 @@ def _default_rule(analysis: Analysis, nulls: tuple[Normal, ...]) -> tuple[str, f
         )
         return "guaranteed", None
     if analysis.options.independent:
-        finding = named_finding(analysis, "berk-jones", nulls[0])
+        finding = named_finding(analysis, "berk-jones", null)
     else:
         finding = default_finding(analysis, _DETECTION_LEVEL)
     if finding.rejects(_DETECTION_LEVEL):
@@ -173,50 +172,43 @@ def _best(weakness: np.ndarray, count: int) -> np.ndarray:
 
 
 class _ByOdds:
-    """Screens by each model's local false discovery rates, keeping what any of them keeps."""
+    """Screens by the local false discovery rates."""
 
-    def __init__(self, analysis: Analysis, nulls: tuple[Normal, ...], rule: str) -> None:
+    def __init__(self, analysis: Analysis, null: Normal, rule: str) -> None:
         if rule == "oracle" and not analysis.known:
             raise InputError(
                 "rule='oracle' needs known parameters. Give proportion and signal_mean."
             )
         self._oracle = analysis.known if rule == "oracle" else None
-        models = [analysis.model(null, screening=True) for null in nulls]
-        self.fitted = Fitted(models, np.min)
-        self._log_odds = [model.log_odds(analysis.z) for model in models]
-        self.signals = analysis.n * min(model.proportion for model in models)
+        self.model = analysis.model(null, screening=True)
+        self.weakness = self.model.log_odds(analysis.z)
+        self.signals = analysis.n * self.model.proportion
         # The paper counts signals by their proportion; the grid fit, by its posterior.
         self._count = self.signals if analysis.known or analysis.estimator == "kernel" else None
-        self.weakness = functools.reduce(np.minimum, self._log_odds)
 
     def keep(self, mdr: float) -> np.ndarray:
         if self._oracle:
             return self.weakness < self._oracle.screening_threshold(mdr)
-        each = [rules.keep_all_but(odds, mdr, self._count) for odds in self._log_odds]
-        return np.logical_or.reduce(each)
+        return rules.keep_all_but(self.weakness, mdr, self._count)
 
     def lost(self, kept: np.ndarray) -> float:
-        chances = map(rules.signal_chances, self._log_odds)
-        shares = (each.compress(~kept).sum() / (self._count or each.sum() or 1) for each in chances)
-        return min(1.0, float(max(shares)))
-
-    def columns(self) -> dict[str, np.ndarray]:
-        return {"lfdr": special.expit(self.weakness)}
+        chances = rules.signal_chances(self.weakness)
+        return min(1.0, float(chances.compress(~kept).sum() / (self._count or chances.sum() or 1)))
 
 
 class _ByCut:
     """Screens by a fixed cut, with no fit."""
 
     signals = 0.0
-    fitted = Fitted()
+    model = None
 
-    def __init__(self, analysis: Analysis, nulls: tuple[Normal, ...], rule: str) -> None:
+    def __init__(self, analysis: Analysis, null: Normal, rule: str) -> None:
         self._effect, self._side, self._rule = analysis.min_effect, analysis.side, rule
         if rule == "distilled" and not analysis.side:
             if analysis.options.direction == "both" or not analysis.scores.signed:
                 raise InputError("rule='distilled' keeps one side. Give signed scores and a side.")
             analysis.side = self._side = 1
-        self.weakness = -np.max([analysis.extremity(null) for null in nulls], axis=0)
+        self.weakness = -extremity(null.standardise(analysis.z), self._side)
         self._cut = 0.0
 
     def keep(self, mdr: float) -> np.ndarray:
@@ -228,6 +220,3 @@ class _ByCut:
     def lost(self, kept: np.ndarray) -> float:
         cut = max(self._cut, -self.weakness[~kept].min(initial=math.inf))
         return rules.chance_below(cut, self._effect, self._side)
-
-    def columns(self) -> dict[str, np.ndarray]:
-        return {}

@@ -17,18 +17,24 @@ from gpuscreen.mixture.options import MOST_STAGES, MultistageOptions, as_list
 from gpuscreen.mixture.result import (
     CaseId,
     CaseIndex,
+    Caveat,
+    Effect,
     ForPlots,
+    HasCases,
     HasSelection,
     NullKind,
     Promise,
     Selected,
+    SurvivesFit,
+    SurvivesSigns,
     percent,
     run_of,
+    table_of_cases,
 )
 from gpuscreen.mixture.scores import Scores, finished
 from gpuscreen.mixture.screening import Screen, screen_of
-from gpuscreen.mixture.tables import are_row_numbers, index_ids
-from gpuscreen.results import Notes, Result, Run
+from gpuscreen.preprocess.frames import are_row_numbers, index_ids
+from gpuscreen.results import Notes, Run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,19 +51,23 @@ class Stage:
 
 @dataclass(frozen=True, kw_only=True)
 class StagedCase:
-    """Has a further column z_K for each stage K."""
+    """Has a further column z_K for each stage K, and then those of the first stage's table."""
 
     id: CaseId
     index: CaseIndex
+    effect: Effect = None
     passed: Annotated[int, About("How many stages it passed.")]
     fate: Annotated[
-        Literal["selected", "dropped", "not measured"], About("Where it stands after them.")
+        Literal["selected", "dropped", "not measured", "filtered"],
+        About("Where it stands after them."),
     ]
     selected: Annotated[bool, About("Whether it passed them all.")]
+    survives_fitted_null: SurvivesFit = None
+    survives_sign_rule: SurvivesSigns = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Multistage(Result, HasSelection):
+class Multistage(HasCases, HasSelection):
     """A screen in stages, finished or under way."""
 
     n: Annotated[int, About("The scores analysed in the first stage.")]
@@ -67,9 +77,10 @@ class Multistage(Result, HasSelection):
         float, About("The share of signals estimated to survive all the screening stages.")
     ]
     promise: Promise
+    caveat: Caveat = ""
     stages: Annotated[pd.DataFrame, About("What each stage did.", row=Stage)]
     cases: Annotated[pd.DataFrame, About("Every case of the first stage.", row=StagedCase)]
-    profile: ForPlots = None
+    profile: ForPlots
     notes: Notes
     run: Annotated[Run, About("How the result was made.")]
 
@@ -82,13 +93,16 @@ class Multistage(Result, HasSelection):
             return f"None of the {self.n:,} cases passed stage {stages}, so none can be claimed."
         return (
             f"{count} passed all {stages} stages; on average at most about "
-            f"{percent(self.run.options['fdr'])} of such claims are false, and {kept}."
-        )
+            f"{percent(self.run.options['fdr'])} of such claims are false, and {kept}. "
+            + self.caveat
+        ).strip()
 
     def summary(self) -> str:
         steps = " -> ".join(f"{count:,}" for count in [self.n, *self.stages["selected"]])
         end = "are discovered" if self.finished else f"go on to stage {len(self.stages) + 1}"
-        return f"{len(self.selected):,} cases {end} ({steps}).\n{self.promise}"
+        return (
+            f"{len(self.selected):,} cases {end} ({steps}).\n{self.promise}\n{self.caveat}".strip()
+        )
 
 
 def multistage(stages: Sequence[Any], **options: Any) -> Multistage:
@@ -212,7 +226,7 @@ def _matched(
         )
     scores = measured.take(places)
     scores = replace(scores, z=np.where(places < 0, np.nan, scores.z), ids=wanted)
-    if len(scores.missing) == len(survivors):
+    if len(scores.unscored) == len(survivors):
         has = some_of(measured.names(measured.present(np.arange(len(measured.z)))).tolist())
         raise InputError(
             f"Stage {number} has none of the survivors. They are {some_of(wanted.tolist())}; it "
@@ -249,7 +263,7 @@ def _result(
                 attainable=attainable,
             )
         )
-    fate[chosen] = "selected"
+    fate[first.scores.filtered], fate[chosen] = "filtered", "selected"
     stages = pd.DataFrame(rows)
     retention = math.prod(1 - row.estimated_mdr for row in rows if row.purpose == "screen")
     promise = (
@@ -258,7 +272,15 @@ def _result(
     )
     if isinstance(last := done[-1][2], Discovery):
         promise += f" In the last stage: {last.promise}"
-    cases = {"id": first.scores.names(index), "index": index, "passed": passed, "fate": fate}
+
+    def cases() -> pd.DataFrame:
+        own = {"passed": passed, "fate": fate, "selected": fate == "selected"}
+        for name, column in last.cases.filter(
+            ["survives_fitted_null", "survives_sign_rule"]
+        ).items():
+            own[str(name)] = np.isin(index, done[-1][0][column])
+        return table_of_cases(first.scores, own | z, (f"z_{k + 1}" for k in range(MOST_STAGES)))
+
     return Multistage(
         n=first.n,
         finished=over,
@@ -266,8 +288,9 @@ def _result(
         estimated_retention=retention,
         promise=promise,
         stages=stages,
-        cases=pd.DataFrame(cases | {"selected": fate == "selected"} | z),
-        profile=done[0][2].profile,
+        caveat=last.caveat,
+        cases=cases,  # type: ignore[arg-type]
+        profile=lambda: done[0][2].profile,  # type: ignore[arg-type]
         notes=notes,
         run=run_of([analysis for _, analysis, _ in done]),
     )

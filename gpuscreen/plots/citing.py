@@ -48,14 +48,18 @@ _TESTS = {
     "mean": "the mean score",
     "lrt": "the likelihood ratio (Cai, Jeng and Jin, 2011)",
     "sign": "the balance of extreme scores of either sign",
+    "simes-and-sign": "both Simes's statistic (Simes, 1986) and the balance of extreme scores of "
+    "either sign",
 }
 _BH = "the Benjamini-Hochberg procedure (Benjamini and Hochberg, 1995)"
 _FILTERING = "adaptive filtering (Wang, Gui, Su, Sabatti and Owen, 2022)"
+_SIGN_RULE = "a rule that counts false claims from scores of the opposite sign"
 _RULES = {
     "lfdr": "their local false discovery rates (Cai and Sun, 2017)",
     "bh": _BH,
     "permutation-bh": f"{_BH} on p-values pooled over permutations of the sample labels",
-    "sign": "a rule that counts false claims from scores of the opposite sign",
+    "sign": _SIGN_RULE,
+    "bh-and-sign": f"both {_BH} and {_SIGN_RULE}",
     "oracle": "the oracle threshold on the local false discovery rate (Cai and Sun, 2017)",
     "bayes": "the Bayes classification rule (Cai and Sun, 2017)",
     "min-p": "the smallest p-value",
@@ -95,7 +99,7 @@ def _sentences(result: Result) -> Iterator[str]:
     elif isinstance(result, Design):
         yield (
             f"Replicates were planned with gpuscreen {__version__} for a study of {result.n:,} "
-            f"cases, {result.signals:,g} of them signals, in a two-stage design "
+            f"cases, {result.signals:,g} of them signals, in a design of up to two stages "
             "(Cai and Sun, 2017), from normal tail probabilities at these sizes. "
             + result.summary().replace("\n", " ")
         )
@@ -238,8 +242,17 @@ def _calibration(result: ScreenResult) -> Iterator[str]:
 def _scores(result: MixtureResult | Multistage) -> Iterator[str]:
     options = result.run.options
     notes = [note.removeprefix("Stage 1: ") for note in result.notes]
-    if any(note.startswith("The values look like raw sequencing counts") for note in notes):
-        yield f"Counts were divided by {_SIZE_FACTORS} and transformed to log(1 + x)."
+    for note in notes:
+        if note.startswith("The values look like raw sequencing counts"):
+            log = "log2" if "log2(1 + x)" in note else "log"
+            yield f"Counts were divided by {_SIZE_FACTORS} and transformed to {log}(1 + x)."
+            if re.search(r"\. [1-9][\d,]* genes with low counts", note):
+                yield "Genes with low counts were tested on negative binomial Pearson residuals."
+        if left_out := re.search(r"([1-9][\d,]*) (with fewer than \d+ reads|rows were not)", note):
+            which = (
+                "rows that had not been tested" if "rows" in left_out[2] else f"genes {left_out[2]}"
+            )
+            yield f"The {left_out[1]} {which} were left out."
     if options["transform"] in _TRANSFORMS:
         yield f"The values were first {_TRANSFORMS[options['transform']]}."
     described = [note for note in notes if note.startswith("Scores are ")]
@@ -258,12 +271,16 @@ def _scores(result: MixtureResult | Multistage) -> Iterator[str]:
             yield f"Each took its sign from {signs[1]}."
     if options["where"]:
         yield f"Only the rows with {_listed(options['where'])} were used."
-    elif missing := len(getattr(result, "missing", ())):  # It would count the other rows too.
+    # Results of the first release count the rows that where left out as missing.
+    counts_others = options["where"] and "covariates" not in options
+    if (missing := len(getattr(result, "missing", ()))) and not counts_others:
         yield f"A further {counted(missing, 'case', 'cases')} had no score."
     if options["replicate_by"] or len(as_list(options["column"])) > 1:
         yield "Replicates were combined as the sum of their z-scores over the root of their number."
-    if options["moderated"]:
-        yield "Variances were moderated by empirical Bayes (Smyth, 2004)."
+    for note in notes:
+        if note.startswith("Variances are moderated"):
+            trend = " towards their trend with the mean" if "trend" in note else ""
+            yield f"Variances were moderated{trend} by empirical Bayes (Smyth, 2004)."
     if options["proportion"] is not None:
         yield (
             f"Signals were taken to be {percent(options['proportion'])} of the cases, with mean "
@@ -284,19 +301,21 @@ def _analysis(result: MixtureResult) -> Iterator[str]:
         )
         return
     if options["proportion"] is None and result.profile and result.profile.lfdr:
-        yield _estimator(options)
+        selects = "bh" not in getattr(result, "rule", "")
+        yield _estimator(options, "Signals" if selects else "For local FDRs only, signals")
     if isinstance(result, Fit):
-        yield f"Signals made up {percent(result.proportion)} of the cases."
+        yield f"Signals made up {result.shares_in_words}."
     elif isinstance(result, Discovery):
         level = f" at a false discovery rate of {percent(result.fdr)}" if result.fdr else ""
         gate = ""
-        if result.detection_p_value is not None:
+        if result.detection_p_value is not None and not result.rule.startswith("bh"):
             gate = (
                 ", on condition that a test for any signal rejected at that level "
                 f"(p = {result.detection_p_value:.3g})"
             )
         yield f"Cases were selected{level} by {_RULES[result.rule]}{gate}."
         yield f"This gave {counted(len(result.selected), 'discovery', 'discoveries')}."
+        yield from _checks(result)
     elif isinstance(result, Screen):
         if result.rule == "guaranteed" and result.detection_p_value is not None:
             yield f"A test for any signal found none (p = {result.detection_p_value:.3g})."
@@ -305,20 +324,38 @@ def _analysis(result: MixtureResult) -> Iterator[str]:
         yield f"{len(result.selected):,} were kept. {result.promise.rpartition(' The null is')[0]}"
 
 
+def _checks(result: Discovery) -> Iterator[str]:
+    if not len(result.selected):
+        return
+    if result.n_survive_fitted_null is not None:
+        yield (
+            f"Of these, {result.n_survive_fitted_null:,} also passed against a normal null fitted "
+            f"to the scores, with mean {result.fitted_null_mean:.3g} and SD "
+            f"{result.fitted_null_sd:.3g} (an empirical null; Efron, 2004)."
+        )
+    if result.n_survive_sign_rule is not None:
+        yield f"The other tail was heavy, and {result.n_survive_sign_rule:,} passed {_SIGN_RULE}."
+
+
 def _null(result: MixtureResult) -> str:
     options = result.run.options
     if result.null == "permutation":
+        within = (
+            ", within the levels of any categorical covariate" if options.get("covariates") else ""
+        )
         return (
             f"The null distribution came from up to {options['permutations']:,} permutations of "
-            f"the sample labels (seed {result.run.seed})."
+            f"the sample labels{within} (seed {result.run.seed})."
         )
     if result.null in ("both", "empirical"):
         source = "Jin and Cai, 2007" if options.get("estimator") == "kernel" else "Efron, 2004"
+        # Only results of the first release combine two nulls. A fit now reports each.
+        combined = result.null == "both" and result.fitted_null_sd is None
         return (
             f"The null was taken to be {'both N(0, 1) and ' * (result.null == 'both')}a normal "
             f"distribution fitted to the scores, with mean {result.null_mean:.3g} and SD "
             f"{result.null_sd:.3g} (an empirical null; {source})"
-            f"{', whichever was the more cautious' * (result.null == 'both')}."
+            f"{', whichever was the more cautious' if combined else ''}."
         )
     if result.null == "given" and result.null_sd is not None:
         law = (
@@ -332,14 +369,14 @@ def _null(result: MixtureResult) -> str:
     }[result.null]
 
 
-def _estimator(options: dict[str, Any]) -> str:
+def _estimator(options: dict[str, Any], subject: str) -> str:
     if options["estimator"] == "kernel":
         return (
             "The share of signals was estimated from the characteristic function (Jin and Cai, "
             "2007), and the density of the scores by a kernel."
         )
     return (
-        f"Signals were modelled as a mixture of normal components at least "
+        f"{subject} were modelled as a mixture of normal components at least "
         f"{options['min_effect']:g} null SD from the null, fitted by penalised maximum likelihood."
     )
 
@@ -363,3 +400,5 @@ def _stages(result: Multistage) -> Iterator[str]:
             f"Stage {stage['stage']} selected {stage['selected']:,} of {stage['measured']:,} cases "
             f"by {_RULES[stage['rule']]}, against {nulls[stage['null']]}, {aim}."
         )
+    if result.caveat:
+        yield result.caveat

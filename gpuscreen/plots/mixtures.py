@@ -85,7 +85,8 @@ def histogram(result: Scored) -> Plot:
     if beyond := result.n - sum(scores.counts):
         caption += f" Scores beyond the axis: {beyond:,}."
     if (last := scores.nulls[-1]).sd != 1:
-        caption += f" The fitted null has mean {last.mean:.2f} and SD {last.sd:.2f}."
+        role = ", which is only a check," if getattr(result, "fitted_null_sd", None) else ""
+        caption += f" The fitted null{role} has mean {last.mean:.2f} and SD {last.sd:.2f}."
     nulls = " and ".join(str(Normal(null.mean, null.sd)) for null in scores.nulls)
     return Plot(
         "The scores against their null",

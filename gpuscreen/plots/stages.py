@@ -173,4 +173,8 @@ def _steps(result: Screen | Multistage | Design) -> tuple[list[tuple[str, int]],
         (f"Tested, with {result.discovery_replicates:,} replicates", result.capacity),
         ("Signals expected to be found", round(signals * result.power)),
     ]
-    return steps, f"Of {signals:,.0f} signals, {percent(result.power)} are expected to be found."
+    enough = (
+        "One stage is enough. " if result.attainable and not result.screening_replicates else ""
+    )
+    found = f"Of {signals:,.0f} signals, {percent(result.power)} are expected to be found."
+    return steps, enough + found

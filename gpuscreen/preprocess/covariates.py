@@ -174,6 +174,11 @@ class Model:
     def most_groups(self) -> int:
         return max((self.columns[name].nunique() for name in self.factors), default=1)
 
+    def strata(self) -> np.ndarray:
+        """A number for each sample, shared by those that agree in every factor."""
+        codes = [pd.factorize(self.columns[name])[0] for name in self.factors]
+        return np.unique([np.zeros(self.n), *codes], axis=1, return_inverse=True)[1].ravel()
+
     def design_matrix(self) -> np.ndarray:
         """The intercept, each group after a factor's first, and each measurement, centred."""
         terms = [np.ones((self.n, 1))]

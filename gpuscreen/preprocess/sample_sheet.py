@@ -1,6 +1,6 @@
 """Options that give a value for each sample: a column of the sample sheet, or an array."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, cast
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.matrix import Matrix
+from gpuscreen.matrix import Matrix, as_matrix
 from gpuscreen.parsing.spelling import evident_decimal_mark
 
-PER_SAMPLE = ("covariates", "sample_weights", "by")
+PER_SAMPLE = ("covariates", "sample_weights", "by", "groups", "outcome")
 # Fewer words than stand for a missing number, since "none", "ND" and "-" also name groups.
 _BLANKS = ("", "na", "nan", "n/a", "null", "<na>", "#n/a")
 
@@ -22,7 +22,7 @@ def attach(keywords: dict[str, Any], matrices: list[Matrix]) -> list[Matrix]:
         value = keywords.get(option)
         if isinstance(value, list | tuple) and not value:
             keywords[option] = value = None
-        if value is None or isinstance(value, str) or _names_columns(option, value):
+        if not are_values(option, value):
             continue
         table = _as_table(option, value)
         matrices = [_with_columns(matrix, option, table) for matrix in matrices]
@@ -30,9 +30,32 @@ def attach(keywords: dict[str, Any], matrices: list[Matrix]) -> list[Matrix]:
     return matrices
 
 
-def _names_columns(option: str, value: Any) -> bool:
+def with_labels(data: Any, given: dict[str, Any]) -> tuple[Matrix, dict[str, Any]]:
+    """The matrix with any labels given as values in its sample sheet, and their columns' names."""
+    matrix = as_matrix(data)
+    labels = {name: given[name] for name in PER_SAMPLE if name in given}
+    for option, values in labels.items():
+        if isinstance(values, Mapping) and option != "covariates":
+            if matrix.samples is None:
+                raise InputError(f"{option} names samples, and the matrix does not. Give a list.")
+            labels[option] = pd.Series(values)
+        elif isinstance(values, pd.Series | pd.DataFrame):
+            # A DataFrame's row numbers may have been shuffled with its rows; an array has none.
+            if (
+                isinstance(data, pd.DataFrame)
+                and values.index.is_unique
+                and data.index.isin(values.index).all()
+            ):
+                labels[option] = values.loc[data.index].reset_index(drop=True)
+            elif matrix.samples is None:
+                labels[option] = values.reset_index(drop=True)
+    return attach(labels, [matrix])[0], labels
+
+
+def are_values(option: str, value: Any) -> bool:
+    """Whether the option was given a value for each sample, and not the names of columns."""
     is_list = option == "covariates" and isinstance(value, list | tuple)
-    return is_list and all(isinstance(item, str) for item in value)
+    return not all(isinstance(item, str | None) for item in (value if is_list else [value]))
 
 
 def _as_table(option: str, value: Any) -> pd.DataFrame:

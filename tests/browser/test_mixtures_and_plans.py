@@ -35,9 +35,10 @@ def test_the_other_questions_about_scores(open_visitor, tmp_path):
     first, second = scores(2), scores(3)
     np.save(tmp_path / "stage1.npy", first["z"])
     visitor.upload(tmp_path / "stage1.npy", "Choose a table")
+    share = gs.mixture.fit(first["z"]).proportion
     answers = {
         "Is there any signal?": ("Cases", "2,000"),
-        "How much signal is there?": ("Share of signals", "2"),
+        "How much signal is there?": ("Share of signals", f"{100 * share:.3g}%"),
         "Which can I discard?": ("Selected", f"{len(gs.mixture.screen(first['z']).selected):,}"),
     }
     for question, (tile, answer) in answers.items():
@@ -70,7 +71,9 @@ def test_results_of_limma_dropped_as_a_matrix_become_scores(open_visitor, tmp_pa
 def test_two_of_a_matrix_s_groups_are_compared(open_visitor, tmp_path):
     visitor, page = open_visitor, open_visitor.new_tab()
     genes = expression(9, genes=300)
-    doses = pd.DataFrame({"dose": [0, 5, 10] * 10}, genes.columns.rename("sample"))
+    doses = pd.DataFrame(
+        {"dose": [0, 5, 10] * 10, "batch": ["a", "b"] * 15}, genes.columns.rename("sample")
+    )
     genes.loc["G10", doses["dose"] == 10] += 9
     visitor.upload(saved(genes, tmp_path / "doses.tsv"))
     page.get_by_label("Which hits can I claim?").check()
@@ -78,11 +81,27 @@ def test_two_of_a_matrix_s_groups_are_compared(open_visitor, tmp_path):
     visitor.field("groups").select_option("dose")
     page.get_by_label("Baseline").select_option("10")
     page.get_by_label("Other group").select_option("0")
+    page.get_by_label("batch", exact=True).check()
+    page.get_by_text("More options").click()
+    visitor.field("moderated").select_option("Never")
     visitor.check_view()
     visitor.run()
-    name, z = page.locator("tbody td").nth(0), page.locator("tbody td").nth(1)
+    name, effect, z = (page.locator("tbody td").nth(k) for k in range(3))
     expect(name).to_have_text("G10")
+    assert -11 < float(effect.inner_text()) < -7
     assert float(z.inner_text()) < -5
+    expect(page.get_by_text("Scores are pooled t statistics")).to_be_visible()
+    expect(page.get_by_text("Scores are adjusted for 'batch'")).to_be_visible()
+
+
+def test_a_wide_centre_is_told_beside_the_hits(open_visitor, tmp_path):
+    visitor, page = open_visitor, open_visitor.new_tab()
+    table = scores(5) * 1.5
+    visitor.upload(saved(table, tmp_path / "wide.tsv"), "Choose a table")
+    visitor.run()
+    survivors = gs.mixture.discover(table).n_survive_fitted_null
+    expect(page.locator(".headline")).to_contain_text("times as wide as the stated null")
+    expect(visitor.tile("Survive a fitted null")).to_have_text(str(survivors))
 
 
 def test_a_study_is_planned_without_data(visitor):
@@ -110,3 +129,6 @@ def test_a_study_is_planned_without_data(visitor):
     expect(visitor.tile("First stage")).to_have_text("10")
     expect(visitor.tile("Second stage")).to_have_text("18")
     visitor.wait_for_figures()
+
+    page.goto(f"{visitor.site.url}/#/planner/replicates?n=1000&signals=10&effect=8")
+    expect(visitor.tile("One stage is enough")).to_have_text("1")

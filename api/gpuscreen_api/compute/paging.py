@@ -132,7 +132,10 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
 
 def _sorted(table: pd.DataFrame, rows: np.ndarray, sort: str) -> np.ndarray:
     """Stable in both directions, with missing values last."""
-    cells = _column(table, sort.removeprefix("-")).iloc[rows]
+    name = sort.removeprefix("-")
+    if name == "p_value" and "log10_p" in table:  # The logs also order those that underflowed.
+        name = "log10_p"
+    cells = _column(table, name).iloc[rows]
     if cells.dtype.kind in "biuf":
         keys = cells.to_numpy(float, na_value=np.nan)
     else:

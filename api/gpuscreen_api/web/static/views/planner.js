@@ -79,13 +79,19 @@ const replicates = {
   figures: ["funnel"],
   async answer(values, signal) {
     const plan = await get(withQuery("v1/mixture/design", values), signal);
+    const verdict = plan.attainable ? "One stage is enough" : "Use one stage";
+    const stages = plan.screening_replicates
+      ? [
+          ["First stage", count(plan.screening_replicates), "replicates of every case"],
+          ["Cases kept", count(plan.capacity), `with ${percent(plan.retention)} of the signals`],
+          ["Second stage", count(plan.discovery_replicates), "replicates of each one kept"],
+        ]
+      : [[verdict, count(plan.discovery_replicates), "replicates of every case"]];
     return [
       tiles([
-        ["First stage", count(plan.screening_replicates), "replicates of every case"],
-        ["Cases kept", count(plan.capacity), `with ${percent(plan.retention)} of the signals`],
-        ["Second stage", count(plan.discovery_replicates), "replicates of each one kept"],
+        ...stages,
         ["Power", percent(plan.power), "of the signals are claimed"],
-        ["Cost", text(plan.cost), "of both stages"],
+        ["Cost", text(plan.cost), "in all"],
       ]),
       noteList([plan.promise, ...plan.notes]),
     ];

@@ -9,7 +9,17 @@ import { KINDS } from "../words.js";
 import { furtherData } from "./further-data.js";
 
 const SIGNAL_KINDS = ["discover", "screen", "detect", "fit"];
-const FOR_MATRICES = ["groups", "compare", "outcome", "moderated", "permutations", "seed"];
+const FOR_MATRICES = [
+  "groups",
+  "compare",
+  "outcome",
+  "covariates",
+  "factors",
+  "continuous",
+  "moderated",
+  "permutations",
+  "seed",
+];
 const FOR_TABLES = [
   "kind",
   "df",
@@ -61,6 +71,14 @@ function columnMenus(dataset) {
       choices: numeric,
       help: "Tick none to have it found by its name, or several for replicates.",
     },
+    moderated: {
+      type: "string",
+      blank: "For small groups",
+      choices: [
+        [true, "Always"],
+        [false, "Never"],
+      ],
+    },
     id_column: { choices },
     plate: { choices },
     replicate_by: { choices },
@@ -100,7 +118,7 @@ function comparisonInputs(fields, { sample_info: info }, field) {
     offerLevels();
   };
   offerLevels();
-  return [groups, compare, field("outcome")];
+  return [groups, compare, field("outcome"), field("covariates")];
 }
 
 function mainInputs(kind, fields, dataset, further) {

@@ -1,0 +1,143 @@
+"""Find the columns, rows and names of a table that has a row for each case."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.parsing.names import VARIABLE_WORDS
+
+_NAMING_HEADING = re.compile(rf".*(id|{VARIABLE_WORDS})", re.IGNORECASE)
+
+
+def as_numbers(data: Any, what: str) -> np.ndarray:
+    """A float64 copy, with NaN for each spelling of a missing value that pandas or NumPy has."""
+    try:
+        if isinstance(data, pd.Series | pd.Index | pd.DataFrame):
+            return data.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        if np.iscomplexobj(data):
+            raise TypeError("they are complex")
+        return np.ma.array(data, dtype=np.float64, copy=True).filled(np.nan)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(
+            f"{what} must be numbers ({error!s:.120}). Leave a missing value empty or write NA."
+        ) from error
+
+
+def without_numbered_header(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """pandas heads a nameless Series with 0, which would be read as a score, or a p-value of 0."""
+    if list(table.columns) not in (["column 1"], ["column 1", "column 2"]) or len(table) < 2:
+        return table
+    *name, score = table.iloc[0].tolist()
+    if pd.isna(score) or score != 0:
+        return table
+    if name == [""]:
+        notes.append("The first line is taken for the header that pandas writes.")
+        return table.iloc[1:].reset_index(drop=True)
+    if not name and (table.iloc[:, 0] == 0).sum() == 1:
+        raise InputError(
+            "The first line is 0, which could be a score or the header that pandas writes. "
+            "Head the column z or p, above that line or in its place."
+        )
+    return table
+
+
+def find(table: pd.DataFrame, name: str) -> Any:
+    if name in table.columns:
+        return name
+    alike = [item for item in table.columns if str(item).casefold() == name.strip().casefold()]
+    if len(alike) != 1:
+        raise InputError(
+            f"There is no column {quoted(name)}. Choose from {some_of(list(table.columns), 20)}."
+        )
+    return alike[0]
+
+
+def find_each(table: pd.DataFrame, names: list[str], option: str) -> list[Any]:
+    found: dict[Any, None] = {}
+    for name in names:
+        if (heading := find(table, name)) in found:
+            raise InputError(f"{option} names {quoted(heading)} twice. Name each column once.")
+        found[heading] = None
+    return list(found)
+
+
+def rows_matching(table: pd.DataFrame, conditions: list[str]) -> np.ndarray:
+    """Conditions on one column are alternatives; those on different columns must all hold."""
+    by_column: dict[Any, dict[str, str]] = {}
+    for condition in conditions:
+        name, equals, wanted = condition.partition("=")
+        if not equals:
+            raise InputError(f"{quoted(condition)} is not a condition. Write COLUMN=VALUE.")
+        by_column.setdefault(find(table, name), {})[condition] = wanted.strip().casefold()
+
+    used = np.ones(len(table), bool)
+    for heading, alternatives in by_column.items():
+        cells, values = table[heading], pd.Series(alternatives)
+        if cells.dtype.kind in "iuf":
+            values = pd.to_numeric(values, errors="coerce")
+        else:
+            cells = cells.astype(str).str.strip().str.casefold()
+        if len(unmet := values.index[~values.isin(cells.dropna())]):
+            offered = some_of(table[heading].unique().tolist(), 8)
+            raise InputError(f"No row has {quoted(unmet[0])}. Choose from {offered}.")
+        used &= cells.isin(values).to_numpy(bool)
+    return used
+
+
+def row_ids(table: pd.DataFrame, id_columns: list[str], no_names: list[Any]) -> np.ndarray | None:
+    """From `id_columns`; or else from the index, or the likeliest column not among `no_names`."""
+    if named := [table[name] for name in find_each(table, id_columns, "id_column")]:
+        columns = [column.convert_dtypes() for column in named]  # Plate 1, not plate 1.0.
+        if len(columns) == 1:
+            return columns[0].to_numpy(object)
+        parts = zip(*(column.astype(str) for column in columns), strict=True)
+        return np.array([":".join(row) for row in parts], dtype=object)
+    others = table.drop(columns=no_names)
+    text = [name for name, dtype in others.dtypes.items() if dtype.kind not in "biuf"]
+    whole = [
+        own
+        for own in others.select_dtypes("integer")
+        if _NAMING_HEADING.fullmatch(str(own).strip(" ._"))
+    ]
+    # A filtered or sorted table has row numbers for an index; they are names of last resort.
+    if table.index.dtype.kind not in "iu" or table.index.name is not None:
+        text = []
+
+    def worth(heading: Any) -> float:
+        # So are the row numbers that R and pandas save, which differ from one file to the next.
+        distinct = others[heading].nunique()
+        return (
+            distinct / 2 if heading == "column 1" and are_row_numbers(others[heading]) else distinct
+        )
+
+    if candidates := text + whole:
+        best = max(candidates, key=worth) if len(candidates) > 1 else candidates[0]
+        return others[best].to_numpy(copy=True)
+    return index_ids(table.index)
+
+
+def are_row_numbers(ids: pd.Series) -> bool:
+    """Whether these are the numbers of the rows, from 0 or 1, in any order."""
+    if not len(ids) or not str(ids.iloc[0]).isdigit():
+        return False
+    numbers = np.sort(pd.to_numeric(ids, errors="coerce").to_numpy(float, na_value=np.nan))
+    return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+
+
+def index_ids(index: pd.Index) -> np.ndarray | None:
+    """The names in `index`, or None where pandas only numbered the positions."""
+    unnamed = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+    return None if unnamed else index.to_numpy(copy=True)
+
+
+def by_case(rows: pd.DataFrame, cases: np.ndarray) -> pd.DataFrame:
+    """One row a case. A column in which replicates differ, such as the well, lists each one's."""
+    rows, cases = rows[cases >= 0], cases[cases >= 0]
+    table = rows.iloc[np.unique(cases, return_index=True)[1]].copy()
+    for name in rows.columns[rows.groupby(cases).nunique(dropna=False).max() > 1]:
+        text = rows[name].convert_dtypes().astype(str).mask(rows[name].isna(), "NA") + "; "
+        table[name] = text.groupby(cases).sum().str[:-2].to_numpy()
+    return table

@@ -1,0 +1,150 @@
+"""The t statistic of every variable against the samples' labels, given covariates.
+
+A two-sample t is the t of the correlation with the group indicator, so groups and outcomes are one
+computation, and other labellings cost one matrix product.
+"""
+
+import numpy as np
+from scipy import linalg, special
+
+from gpuscreen.errors import InputError
+
+_NEGLIGIBLE = 1e-12  # A share of a sum of squares that is left only by rounding.
+
+
+def t_to_z(t: np.ndarray, df: np.ndarray | float | None) -> np.ndarray:
+    """The z with the same tail probability, right even where that underflows."""
+    size, df = np.broadcast_arrays(np.abs(t), np.asarray(df, dtype=float))
+    with np.errstate(divide="ignore"):
+        log_tail = np.log(special.stdtr(df, -size))
+    far = (log_tail < -600) & np.isfinite(size)
+    if far.any():  # The density's Mills ratio, whose next term is below 1e-8 this far out.
+        x, k = size[far], df[far]
+        log_stretch = np.logaddexp(0, 2 * np.log(x) - np.log(k))
+        log_density = -(k + 1) / 2 * log_stretch - np.log(k) / 2 - special.betaln(k / 2, 0.5)
+        step = k / x / x / (k + 2)
+        series = np.log1p(-step + 3 * step**2 * (k + 2) / (k + 4))
+        log_tail[far] = log_density + log_stretch - np.log(x) + series
+    return -np.sign(t) * special.ndtri_exp(log_tail)
+
+
+def r_to_z(r: np.ndarray, df: np.ndarray | float | None) -> np.ndarray:
+    r = np.clip(r, -1 + 1e-15, 1 - 1e-15)
+    return t_to_z(r * np.sqrt(df / ((1 - r) * (1 + r))), df)
+
+
+class Regression:
+    """Each variable is fitted over the samples in which it has a value.
+
+    Attributes:
+        r: The partial correlation with the labels; 0 for a variable that is not `testable`.
+        effect: The slope on the labels.
+    """
+
+    def __init__(self, values: np.ndarray, labels: np.ndarray, covariates: np.ndarray) -> None:
+        """`values` is samples x variables, none constant. `covariates` has no intercept."""
+        known = ~np.isnan(values)
+        self._known = None if known.all() else known.astype(float)
+        self._sizes = known.sum(axis=0)
+        self._means = np.nansum(values, axis=0) / self._sizes
+        self._basis = linalg.orth(np.column_stack([np.ones(len(labels)), covariates]))
+        units = np.where(known, values - self._means, 0)
+        largest = np.abs(units).max(axis=0)
+        units /= largest  # Or squares could overflow.
+        if covariates.size:
+            units -= self._basis @ (self._basis.T @ units)
+        self._label_scale = np.ptp(labels)
+        x = self._residuals(labels[None])[0]
+        if x @ x < _NEGLIGIBLE:
+            raise InputError(
+                "The covariates fix the groups or the outcome, so no effect can be told from "
+                "theirs. Leave out the covariate that does."
+            )
+        self.df = self._sizes - self._basis.shape[1] - 1.0
+        self._correction = np.ones(len(largest))
+        squares = self._label_squares(x[None])[0] * self._correction
+
+        # With gaps, what the covariates explain depends on which samples are left.
+        gappy = np.flatnonzero(~known.all(axis=0) & bool(covariates.size))
+        patterns, pattern_of = np.unique(known[:, gappy].T, axis=0, return_inverse=True)
+        for number, rows in enumerate(patterns):
+            own, basis = gappy[pattern_of == number], linalg.orth(self._basis[rows], rcond=1e-9)
+            centred = (values[np.ix_(rows, own)] - self._means[own]) / largest[own]
+            both = np.column_stack([x[rows], centred])
+            both -= basis @ (basis.T @ both)
+            units[:, own] = 0
+            units[np.ix_(rows, own)] = both[:, 1:]
+            self.df[own] = rows.sum() - basis.shape[1] - 1
+            self._correction[own] = both[:, 0] @ both[:, 0] / np.maximum(squares[own], _NEGLIGIBLE)
+        squares *= self._correction
+
+        norms = np.linalg.norm(units, axis=0)
+        self.testable = (self.df >= 1) & (squares > _NEGLIGIBLE) & (norms**2 > _NEGLIGIBLE)
+        norms[~self.testable], squares[~self.testable] = np.inf, 1
+        self.df[~self.testable] = 1
+        self.effect = x @ units / squares * largest / self._label_scale
+        self._log_squares = 2 * (np.log(largest) + np.log(norms))
+        self._units = units / norms
+        self.r = self.correlations(labels[None])[0]
+
+    def _residuals(self, labellings: np.ndarray) -> np.ndarray:
+        x = (labellings - labellings.mean(axis=1, keepdims=True)) / self._label_scale
+        return x - x @ self._basis @ self._basis.T
+
+    def _label_squares(self, x: np.ndarray) -> np.ndarray:
+        """The labels' sum of squares over each variable's samples, as labellings x variables."""
+        if self._known is None:
+            return (x**2).sum(axis=1, keepdims=True)
+        return (x**2 @ self._known - (x @ self._known) ** 2 / self._sizes) * self._correction
+
+    def correlations(self, labellings: np.ndarray) -> np.ndarray:
+        """Labellings x variables."""
+        x = self._residuals(labellings)
+        squares = self._label_squares(x)
+        norms = np.sqrt(np.where(squares > _NEGLIGIBLE, squares, np.inf))
+        return x / norms @ self._units if self._known is None else x @ self._units / norms
+
+    def moderate(self) -> float:
+        """Turn to Smyth's (2004) moderated t, and return the prior's degrees of freedom.
+
+        The prior adds to each sum of squares and to its degrees of freedom, so it only shortens
+        the vectors that are correlated.
+        """
+        unexplained = (1 - self.r) * (1 + self.r)
+        noisy = self.testable & (unexplained > _NEGLIGIBLE)  # The others would sink the prior.
+        if noisy.sum() < 3:
+            return 0.0
+        log_variances = self._log_squares[noisy] + np.log(unexplained[noisy] / self.df[noisy])
+        prior_df, log_prior = _variance_prior(log_variances, self.df[noisy], self._means, noisy)
+        shrinkage = np.sqrt(special.expit(self._log_squares - np.log(prior_df) - log_prior))
+        self._units *= shrinkage
+        self.r, self.df = self.r * shrinkage, self.df + prior_df
+        return prior_df
+
+
+def _variance_prior(
+    log_variances: np.ndarray, df: np.ndarray, means: np.ndarray, used: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The df, and each variable's log scale, of the prior that matches the moments of the logs.
+
+    The scale follows the mean by a natural spline, as in limma's eBayes(trend=TRUE).
+    """
+    from scipy.interpolate import CubicSpline  # These are slow to import.
+    from scipy.optimize import brentq
+
+    log_variances = np.maximum(log_variances, np.median(log_variances) + np.log(1e-5))
+    unbiased = log_variances - special.digamma(df / 2) + np.log(df / 2)
+    terms = 2 + (len(df) >= 6) + (len(df) >= 30)
+    knots = np.unique(np.quantile(means[used], np.linspace(0, 1, terms)))
+    spline = np.ones((len(means), 1))
+    if np.ptp(knots) > 1e-9 * np.exp(np.median(log_variances) / 2):  # Not if all were centred.
+        curve = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        spline = curve(np.clip(means, knots[0], knots[-1]))
+    trend = spline @ np.linalg.lstsq(spline[used], unbiased)[0]
+    spread = ((unbiased - trend[used]) ** 2).sum() / (len(df) - spline.shape[1])
+    values, counts = np.unique(df, return_counts=True)
+    spread -= np.average(special.polygamma(1, values / 2), weights=counts)
+    half = df.sum() / 2  # No prior knows more than all the variables together.
+    if spread > special.polygamma(1, half):
+        half = brentq(lambda x: special.polygamma(1, x) - spread, 1e-6, half)
+    return 2 * half, trend + special.digamma(half) - np.log(half)
