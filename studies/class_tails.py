@@ -45,9 +45,10 @@ def binary(n: int, counts: range | list[int]) -> Case:
     return shapes, exact
 
 
-def true_over_asked(case: Case, level: float, seed: int = 0) -> float:
+def true_over_asked(case: Case, level: float, seed: int = 0, sampled_to: float = 0) -> float:
+    """With `sampled_to`, a larger level, the tail is extrapolated from there."""
     shapes, exact = case
-    tails = estimate_tails(shapes, log_q=math.log(level), seed=seed)
+    tails = estimate_tails(shapes, log_q=math.log(sampled_to or level), seed=seed)
     return exact(tails.thresholds(math.log(level))) / level
 
 
@@ -61,9 +62,14 @@ def main() -> None:
         (6_000, range(5, 41)),
     ]:
         cases[f"Binary, n = {n:,}, {ones[0]} to {ones[-1]:,} ones"] = binary(n, ones)
-    print("| Variables | " + " | ".join(f"q = {q:g}" for q in LEVELS) + " |\n|---|---|---|")
+    columns = {f"q = {q:g}": (q, 0) for q in LEVELS}
+    columns[f"q = {LEVELS[-1]:g}, from {LEVELS[0]:g}"] = LEVELS[-1], LEVELS[0]
+    print(f"| Variables | {' | '.join(columns)} |\n|---|---|---|---|")
     for name, case in cases.items():
-        ratios = ([true_over_asked(case, q, seed) for seed in range(SEEDS)] for q in LEVELS)
+        ratios = (
+            [true_over_asked(case, q, seed, start) for seed in range(SEEDS)]
+            for q, start in columns.values()
+        )
         cells = (f"{np.mean(own):.2f} ({np.std(own, ddof=1):.2f})" for own in ratios)
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 

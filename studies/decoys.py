@@ -89,6 +89,8 @@ def main() -> None:
     parser.add_argument("--calibration", default="adaptive")
     given = parser.parse_args()
     options = {"fdr": given.fdr, "calibration": given.calibration}
+    if given.calibration != "theory":
+        options["permutations"] = 39  # Where any are needed. Fewer cost power, and keep the level.
     print(f"| Data | n | {' | '.join(given.screens)} |\n{'|---' * (2 + len(given.screens))}|")
     for file in given.files:
         values, cells = gs.read(file).values, []

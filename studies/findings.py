@@ -1,6 +1,6 @@
-"""Whole public calls on fresh data: power, the false discovery rate, and counts of unequal depth.
+"""Whole public calls: power, the false discovery rate, and how much the seed moves the edges.
 
-python -m studies.findings power | depth | fdr MATRIX ...
+python -m studies.findings power | fdr MATRIX ... | seed MATRIX ...
 """
 
 import argparse
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuscreen as gs
-from studies.null_data import FAMILIES, Source, shuffled, unequal_depths
+from studies.null_data import FAMILIES, Source, shuffled, with_ranks_of
 
 VARIABLES = 2_000
 PLANTED = 200
@@ -53,37 +53,33 @@ def false_discovery_rate(
             np.tile(rng.normal(size=(n, PLANTED)), 2)
             + rng.normal(size=(n, 2 * PLANTED)) * np.sqrt(n) / 14
         )
-        ordered = np.sort(values[:, : 2 * PLANTED], axis=0)
-        values[:, : 2 * PLANTED] = np.take_along_axis(
-            ordered, latent.argsort(axis=0).argsort(axis=0), axis=0
-        )
+        values = with_ranks_of(latent, values)
         true = _planted(_edges(values, fdr=0.05, calibration=calibration, seed=seed))
         shares.append([(~true).sum() / max(len(true), 1), true.sum() / PLANTED])
     return tuple(np.mean(shares, axis=0))
 
 
-def error_with_depth(n: int, p: int, screens: int, transform: str = "auto") -> float:
-    rng = np.random.default_rng(n)
-    return np.mean(
-        [
-            len(_edges(unequal_depths(rng, n, p), seed=seed, transform=transform)) > 0
-            for seed in range(screens)
-        ]
+def moved_by_seed(values: np.ndarray, seeds: int) -> list[float]:
+    """For each further seed, the edges that it or seed 0 finds alone, over those of seed 0."""
+    first, *others = (
+        _edges(values, seed=seed, max_edges=None) @ [values.shape[1], 1] for seed in range(seeds)
     )
+    return [len(np.setxor1d(first, own, assume_unique=True)) / len(first) for own in others]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("study", choices=["power", "depth", "fdr"])
-    parser.add_argument("files", nargs="*", type=Path, help="Real matrices, for fdr.")
+    parser.add_argument("study", choices=["power", "fdr", "seed"])
+    parser.add_argument("files", nargs="*", type=Path, help="Real matrices, for fdr and seed.")
     parser.add_argument("--samples", nargs="+", type=int, default=[10, 20, 100])
     parser.add_argument("--screens", type=int, default=50)
     given = parser.parse_args()
+    for file in given.files if given.study == "seed" else ():
+        moved = moved_by_seed(gs.read(file).values, given.screens)
+        print(f"{file.name}: median {np.median(moved):.1%}, most {max(moved):.1%}", flush=True)
     for n in given.samples:
-        if given.study == "depth":
-            print(f"n = {n}: {error_with_depth(n, VARIABLES, given.screens):.3f}", flush=True)
         for name in ("Gaussian", "2% heavy") if given.study == "power" else ():
             print(
                 "{}, n = {}: theory {:.3f}, default {:.3f}".format(

@@ -45,6 +45,13 @@ FAMILIES: dict[str, Source] = {
 }
 
 
+def with_ranks_of(latent: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values`, with its first variables reordered to correlate as those of `latent` do."""
+    count, ranks = latent.shape[1], latent.argsort(axis=0).argsort(axis=0)
+    values[:, :count] = np.take_along_axis(np.sort(values[:, :count], axis=0), ranks, axis=0)
+    return values
+
+
 def shuffled(file: Path) -> tuple[Source, int]:
     """Draws of a real matrix's samples and variables, each variable shuffled; and its samples."""
     values = gs.read(file).values

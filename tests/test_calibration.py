@@ -104,9 +104,8 @@ def test_a_fixed_cut_gets_its_calibrated_error_rate(rng):
             gs.auto(values, rho=0.84, calibration=calibration, permutations=199, seed=seed)
             for seed in range(5)
         ]
-        edges, rate = np.median(
-            [(r.expected_false_edges, r.false_positive_rate) for r in results], 0
-        )
+        edges = np.median([own.expected_false_edges for own in results])
+        rate = np.median([own.false_positive_rate for own in results])
         assert 0.7 < edges / counts.mean() < 1.8
         assert 0.7 < rate / (counts > 0).mean() < 1.8
         assert results[0].poisson.false_positive_rate < rate / 5
@@ -150,11 +149,6 @@ def test_the_false_discovery_rate_holds_on_skewed_data():
     rate, power = findings.false_discovery_rate(FAMILIES["t3"], 40, 8, "adaptive")
     assert rate < 0.08
     assert power > 0.3
-
-
-def test_counts_of_unequal_depth_do_not_correlate_through_it():
-    assert findings.error_with_depth(80, 1_000, 3, transform="none") == 1
-    assert findings.error_with_depth(80, 1_000, 60) <= 0.14
 
 
 def test_strong_pairs_get_small_p_values_in_order(rng):

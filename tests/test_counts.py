@@ -67,7 +67,9 @@ def test_single_cells_keep_their_information(rng):
     assert false <= 1
 
 
-@pytest.mark.parametrize(("name", "n"), [("cells", 20), ("taxa", 60), ("panel", 2_000)])
+@pytest.mark.parametrize(
+    ("name", "n"), [("cells", 20), ("taxa", 60), ("bulk", 80), ("panel", 2_000)]
+)
 def test_depth_makes_no_false_pair(name, n):
     errors, power = artefacts.measure(name, n, runs=30, alpha=0.1)
     assert errors <= 0.27

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpuscreen import memory, storage
 from gpuscreen.arrays import is_sparse
-from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.options import FOR_COUNTS, ScreenOptions
 from gpuscreen.errors import InputError
+from gpuscreen.preprocess import counts
 
 if TYPE_CHECKING:  # The server takes its figures from here, and must not load Numba.
     from gpuscreen.correlation.draft import Draft
@@ -30,6 +31,14 @@ def _screened(draft: "Draft") -> int:
     return draft.matrix.p if draft.wanted is None else int(draft.wanted.sum())
 
 
+def _stays_sparse(draft: "Draft", options: ScreenOptions) -> bool:
+    if not is_sparse(draft.values) or options.adjustments or options.method == "bicor":
+        return False
+    if options.transform == "auto":  # Sparse counts are low, so they become residuals.
+        return not counts.looks_like_counts(draft.values, draft.matrix.format)
+    return options.transform not in FOR_COUNTS
+
+
 def needs_of(drafts: list["Draft"], options: ScreenOptions, threads: int) -> Needs:
     n, variables = max(own.matrix.n for own in drafts), sum(map(_screened, drafts))
     block = 8 * n * storage.column_parts(n, variables or 1)[0].stop
@@ -37,12 +46,12 @@ def needs_of(drafts: list["Draft"], options: ScreenOptions, threads: int) -> Nee
     least += BLOCKS_PER_THREAD * block * threads
     if options.remove_pcs:
         least += 8 * 4 * n * min(n, variables)
-    stays_sparse = not options.adjustments and options.method != "bicor"
+    sparse = [_stays_sparse(own, options) for own in drafts]
     size = sum(
         PER_SPARSE_ENTRY * own.values.nnz * _screened(own) / own.matrix.p
-        if is_sparse(own.values) and stays_sparse
+        if stays_sparse
         else 8 * own.matrix.n * _screened(own)
-        for own in drafts
+        for own, stays_sparse in zip(drafts, sparse, strict=True)
     )
     # The scores and the kernel's form of them, then each further copy.
     copies = 2.0 if is_sparse(drafts[0].values) else 1.25

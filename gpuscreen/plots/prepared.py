@@ -99,6 +99,11 @@ def prepared_pair(
     cross = result.kind == "cross"
     wanted = [pair[:1], pair[1:]] if cross else [pair] * len(drafts)
     _check_screened(result, drafts, pair)
+    if any("thinned at random" in note for note in result.notes):
+        raise InputError(
+            "This result's counts were thinned, which gpuscreen no longer does, so their values "
+            "cannot be drawn. Run the screen again."
+        )
     settings = _settings(result)
     if not settings.remove_pcs and settings.sample_weights != "auto":
         # No other variable is needed, except to measure sequencing depth.
