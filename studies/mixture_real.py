@@ -9,6 +9,7 @@ docs/mixture-error-rates.md names the files.
 
 import argparse
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -115,17 +116,19 @@ def tables(folder: Path) -> dict[str, Table]:
             half = len(values) // 2
             for sizes in [(3, 3), (6, 6), (half, half), *[(6, 34)] * (name == "bladder")]:
                 yield f"{name}, {sizes[0]} v {sizes[1]}", split(values, sizes, share), sizes[0]
-        for pairs in (6, 12) if split is split_matrix else ():
-            draw = paired_matrix(one_group(folder, "leukaemia"), pairs, share)
-            yield f"leukaemia, {pairs} pairs", draw, pairs
+        if split is split_matrix:
+            for name, pairs in itertools.product(("leukaemia", "Golub", "breast"), (6, 12)):
+                draw = paired_matrix(one_group(folder, name), pairs, share)
+                yield f"{name}, {pairs} pairs", draw, pairs
 
     def scenarios(
         split: Callable[..., Draw], share: float, runs: int, bands: dict, **options: Any
     ) -> list[Scenario]:
         found = []
         for name, draw, smaller in designs(split, share):
-            # Nothing is promised at 3 a group, or for scores of groups as unequal as these.
-            promised = smaller >= 6 and not (split is split_scores and "34" in name)
+            # These rest on the t distribution where real noise is too far from normal for it.
+            unsafe = "6 pairs" if split is split_matrix else "6 v 34"
+            promised = smaller >= 6 and unsafe not in name
             found.append(Scenario(name, runs, analysed(draw, **options), bands if promised else {}))
         return found
 

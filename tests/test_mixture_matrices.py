@@ -133,6 +133,18 @@ def test_one_more_sample_never_costs_most_of_the_hits():
     assert (np.diff(np.log(counts)) > np.log(0.75)).all()
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_moderated_t_has_no_units(scale):
+    values, arm = paired_study().values, [0, 1] * 4
+    plain, scaled = (mixture.detect(values * k, groups=arm).cases["z"] for k in (1, scale))
+    np.testing.assert_allclose(scaled, plain, rtol=1e-7)
+
+
+def test_covariates_that_use_up_the_samples_are_refused():
+    with pytest.raises(InputError, match="Use fewer covariates"):
+        mixture.discover(np.eye(4), groups=[0, 1, 0, 1], covariates=pd.Series(list("aabc")))
+
+
 def test_an_outcome_of_words_is_sent_to_groups():
     with pytest.raises(InputError, match=r"'pair' holds groups .* \(--groups\)"):
         mixture.discover(paired_study(), outcome="pair")
@@ -158,6 +170,15 @@ def test_low_counts_are_tested_and_depth_is_no_signal(samples):
     assert (found.selected >= 40).sum() <= 6
     assert (found.cases["effect"][found.selected[:25]] > 0).all()
     assert "Pearson residuals" in plots.methods(found).methods
+
+
+@pytest.mark.parametrize(("genes", "mean"), [(60, 40), (300, 40), (2000, 0.15)])
+def test_depth_is_no_signal_in_few_genes_or_few_reads(genes, mean):
+    deeper = np.arange(200) >= 100
+    values = np.random.default_rng(7).poisson(mean * (1 + 2 * deeper[:, None]), (200, genes))
+    assert len(mixture.discover(values, groups=deeper, permutations=99).selected) <= 1
+    as_they_are = mixture.discover(values, groups=deeper, permutations=99, transform="none")
+    assert len(as_they_are.selected) > genes / 2
 
 
 def test_the_shallowest_counts_still_have_scores():

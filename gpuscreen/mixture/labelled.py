@@ -11,7 +11,7 @@ from gpuscreen.matrix import Matrix, check_fits
 from gpuscreen.mixture.options import InputOptions, as_list
 from gpuscreen.mixture.permutations import Permutations
 from gpuscreen.mixture.scores import Scores
-from gpuscreen.preprocess import counts, covariates, sample_sheet
+from gpuscreen.preprocess import covariates, sample_sheet
 from gpuscreen.preprocess.frames import as_numbers
 from gpuscreen.preprocess.log_counts import log_counts
 from gpuscreen.preprocess.regression import Regression, r_to_z
@@ -41,7 +41,7 @@ def from_matrix(data: Any, options: InputOptions, objects: dict[str, Any]) -> Sc
     used = ~np.isnan(labels)
     if used.sum() < 3 or np.ptp(labels[used]) == 0:
         raise InputError(
-            f"Only {used.sum()} samples have a label, or all have the same. At least 3 are needed."
+            f"At least 3 samples need a label. {used.sum()} have one, or all have the same."
         )
     if not used.all():
         notes.append(f"{(~used).sum():,} samples have no label in play and are left out.")
@@ -49,9 +49,10 @@ def from_matrix(data: Any, options: InputOptions, objects: dict[str, Any]) -> Sc
     model = covariates.Model.of(matrix, options.covariates)
     design = model.design_matrix()[used, 1:]
 
-    reads, filtered = None, np.zeros(matrix.p, bool)
-    if options.transform == "auto" and counts.looks_like_counts(values):
-        reads = log_counts(values, lambda k: matrix.name_samples(np.flatnonzero(used)[k]))
+    reads, filtered, samples = None, np.zeros(matrix.p, bool), np.flatnonzero(used)
+    if options.transform == "auto":
+        reads = log_counts(values, matrix.format, lambda at: matrix.name_samples(samples[at]))
+    if reads:
         values, filtered = reads.for_testing, reads.too_few
         notes.insert(0, reads.note)
     values = transformed(values, options.transform)

@@ -22,9 +22,17 @@ class LogCounts(NamedTuple):
     note: str
 
 
-def log_counts(values: np.ndarray, name_samples: Callable[[np.ndarray], str]) -> LogCounts:
-    """`values` is samples x genes, and `name_samples` names those at some positions."""
-    factors = counts.depths(values).factors
+def log_counts(
+    values: np.ndarray, format: str | None, name_samples: Callable[[np.ndarray], str]
+) -> LogCounts | None:
+    """None if samples x genes are not counts. `name_samples` names those at some positions."""
+    verdict = counts.are_counts(values, format)
+    if verdict == "no" or (verdict == "perhaps" and values.shape[1] < counts.FEWEST_VARIABLES):
+        return None
+    depths = counts.depths(values)
+    if verdict == "perhaps" and not depths.unequal:
+        return None
+    factors = depths.factors if depths.unequal else np.ones(len(values))
     if not factors.all():
         empty = name_samples(np.flatnonzero(factors == 0))
         raise InputError(f"Sample {empty} has no counts. Remove it, or give transform='none'.")
@@ -39,7 +47,7 @@ def log_counts(values: np.ndarray, name_samples: Callable[[np.ndarray], str]) ->
     # higher the counts in which a test can see that.
     low = ~too_few & (totals < len(values) * max(counts.LEAST_MEAN_COUNT, len(values)))
     for_testing = logs.copy()
-    for_testing[:, low] = _residuals(values[:, low], factors[:, None])
+    for_testing[:, low] = _residuals(values[:, low], factors)
     note = (
         "The values look like raw sequencing counts, so they were divided by each sample's size "
         f"factor and put through log2(1 + x). {low.sum():,} genes with low counts are tested on "
@@ -51,10 +59,8 @@ def log_counts(values: np.ndarray, name_samples: Callable[[np.ndarray], str]) ->
 
 def _residuals(values: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Negative binomial Pearson residuals, with the centre and spread that the logs would have."""
-    means = np.nansum(values, axis=0) / (factors * ~np.isnan(values)).sum(axis=0)
-    expected = factors * means
-    excess = np.nansum((values - expected) ** 2 - expected, axis=0)
-    dispersion = np.maximum(excess / (expected**2).sum(axis=0), 0)
-    residuals = (values - expected) / np.sqrt(expected + dispersion * expected**2)
+    _, expected, dispersion = counts.fit(values, factors, np.zeros(len(factors)))
+    means = (expected / factors[:, None]).max(axis=0, initial=0)
+    residuals = (values - expected) / np.sqrt(expected + dispersion * expected**2 + 1e-300)
     spread = np.sqrt(means + dispersion * means**2) / (1 + means)
     return (np.log1p(means) + spread * residuals) / math.log(2)

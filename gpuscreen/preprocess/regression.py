@@ -60,6 +60,11 @@ class Regression:
                 "The covariates fix the groups or the outcome, so no effect can be told from "
                 "theirs. Leave out the covariate that does."
             )
+        if len(labels) < self._basis.shape[1] + 2:
+            raise InputError(
+                f"With these covariates, {len(labels)} samples leave nothing to measure the noise "
+                "by. Use fewer covariates, or ones with fewer groups."
+            )
         self.df = self._sizes - self._basis.shape[1] - 1.0
         self._correction = np.ones(len(largest))
         squares = self._label_squares(x[None])[0] * self._correction
@@ -138,8 +143,8 @@ def _variance_prior(
     knots = np.unique(np.quantile(means[used], np.linspace(0, 1, terms)))
     spline = np.ones((len(means), 1))
     if np.ptp(knots) > 1e-9 * np.exp(np.median(log_variances) / 2):  # Not if all were centred.
-        curve = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-        spline = curve(np.clip(means, knots[0], knots[-1]))
+        curve = CubicSpline(knots / np.ptp(knots), np.eye(len(knots)), bc_type="natural")
+        spline = curve(np.clip(means, knots[0], knots[-1]) / np.ptp(knots))
     trend = spline @ np.linalg.lstsq(spline[used], unbiased)[0]
     spread = ((unbiased - trend[used]) ** 2).sum() / (len(df) - spline.shape[1])
     values, counts = np.unique(df, return_counts=True)
