@@ -241,6 +241,15 @@ def test_one_bad_cell_costs_one_sign_and_is_told():
         mixture.discover(pd.DataFrame({"z_1": z, "z_2": table["logFC"]}))
 
 
+def test_one_bad_cell_among_decimal_commas_keeps_the_other_signs(tmp_path):
+    z, path = with_hits(9, size=-6), tmp_path / "results.csv"
+    result_table(z).assign(logFC=np.append(np.nan, z[1:])).to_csv(
+        path, sep=";", decimal=",", na_rep="see notes", index=False
+    )
+    found = mixture.discover(gs.io.read_table(path))
+    np.testing.assert_allclose(found.cases["z"][1:], z[1:], atol=1e-9)
+
+
 @pytest.mark.parametrize("statistic", ["stat", "t", "LR"])
 def test_p_values_that_underflow_are_ordered(statistic):
     z = np.append([45, -70, 50], with_hits(10, 500, 0))

@@ -87,10 +87,7 @@ def from_table(table: pd.DataFrame, options: InputOptions) -> Scores:
 
 def _numbers(table: pd.DataFrame, pattern: str) -> dict[Any, np.ndarray]:
     """The columns with such a heading that hold numbers, with NaN for any cell that does not."""
-    found = {
-        name: frames.as_numbers(pd.to_numeric(table[name], errors="coerce"), name)
-        for name in matching(table, pattern)
-    }
+    found = {name: frames.readable_numbers(table[name]) for name in matching(table, pattern)}
     return {name: column for name, column in found.items() if not np.isnan(column).all()}
 
 

@@ -26,6 +26,13 @@ def as_numbers(data: Any, what: str) -> np.ndarray:
         ) from error
 
 
+def readable_numbers(column: pd.Series) -> np.ndarray:
+    """With NaN for any cell that is no number. One such cell leaves a file's column as text."""
+    if column.dtype.kind not in "biuf":
+        column = column.astype(str).str.translate(str.maketrans(",\u2212", ".-"))
+    return as_numbers(pd.to_numeric(column, errors="coerce"), str(column.name))
+
+
 def without_numbered_header(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """pandas heads a nameless Series with 0, which would be read as a score, or a p-value of 0."""
     if list(table.columns) not in (["column 1"], ["column 1", "column 2"]) or len(table) < 2:
