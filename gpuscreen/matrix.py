@@ -14,7 +14,12 @@ import pandas as pd
 from gpuscreen import memory, storage
 from gpuscreen.arrays import Array, is_sparse, on_gpu
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
+from gpuscreen.parsing.names import (
+    VARIABLE_WORDS,
+    are_sample_ids,
+    are_variable_ids,
+    heads_variables,
+)
 
 MOST_A_SIDE = 100_000_000
 MOST_VALUES = 2 * 10**12
@@ -162,25 +167,32 @@ def as_matrix(data: Any) -> Matrix:
 def as_matrices(data: Sequence[Any], matched: Literal["samples", "variables"]) -> list[Matrix]:
     """Matrices whose samples, or variables, are to be matched by name.
 
-    The numbers 0, 1, 2... that pandas gives by default are names only beside other integer labels.
+    The numbers 0, 1, 2... that pandas gives by default are names only beside a selection of them.
     """
     matrices = list(map(as_matrix, data))
     if not all(isinstance(item, pd.DataFrame) for item in data):
         return matrices
     labels = [item.index if matched == "samples" else item.columns for item in data]
-    if all(own.dtype.kind in "iu" for own in labels) and any(map(_labels, labels)):
+    numbered = [len(own) for own in labels if _labels(own) is None]
+    named = [own for own in labels if _labels(own) is not None]
+    if numbered and named and all(are_row_labels(own, min(numbered)) for own in named):
         return [replace(m, **{matched: own}) for m, own in zip(matrices, labels, strict=True)]
     return matrices
 
 
+def are_row_labels(labels: Any, rows: int) -> bool:
+    """Whether pandas could have left these after filtering or sorting so many numbered rows."""
+    index = pd.Index(labels)
+    return index.dtype.kind in "iu" and bool(index.isin(range(rows)).all())
+
+
 def _check_orientation(matrix: Matrix, name: str, row_heading: str = "") -> None:
     """Refuse labels that show the variables to be in rows, by the rules that files are read by."""
-    heading = row_heading.lower()
     if are_variable_ids(matrix.samples, matrix.variables):
         evidence = f"rows named like variables: {some_of(matrix.samples or ())}"
     elif are_sample_ids(matrix.variables):
         evidence = f"columns named like samples: {some_of(matrix.variables or ())}"
-    elif re.search(VARIABLE_WORDS, heading) and not re.search(SAMPLE_WORDS, heading):
+    elif heads_variables(row_heading):
         evidence = f"rows headed {quoted(row_heading)}"
     else:
         return

@@ -132,6 +132,20 @@ def test_a_screen_stops_where_depth_would_drive_values_that_may_be_counts(rng):
         assert gs.auto(values, transform="counts", alpha=0.01).n_edges == 0
 
 
+@pytest.mark.parametrize(("top", "p"), [(100, 25), (10, 30), (100, 2_000)])
+def test_marks_with_a_common_factor_are_not_normalised_away(rng, top, p):
+    scores = 0.6 + 0.12 * rng.normal(size=(300, 1)) + 0.08 * rng.normal(size=(300, p))
+    marks = np.rint(top * scores.clip(0, 1))
+    with pytest.raises(gs.InputError, match="cannot be told whether they are counts"):
+        gs.auto(marks)
+    assert gs.auto(marks, transform="none", max_edges=0).n_edges == p * (p - 1) // 2
+
+
+def test_counts_that_are_all_zero_are_refused_as_constant():
+    with pytest.raises(gs.InputError, match="30 constant"):
+        gs.auto(np.zeros((10, 30)), transform="counts")
+
+
 def test_counts_are_normalised_in_every_treatment_or_in_none(rng):
     treatments = [negative_binomial(rng, 20, 1_200), unequal_depths(rng, 20, 1_200)]
     result = gs.persistent(treatments, calibration="theory")

@@ -38,6 +38,10 @@ def regressed(matrix, name, **options):
         ("unheard_of", np.arange(N) % 15 + 1, "15 groups"),
         ("unheard_of", np.arange(N) % 5 * 24, "5 groups"),
         ("batch", (np.arange(N) % 15 + 1).astype(float), "15 groups"),
+        ("prep_day", np.arange(N) % 15 + 1, "15 groups"),
+        ("read_group", PATIENTS, "30 groups"),
+        ("patient_sbp", np.arange(N) * 7 % 83 + 90, "a number"),
+        ("RIN", np.arange(N) % 5 + 5, "a number"),
         ("PatientID", PATIENTS, "30 groups"),
         ("unheard_of", [f"{k:04}" for k in PATIENTS], "30 groups"),
         ("treatment", ["none", "low", "high"] * 30, "3 groups"),
@@ -81,6 +85,12 @@ def test_a_column_that_could_be_either_is_asked_about():
         gs.auto(matrix, covariates="code")
     assert "30 groups" in regressed(matrix, "code", factors="CODE")
     assert "a number" in regressed(matrix, "code", continuous=["code"])
+
+
+def test_numbered_categories_are_groups_at_a_service(server):
+    lots = pd.DataFrame({"lot": pd.Categorical(np.arange(N) % 15 / 10)})
+    notes = gs.Client(server.url).auto(NOISE, covariates=lots, calibration="theory").notes
+    assert "Regressed out 'lot' (as 15 groups)." in notes
 
 
 def test_categories_of_an_h5ad_file_are_groups(tmp_path):

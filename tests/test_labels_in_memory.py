@@ -18,6 +18,7 @@ PLAIN = [f"X{k}" for k in range(40)]
         (pd.DataFrame(VALUES, [f"{k}_at" for k in range(40)]), "rows named like variables"),
         (pd.DataFrame(VALUES, ["Actb", "Myc", "Vim", *PLAIN[3:]]), "rows named like variables"),
         (pd.DataFrame(VALUES, PLAIN).add_prefix("GSM1000"), "columns named like samples"),
+        (pd.DataFrame(VALUES, PLAIN, ["ACGTACGTACGTAC"] * 12), "columns named like samples"),
         (pd.DataFrame(VALUES, pd.Index(PLAIN, name="gene_id")), "rows headed 'gene_id'"),
     ],
 )
@@ -43,7 +44,20 @@ def test_integer_labels_match_samples_and_variables():
     for a, b in ((frame, frame.sample(frac=1, random_state=0)), (frame[::-1], frame)):
         assert gs.cross(a, b, rho=0.99).edges["r"].tolist() == [1] * 12
     assert gs.cross(frame, frame[10:], rho=0.99).n == 30
+    assert gs.cross(frame, frame.set_axis(range(1, 41)), rho=0.99).n_edges == 12
 
     frame[1] = frame[0] + 0.1 * frame[1]
     edges = gs.persistent([frame[:20], frame.iloc[20:, ::-1]]).edges
     assert edges[["source", "target"]].to_numpy().tolist() == [[0, 1]]
+
+
+def test_covariates_follow_the_integer_labels_of_sorted_samples():
+    batch = pd.Series(np.arange(40) % 2, name="batch")
+    frame = pd.DataFrame(VALUES + 5 * batch.to_numpy()[:, None]).sample(frac=1, random_state=0)
+    assert gs.auto(frame, covariates=batch).n_edges == 0
+    assert gs.auto(frame, covariates=batch[frame.index].to_numpy()).n_edges == 0
+
+
+@pytest.mark.parametrize("heading", ["specimen_ref", "generation", "mouse_genetic_line"])
+def test_an_index_whose_name_only_contains_a_word_for_genes_is_accepted(heading):
+    assert gs.auto(pd.DataFrame(VALUES, pd.Index(PLAIN, name=heading))).n == 40

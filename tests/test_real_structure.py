@@ -95,6 +95,7 @@ def skewed(rng, n):
         (lambda rng: skewed(rng, 38), {"calibration": "permutation", "permutations": 39}),
         (lambda rng: skewed(rng, 11), {"permutations": 39, "alpha": 0.3}),
         (lambda rng: np.where(rng.random((38, 400)) < 0.1, np.nan, skewed(rng, 38)), {}),
+        (lambda rng: modular(rng, 20, 400, strength=9).clip(-1, 1).round(), {"most_variable": 99}),
         (lambda rng: artefacts.single_cells(rng, 600, 400), {}),
     ],
 )
@@ -119,3 +120,9 @@ def test_a_skewed_common_factor_is_not_taken_for_unequal_spread(factor):
     rng = np.random.default_rng(0)
     result = gs.auto(rng.normal(size=(200, 100)) + 1.5 * (factor / factor.std())[:, None])
     assert (result.n_edges, result.effective_samples) == (4_950, None)
+
+
+def test_unequal_spread_is_allowed_for_in_a_small_panel():
+    rng = np.random.default_rng(0)
+    panels = rng.normal(size=(40, 100, 15)) * rng.lognormal(0, 0.35, (40, 100, 1))
+    assert sum(gs.auto(own).n_edges > 0 for own in panels) <= 5

@@ -97,9 +97,19 @@ def design(connection: Connection, **options: Any) -> Order:
 def reference(connection: Connection, data: Any) -> dict[str, str]:
     """How a request names `data`, which is stored first if need be."""
     if not isinstance(data, Dataset):
-        return {"dataset": store_value(connection, data).id}
+        return {"dataset": store_value(connection, _with_text_categories(data)).id}
     # The same bytes may be stored under another file's name, and results go by this one.
     return {"dataset": data.id} | ({"name": data.name} if data.name else {})
+
+
+def _with_text_categories(data: Any) -> Any:
+    """Parquet keeps only categories of text, and numbered groups must still be groups."""
+    if not isinstance(data, Matrix) or data.sample_info is None:
+        return data
+    info = data.sample_info.copy()
+    for heading, values in info.select_dtypes("category").items():
+        info[heading] = values.cat.rename_categories(str)
+    return replace(data, sample_info=info)
 
 
 def matrix_or_dataset(data: Any) -> Matrix | Dataset:

@@ -75,7 +75,8 @@ def _check_room(draft: Draft, terms: int) -> None:
         raise InputError(
             f"Regressing out {terms} terms leaves nothing to correlate in the {draft.matrix.n} "
             f"samples of {draft.name}. Use at most {draft.matrix.n - 3}: each principal component, "
-            "number, and group after a covariate's first is one."
+            "number, and group after a covariate's first is one. If a measurement was taken for "
+            "groups, name it in continuous."
         )
 
 

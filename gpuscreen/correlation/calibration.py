@@ -100,6 +100,10 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
     options, orderings = design.options, min(map(_log_orderings, design.sides))
     if options.calibration != "adaptive":
         count = _permutations(design, orderings)
+        for group in design.groups if count else ():
+            sides = [design.sides[k] for k in group]
+            if (variances := spread.sample_variances(sides)) is not None:
+                spread.note(sides[0], variances, allowed_for=False)
         nulls: list[Null] = [*design.gaussians()]
         return design, Calibrated(design.search(scanner, nulls), count, nulls)
 
@@ -130,7 +134,7 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
         shuffled_nulls.append(Sampled(tails, lead.n, fewest_shared))
         if (variances := spread.sample_variances([design.sides[k] for k in group])) is not None:
             tails = tails.raised(partial(spread.widened, variances=variances))
-            effective[group[0]] = spread.note(lead, variances)
+            effective[group[0]] = spread.note(lead, variances, allowed_for=True)
         nulls.append(Sampled(tails, lead.n, fewest_shared))
     search = design.search(scanner, nulls, [own.labels for own in shapes])
     samples = [effective.get(k, float(design.sides[k].effective_n)) for k, *_ in design.groups]

@@ -39,7 +39,9 @@ class Diagnosis(NamedTuple):
 
 def examine(design: Design) -> Diagnosis:
     rng = np.random.default_rng(design.options.seed)
-    units = [_draw(side, rng) for side in design.sides]
+    # Only a calibration orders the variables by their values, and it would slow a bare scan.
+    ordered = design.options.calibration != "theory"
+    units = [_draw(side, rng, ordered) for side in design.sides]
     notes, inflations, background = [], [], []
     with single_threaded_blas():
         for group in design.groups:
@@ -66,12 +68,12 @@ def examine(design: Design) -> Diagnosis:
     return Diagnosis(max(inflations), background, notes)
 
 
-def _draw(side: Side, rng: np.random.Generator) -> np.ndarray:
+def _draw(side: Side, rng: np.random.Generator, ordered: bool) -> np.ndarray:
     count = min(VARIABLES_DRAWN, max(VALUES_DRAWN // side.n, FEWEST_VARIABLES))
     drawn = np.arange(len(side))
     if len(side) > count:
         drawn = rng.choice(len(side), count, replace=False, shuffle=False)
-    return in_samples(side.vectors.rows(drawn), side.n)
+    return in_samples(side.vectors.rows(side.order[drawn] if ordered else drawn), side.n)
 
 
 def _correlations(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

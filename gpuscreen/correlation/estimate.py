@@ -113,7 +113,8 @@ def _probe(job: Job, scanner: Scanner) -> tuple[float, int, int]:
         calibrated = replace(calibrated, search=design.search(scanner, [*design.gaussians()]))
     search, least_r = calibrated.search, max(options.min_abs_r or 0, options.rho or 0)
     cuts = search.cuts(None if options.rho is not None else design.level, least_r)
-    if options.given("fdr"):
+    # Adaptive filtering counts variables, so only a probe that has them all can follow it.
+    if options.fdr or (design.jointly and design.sizes[0] == len(design.sides[0])):
         cutting = settle(design, replace(calibrated, permutations=0))
         cutting.find([])
         cuts = cutting.cuts

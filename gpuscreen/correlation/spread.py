@@ -22,7 +22,8 @@ _ROUNDS = 3
 # A square counts for at most this many variances, so that one spike does not make a noisy sample.
 _LARGEST_SQUARE = 16
 _SURE = 3  # Standard errors.
-_FEWEST_VARIABLES = 20
+# Less than this is too little to tell spread from chance.
+_FEWEST_VARIABLES, _FEWEST_VALUES = 6, 400
 _LEAST_SPREAD = 0.05
 _NOTABLE_SHARE = 0.95
 # The values of -log(1 - r^2) at which tails are compared.
@@ -34,7 +35,8 @@ def sample_variances(sides: list[Side]) -> Floats | None:
     count = int(np.clip(_VALUES // sides[0].n, *_VARIABLES)) // len(sides)
     units, observed = map(np.vstack, zip(*(_draw(side, count) for side in sides), strict=True))
     expected = _expected_variances(sides[0], units)
-    if len(units) < _FEWEST_VARIABLES or _variances(units, observed, expected) is None:
+    too_few = len(units) < _FEWEST_VARIABLES or units.size < _FEWEST_VALUES
+    if too_few or _variances(units, observed, expected) is None:
         return None
     # Related variables are large in the same samples too, without any sample being noisier.
     with single_threaded_blas():
@@ -60,14 +62,20 @@ def _variances(units: np.ndarray, observed: np.ndarray, expected: Floats) -> Flo
     return (1 + deviations) ** 2 if deviations.any() else None
 
 
-def note(side: Side, variances: Floats) -> float:
-    """Say that the thresholds were raised, and return the equal samples that these are worth."""
+def note(side: Side, variances: Floats, allowed_for: bool) -> float:
+    """Say that samples have unequal spread, and return the equal samples that they are worth."""
     share = float(variances.mean() ** 2 / np.mean(variances**2))
     if share < _NOTABLE_SHARE:
         side.draft.note(
             f"Some samples vary more than others, up to {math.sqrt(variances.max()):.1f} times as "
             f"much as the average, so the {side.effective_n:,} are worth about "
-            f"{share * side.effective_n:,.0f} equal ones. The thresholds allow for that."
+            f"{share * side.effective_n:,.0f} equal ones. "
+            + (
+                "The thresholds allow for that."
+                if allowed_for
+                else "Permutations do not allow for that, so their error rates are too low. "
+                "The default calibration does."
+            )
         )
     return share * side.effective_n
 

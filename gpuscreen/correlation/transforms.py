@@ -196,9 +196,17 @@ def keep_most_variable(drafts: list[Draft], options: ScreenOptions, threads: int
             lambda block: storage.moments(block, scale)[1], draft.values, threads
         )
         variances += own
-    for last in np.sort(variances)[-options.most_variable :][:1]:
-        variances[np.isclose(variances, last, rtol=TIED_VARIANCES, atol=0)] = last
+    last = np.sort(variances)[-options.most_variable :][0]
+    tied = np.isclose(variances, last, rtol=TIED_VARIANCES, atol=0)
+    variances[tied] = last
+    # Ties are settled by the values themselves, and not by the order of the input.
+    lead, keys = drafts[0], np.zeros(len(variances))
+    direction = np.random.default_rng(0).standard_normal(lead.matrix.n) * scale
+    rivals = storage.take_variables(lead.values, np.flatnonzero(tied[lead.index]))
+    keys[lead.index[tied[lead.index]]] = per_variable(
+        lambda block: storage.moments(block, direction)[0], rivals, threads
+    )
     unwanted = np.ones(len(variances), bool)
-    unwanted[np.argsort(-variances, kind="stable")[: options.most_variable]] = False
+    unwanted[np.lexsort((keys, -variances))[: options.most_variable]] = False
     for draft in drafts:
         draft.drop({"not among the most variable": unwanted[draft.index]})

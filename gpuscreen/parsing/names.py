@@ -11,7 +11,8 @@ VARIABLE_WORDS = (
 SAMPLE_WORDS = "sample|patient|subject|cell|barcode"
 
 _SAMPLE_ID = re.compile(
-    r"(gsm|[sed]r[rxs]|samn)\d{4}|(tcga|gtex)[-.]|(sample|patient)[\W_]?\d|[acgt]{14,16}-\d", re.I
+    r"(gsm|[sed]r[rxs]|samn)\d{4}|(tcga|gtex)[-.]|(sample|patient)[\W_]?\d|[acgt]{14,16}(-\d|$)",
+    re.I,
 )
 _VARIABLE_ID = re.compile(
     r"ens[a-z]{1,5}\d{9}|ilmn_\d|fbgn\d|x?\d+(_.)?_at$|affx-|gene[\W_]?\d", re.I
@@ -24,6 +25,12 @@ _COMMON_SYMBOLS = frozenset(
     for spell in (str.upper, str.capitalize)
 )
 _SYMBOLS_NEEDED = 3
+
+
+def heads_variables(heading: str) -> bool:
+    """Whether it is wholly one such as "gene_id", unlike "generation" or "specimen_ref"."""
+    pattern = rf"(id|hgnc|hugo)?[\W_]?(({VARIABLE_WORDS})(s|set)?[\W_]?){{1,2}}(id|name)?s?"
+    return bool(re.fullmatch(pattern, heading.lower()))
 
 
 def are_sample_ids(names: Sequence[Hashable] | None) -> bool:

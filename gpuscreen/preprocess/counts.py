@@ -23,6 +23,7 @@ FEWEST_FOR_RATIOS = 100
 LEAST_MEAN_COUNT = 5
 RATIOS_AT_ONCE = 1 << 21
 _EXAMINED = 8_000
+_LEAST_SLOPE = 0.4
 # Depths are refined for as many rounds as take about this many values, within these bounds.
 _VALUES_FITTED, _ROUNDS = 1 << 24, (2, 12)
 
@@ -45,7 +46,7 @@ class Depths:
 
     @property
     def fold(self) -> float:
-        return float(self.factors.max() / self.factors[self.factors > 0].min())
+        return float(self.factors.max() / self.factors[self.factors > 0].min(initial=np.inf))
 
 
 def looks_like_counts(values: Array, format: str | None = None) -> bool:
@@ -70,17 +71,34 @@ def are_counts(values: Array, format: str | None = None) -> Literal["yes", "perh
         return "perhaps" if shallow else "no"
     # Gaps where there is no zero may be zeros that were left blank, or values not measured.
     doubtful_gaps = gaps and not _has(values, lambda own: own == 0)
-    return "perhaps" if p < FEWEST_VARIABLES or doubtful_gaps else "yes"
+    doubtful = p < FEWEST_VARIABLES or doubtful_gaps or _shifted_not_scaled(values)
+    return "perhaps" if doubtful else "yes"
 
 
 def _has(values: Array, test: Callable[[Any], Any]) -> bool:
     return storage.first_where(test, values) is not None
 
 
-def _examined(values: Array) -> np.ndarray:
+def _examined(values: Array, fewest_samples: int = 4) -> np.ndarray:
     n, p = values.shape
-    samples = values[:: -(-n // max(_EXAMINED // p, 4))]
-    return to_host(dense(samples[:, :: max(4 * p // _EXAMINED, 1)])).astype(np.float64)
+    samples = values[:: -(-n // max(_EXAMINED // p, fewest_samples))]
+    step = max(fewest_samples * p // _EXAMINED, 1)
+    return to_host(dense(samples[:, ::step])).astype(np.float64)
+
+
+def _shifted_not_scaled(values: Array) -> bool:
+    """Whether samples with higher values clearly vary no more, as with marks or percentages.
+
+    Among counts, a sample's standard deviation grows at least as the root of its mean.
+    """
+    seen = _examined(values, fewest_samples=40)
+    seen = seen[np.fmax.reduce(seen, axis=1) > np.fmin.reduce(seen, axis=1)]
+    if len(seen) < 8:
+        return False
+    x, y = (own - own.mean() for own in np.log([np.nanmean(seen, 1), np.nanstd(seen, 1)]))
+    slope = x @ y / (x @ x or 1)
+    error = np.std(y - slope * x, ddof=2) / (math.sqrt(x @ x) or 1e-300)
+    return bool(slope + 3 * error < _LEAST_SLOPE)
 
 
 def _mostly_whole(values: Array) -> bool:

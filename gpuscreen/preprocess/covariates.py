@@ -23,14 +23,13 @@ Continuous = Annotated[Names, About("Those of the covariates whose numbers are m
 FEW_GROUPS = 12
 # Whole numbers may name groups if this share of the samples have theirs in common with another.
 SHARED_VALUES = 0.75
-_MEASUREMENT_WORDS = (
-    r"age|bmi|count|day|depth|dose|height|hour|length|minute|month|order|pmi|read|rin|score|size"
-    r"|time|total|week|weight|year"
-)
-_GROUP_WORDS = (
-    r"animal|array|batch|block|cage|cent(er|re)|chip|cluster|cohort|donor|family|flowcell|group|id"
-    r"|individual|lane|leiden|line|litter|louvain|mouse|pair|participant|patient|plate|plex|pool"
-    r"|replicate|run|site|slide|subject"
+# Of a heading's words, any may say that it is a measurement. Only the last names groups, since
+# "patient_weight" does not. Days and doses may be either.
+_MEASUREMENT = re.compile(r"\b(age|bmi|depth|height|length|mass|order|pmi|read|rin|weight)s?\b")
+_GROUPS = re.compile(
+    r"\b(animal|array|batch|block|cage|cent(er|re)|chip|cluster|cohort|donor|family|flowcell|group"
+    r"|id|individual|lane|leiden|line|litter|louvain|mouse|pair|participant|patient|plate|plex|pool"
+    r"|replicate|run|site|slide|subject)(e?s)?( (code|no|nr|num|number))?$"
 )
 
 
@@ -131,14 +130,13 @@ def _name_groups(numbers: np.ndarray, name: str) -> bool:
         return True
     if (levels != np.rint(levels)).any():
         return False
-    repeated = len(levels) <= len(numbers) / 2
-    if repeated and len(levels) <= FEW_GROUPS:
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+    if _GROUPS.search(words):
         return True
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    for pattern, verdict in ((_MEASUREMENT_WORDS, False), (_GROUP_WORDS, True)):
-        if any(re.fullmatch(f"({pattern})(e?s)?", word) for word in words):
-            return verdict
-    if repeated and levels[0] in (0, 1) and levels[-1] - levels[0] == len(levels) - 1:
+    if _MEASUREMENT.search(words):
+        return False
+    counts_up = levels[0] in (0, 1) and levels[-1] - levels[0] == len(levels) - 1
+    if len(levels) <= len(numbers) / 2 and (len(levels) <= FEW_GROUPS or counts_up):
         return True
     if sizes[sizes > 1].sum() < SHARED_VALUES * len(numbers):
         return False

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.matrix import Matrix, as_matrix
+from gpuscreen.matrix import Matrix, are_row_labels, as_matrix
 from gpuscreen.parsing.spelling import evident_decimal_mark
 
 PER_SAMPLE = ("covariates", "sample_weights", "by", "groups", "outcome")
@@ -25,7 +25,8 @@ def attach(keywords: dict[str, Any], matrices: list[Matrix]) -> list[Matrix]:
         if not are_values(option, value):
             continue
         table = _as_table(option, value)
-        matrices = [_with_columns(matrix, option, table) for matrix in matrices]
+        has_index = isinstance(value, pd.Series | pd.DataFrame)
+        matrices = [_with_columns(matrix, option, table, has_index) for matrix in matrices]
         keywords[option] = list(table) if option == "covariates" else table.columns[0]
     return matrices
 
@@ -73,7 +74,9 @@ def _as_table(option: str, value: Any) -> pd.DataFrame:
     )
 
 
-def _with_columns(matrix: Matrix, option: str, table: pd.DataFrame) -> Matrix:
+def _with_columns(matrix: Matrix, option: str, table: pd.DataFrame, has_index: bool) -> Matrix:
+    if has_index and matrix.samples and are_row_labels(matrix.samples, len(table)):
+        table = table.set_axis(table.index.tolist())  # Then even 0, 1, 2... are names.
     table = matrix.in_sample_order(table, option)
     info = pd.DataFrame(index=range(matrix.n)) if matrix.sample_info is None else matrix.sample_info
     columns = {str(name): values.array for name, values in table.items()}
