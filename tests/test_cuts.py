@@ -124,6 +124,7 @@ def test_p_values_under_fdr_hardly_depend_on_the_edges_kept(values, tmp_path, mo
     assert few.discoveries.equals(whole.discoveries)
 
     monkeypatch.setattr(p_values, "FEWEST_RANKED", 100)
+    assert gs.auto(values, fdr=0.05, max_edges=0).discoveries["p_value"].max() <= 0.05
     gs.auto(values, fdr=0.05, max_edges=0, edges_to=tmp_path / "edges.parquet")
     both = pd.read_parquet(tmp_path / "edges.parquet").merge(whole.edges, on=ends)
     assert len(both) == whole.n_edges > 500

@@ -23,6 +23,7 @@ FEWEST_RANKED = 100_000
 """Under `fdr` this many of the strongest edges are ranked, however few are asked for."""
 # Edges that are only streamed are ranked to within this much, in the log of their p-value.
 _BIN, _BINS = 1e-3, 200_000
+_ROUNDING = 1e-12  # exp(log(0.05)) exceeds 0.05.
 
 
 class PValues(NamedTuple):
@@ -66,7 +67,7 @@ def under_fdr(
     step_up = _stepped_up(lambda levels: levels + math.log(tests), edges)
 
     def of_edges(levels: Floats) -> Floats:
-        return np.minimum(step_up(levels), math.log(design.alpha))
+        return np.minimum(step_up(levels), math.log(design.alpha) - _ROUNDING)
 
     if joint is None:
         return PValues(of_edges, of_edges, of_edges)
