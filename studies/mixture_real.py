@@ -133,13 +133,15 @@ def tables(folder: Path) -> dict[str, Table]:
         return found
 
     def in_two_stages(name: str) -> Callable[[Rng], Counts]:
-        draw = split_matrix(one_group(folder, name), (20, 20), 0.05)
+        values = one_group(folder, name)
+        errors, groups = values.std(axis=0, ddof=1) * math.sqrt(2 / 10), np.arange(20) >= 10
 
         def run(rng: Rng) -> Counts:
-            values, is_signal, _ = draw(rng)
-            groups = np.arange(20) >= 10
-            result = mixture.multistage([values[::2], values[1::2]], groups=groups, permutations=0)
-            return staged_counts(result, is_signal)
+            means = effects(rng, values.shape[1], 0.05, EITHER_SIDE)
+            halves = np.split(rng.permutation(values)[:40], 2)
+            stages = [half + np.outer(groups, means * errors) for half in halves]
+            result = mixture.multistage(stages, groups=groups, permutations=0)
+            return staged_counts(result, means != 0)
 
         return run
 

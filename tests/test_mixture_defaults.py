@@ -152,6 +152,14 @@ def test_replicates_judge_the_noise_so_hits_the_other_way_hide_none():
     assert set(range(50)) <= set(mixture.discover(table, direction="up").selected.tolist())
 
 
+def test_a_screen_of_replicates_does_not_take_a_wide_centre_for_its_null():
+    shared = with_hits(14, 5000, 250, size=3)
+    table = pd.DataFrame(shared[:, None] + np.random.default_rng(15).normal(size=(5000, 2)))
+    kept = mixture.screen(table.set_axis(["z_1", "z_2"], axis=1))
+    assert kept.null_sd == 1
+    assert (kept.selected < 250).sum() >= 245
+
+
 def test_replicates_on_any_scale_get_a_fitted_null():
     table = pd.DataFrame({"a": with_hits(6), "b": with_hits(7)})
     found, small = (mixture.discover(table * k, column=["a", "b"]) for k in (1, 0.1))

@@ -239,13 +239,13 @@ class Analysis:
         """The null that cases are discarded against, where doubtful mass counts as signal."""
         if self.earlier:
             return self.earlier.screening_null
-        if fitted := self.checking_null:  # Correlation can narrow the centre, and signals with it.
-            error = self.n**-0.5  # Within this of 1 the SD is 1, and from twice this as fitted.
-            return Normal(0.0, min(1.0, max(fitted.sd, 2 * (fitted.sd + error) - 1)))
-        if self._chooses_null and self.options.independent and self.null != STANDARD:
-            gain = 2 * (self._grid(self.null).score - self._grid(STANDARD).score)
-            return self.null if gain > _CHI2_5_PERCENT else STANDARD
-        return self.null
+        if not self._chooses_null:
+            return self.null
+        if not self.options.independent:  # Correlation can narrow the centre, and signals with it.
+            sd, error = self.empirical.sd, self.n**-0.5  # Within this error of 1, the SD is 1.
+            return Normal(self.null.mean, min(1.0, max(sd, 2 * (sd + error) - 1)))
+        gain = 2 * (self._grid(self.null).score - self._grid(STANDARD).score)
+        return self.null if gain > _CHI2_5_PERCENT else STANDARD
 
     @cached_property
     def checking_null(self) -> Normal | None:
