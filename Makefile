@@ -15,7 +15,7 @@ run: $(INSTALLED)
 # Work stealing keeps each worker's tests in order, so that it sets up few fixtures twice.
 PYTEST = $(BIN)/pytest --numprocesses 3 --dist worksteal
 # These drive a browser, kill servers or compile for other processors.
-LONG_TESTS = tests/browser tests/test_service_crashes.py tests/test_instruction_sets.py
+LONG_TESTS = tests/browser tests/service/test_crashes.py tests/engine/test_instruction_sets.py
 
 test: $(INSTALLED)
 	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))
@@ -41,7 +41,7 @@ gpu-check:
 	$(PYTHON) -m benchmarks --tables gpu
 
 arm-check: $(INSTALLED)
-	tests/arm_check.sh $(BIN)/python
+	tests/engine/arm_check.sh $(BIN)/python
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

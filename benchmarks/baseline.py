@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse, special, stats
 
-from gpuscreen.arrays import Array, namespace
+from gpuscreen.runtime.arrays import Array, namespace
 
 CPU_TILES = (512, 1_024, 2_048)
 GPU_TILES = (8_192, 16_384, 32_768)

@@ -11,7 +11,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import print_heading, print_row
-from tests.service_support import running_server
+from tests.support.service import running_server
 
 ROUNDS = 5
 PARTS = {

@@ -5,7 +5,7 @@ import timeit
 from numba import njit
 
 from gpuscreen.engine.kernels.cpu.instructions import ISA, Code
-from gpuscreen.simd import Value
+from gpuscreen.runtime.simd import Value
 
 CHAINS = ISA.strip * ISA.registers
 STEPS, RUNS = 500_000, 1_000

@@ -9,7 +9,7 @@ import gpuscreen as gs
 from benchmarks.mixture import TARGET_SCORES, scores
 from benchmarks.timing import best, print_heading, print_row
 from gpuscreen.demo import demo_matrix
-from gpuscreen.plots import catalogue
+from gpuscreen.figures import catalogue
 
 
 def tables(files: list[Path]) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 import gpuscreen as gs
 from benchmarks.timing import print_heading, print_row, verdict
 from benchmarks.workloads import factors, gaussian
-from tests.service_support import AUTO, ROOT, running_server
+from tests.support.service import AUTO, ROOT, running_server
 
 ROUNDS = 9
 REQUIRED_MS, AIM_MS = 100, 20

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuscreen as gs
-from gpuscreen.arrays import to_host
+from gpuscreen.runtime.arrays import to_host
 
 # Idle BLAS threads spin for a while after a call, which would slow whatever is timed next.
 SETTLE_SECONDS = 0.15

@@ -11,8 +11,6 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from gpuscreen import memory, storage
-from gpuscreen.arrays import Array, is_sparse, on_gpu
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.parsing.names import (
     VARIABLE_WORDS,
@@ -20,6 +18,8 @@ from gpuscreen.parsing.names import (
     are_variable_ids,
     heads_variables,
 )
+from gpuscreen.runtime import memory, storage
+from gpuscreen.runtime.arrays import Array, is_sparse, on_gpu
 
 MOST_A_SIDE = 100_000_000
 MOST_VALUES = 2 * 10**12

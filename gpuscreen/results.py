@@ -103,7 +103,7 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         """How Jupyter shows a result."""
         # By name, because plots is a layer above this one.
-        return importlib.import_module("gpuscreen.plots.notebook").as_html(self)
+        return importlib.import_module("gpuscreen.report.notebook").as_html(self)
 
 
 def plain(value: Any) -> Any:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import stats
 
-from gpuscreen.correlation import tail
-from gpuscreen.correlation.class_tails import Shapes, describe, estimate_tails
-from gpuscreen.correlation.scores import unit_scores
+from gpuscreen.correlation.nulls.adaptive import Shapes, describe, estimate_tails
+from gpuscreen.correlation.theory import tail
+from gpuscreen.preprocess.uscores import unit_scores
 
 LEVELS = (2e-10, 4e-14)
 SEEDS = 16

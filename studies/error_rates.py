@@ -15,15 +15,16 @@ import numpy as np
 import pandas as pd
 
 import gpuscreen as gs
-from gpuscreen.correlation import matching, options
+from gpuscreen.correlation import options
 from gpuscreen.correlation.calibration import Calibrated, Design
-from gpuscreen.correlation.cutting import Cutting, settle
-from gpuscreen.correlation.draft import Draft
-from gpuscreen.correlation.permutation import Shuffler
-from gpuscreen.correlation.prepare import prepare
-from gpuscreen.correlation.run import settle_design
-from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.correlation.searches import Search
+from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.correlation.pairs.search import Search
+from gpuscreen.correlation.pipeline import settle_design
+from gpuscreen.correlation.thresholds.base import Cutting, settle
+from gpuscreen.correlation.thresholds.permutation import Shuffler
+from gpuscreen.preprocess import alignment
+from gpuscreen.preprocess.prepare import prepare
+from gpuscreen.preprocess.preprocessed import Draft
 from studies.null_data import FAMILIES, Source, shuffled
 
 SYNTHETIC_FULL = 100
@@ -43,19 +44,19 @@ def _posed(
     if screen == "cross":
         a, b = map(gs.Matrix, np.split(values, [values.shape[1] // 4], axis=1))
         chosen = options.CrossOptions(**common)
-        return "cross", matching.line_up("cross", {"a": a, "b": b}, chosen)[0], chosen
+        return "cross", alignment.line_up("cross", {"a": a, "b": b}, chosen)[0], chosen
     if screen.startswith("persistent"):
         # The treatments have the same marginals, which is the hard case.
         names = "ab" if screen == "persistent" else "abcd"
         each = {name: gs.Matrix(rng.permuted(values, axis=0)) for name in names}
         chosen = options.PersistentOptions(**common)
-        return "persistent", matching.line_up("persistent", each, chosen)[0], chosen
+        return "persistent", alignment.line_up("persistent", each, chosen)[0], chosen
     matrix = gs.Matrix(_with_gaps(values, rng) if screen == "missing" else values)
     if screen == "groups":
         batches = pd.DataFrame({"batch": np.arange(len(values)) % max(len(values) // 10, 2)})
         matrix = gs.Matrix(values, sample_info=batches.astype(str))
     chosen = options.AutoOptions(**common, **SCREENS[screen])
-    return "auto", matching.line_up("auto", {"a": matrix}, chosen)[0], chosen
+    return "auto", alignment.line_up("auto", {"a": matrix}, chosen)[0], chosen
 
 
 SCREENS = {

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 
 from benchmarks.timing import print_heading, print_row
-from tests.service_support import running_server
+from tests.support.service import running_server
 
 SAMPLES, GENES, RHO = 20, 300, 0.7
 SCREEN = {"rho": RHO, "calibration": "theory", "transform": "none"}

@@ -39,7 +39,7 @@ def server(tmp_path_factory):
     """A real service without a key, shared by the whole run. No request may meet a fault."""
     for library in ("fastapi", "dbos", "httpx"):
         pytest.importorskip(library)
-    from service_support import running_server
+    from tests.support.service import running_server
 
     with running_server(tmp_path_factory.mktemp("server") / "data") as running:
         yield running

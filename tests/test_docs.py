@@ -6,21 +6,19 @@ import re
 import subprocess
 import sys
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 from scipy import special
 
 import gpuscreen as gs
 from gpuscreen.correlation import options as screen_options
 from gpuscreen.declare import parameters
 from gpuscreen.mixture import options as mixture_options
+from tests import ROOT
 
-MarkdownIt = pytest.importorskip("markdown_it").MarkdownIt
-
-ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 # On the line before a block, followed by the reason.
 NOT_RUN = "<!-- not run: "

@@ -3,15 +3,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
 import gpuscreen as gs
 from gpuscreen.correlation import screens
-
-ROOT = Path(__file__).parents[1]
+from tests import ROOT
 
 
 def test_a_screen_on_the_cpu_loads_nothing_heavy():

@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gpuscreen.errors import InputError
-from gpuscreen.memory import parse_size, total_bytes
+from gpuscreen.runtime.memory import parse_size, total_bytes
 from gpuscreen_api.failures import PREFIX
 
 DEFAULT_USER = "default"

@@ -9,7 +9,6 @@ from typing import get_args
 
 import pandas as pd
 
-from gpuscreen.answers import result_json
 from gpuscreen.cli.terminal import (
     add_json_flag,
     show,
@@ -19,10 +18,11 @@ from gpuscreen.cli.terminal import (
     tell_notes,
 )
 from gpuscreen.errors import InputError
-from gpuscreen.files import EARLIER
 from gpuscreen.io import NetworkFormat, TableFormat, write
 from gpuscreen.matrix import Matrix
+from gpuscreen.report.answers import result_json
 from gpuscreen.results import Result
+from gpuscreen.runtime.files import EARLIER
 
 ROWS_SHOWN = 10
 

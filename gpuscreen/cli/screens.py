@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import gpuscreen as gs
-from gpuscreen.answers import EDGES_ANSWERED
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, add_report
 from gpuscreen.cli.reading import add_reading, load_matrix
@@ -18,7 +17,8 @@ from gpuscreen.correlation.result import Discovery, ScreenResult
 from gpuscreen.declare import Owner, check_remote, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import NetworkFormat
-from gpuscreen.memory import limited
+from gpuscreen.report.answers import EDGES_ANSWERED
+from gpuscreen.runtime.memory import limited
 
 TABLES = [name for name, field in parameters(ScreenResult).items() if field.about.row]
 

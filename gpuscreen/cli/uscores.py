@@ -3,13 +3,13 @@
 import argparse
 
 import gpuscreen as gs
-from gpuscreen.answers import uscores_json
 from gpuscreen.cli.output import Output, add_output
 from gpuscreen.cli.reading import add_reading, read_matrix
 from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import Run, show, show_json_pieces, tell, tell_notes
 from gpuscreen.io import write_matrix
 from gpuscreen.matrix import Matrix
+from gpuscreen.report.answers import uscores_json
 
 
 def uscores(parser: argparse.ArgumentParser) -> Run:

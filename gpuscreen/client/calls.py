@@ -15,8 +15,8 @@ from gpuscreen.client.datasets import Dataset, as_dataset, scratch_file, store_f
 from gpuscreen.client.jobs import Job, Order, Progress, check_progress
 from gpuscreen.declare import check_keywords
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.files import PathName
 from gpuscreen.io.source import start_reading
+from gpuscreen.runtime.files import PathName
 
 if TYPE_CHECKING:
     from gpuscreen import mixture

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuscreen import io
 from gpuscreen.client.connection import SLOW, Connection, ServiceError, path_to
-from gpuscreen.files import digest
+from gpuscreen.runtime.files import digest
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from gpuscreen import io
 from gpuscreen.client.connection import Connection, ServiceError, error_for, path_to
 from gpuscreen.client.datasets import scratch_file
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.files import PathName, publish
+from gpuscreen.runtime.files import PathName, publish
 
 Progress = Callable[[int, int], object] | bool | None
 """True for a bar on standard error, or a function of (done, total)."""

@@ -11,7 +11,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gpuscreen.arrays import on_gpu, to_host
 from gpuscreen.client.connection import Connection
 from gpuscreen.client.datasets import Dataset, store_value
 from gpuscreen.client.jobs import Order
@@ -21,6 +20,7 @@ from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrices, as_matrix
 from gpuscreen.preprocess import sample_sheet
 from gpuscreen.preprocess.frames import as_numbers
+from gpuscreen.runtime.arrays import on_gpu, to_host
 
 
 def auto(connection: Connection, data: Any, **options: Any) -> Order:

@@ -8,16 +8,15 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation import class_tails, spread
-from gpuscreen.correlation.class_tails import Shapes
-from gpuscreen.correlation.nulls import Gaussian, Null, Sampled
+from gpuscreen.correlation.kinds.base import Outline, rank_at, tails_reach
+from gpuscreen.correlation.nulls import Gaussian, Null, Sampled, adaptive, spread
+from gpuscreen.correlation.nulls.adaptive import Shapes
 from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.correlation.outline import Outline, rank_at, tails_reach
-from gpuscreen.correlation.pairing import Pairing
-from gpuscreen.correlation.prepare import Side
-from gpuscreen.correlation.scanner import Scanner
-from gpuscreen.correlation.searches import HubSearch, PersistentSearch, Search
+from gpuscreen.correlation.pairs.pair_set import Pairing
+from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.correlation.pairs.search import HubSearch, PersistentSearch, Search
 from gpuscreen.errors import InputError
+from gpuscreen.preprocess.prepare import Side
 
 HIGHEST_THRESHOLD = 0.999
 # Where permuted screens set the cut, it may lie this much deeper, in logs, than theory has it.
@@ -121,7 +120,7 @@ def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
         fewest_shared = _fewest_shared(design, lead.n)
         if fewest_shared > 3 and any(design.sides[k].draft.incomplete for k in group):
             lead.draft.note(f"Pairs that share fewer than {fewest_shared} samples were not tested.")
-        tails = class_tails.estimate_tails(
+        tails = adaptive.estimate_tails(
             *(shapes[k].take(design.sides[k].order) for k in group),
             log_q=design.level - EXTRA_DEPTH * bool(count),
             sign=options.direction,
@@ -146,11 +145,11 @@ def shapes_of(design: Design, threads: int) -> list[Shapes]:
         if side.adjustment and not side.exchangeable:
             values, fit = side.among(side.draft.unadjusted), side.adjustment
             weights = fit.root_weights if design.options.sample_weights else None
-            return class_tails.describe_residuals(
+            return adaptive.describe_residuals(
                 values, fit.design, design.level, root_weights=weights, threads=threads
             )
         gaps = side.draft.gap_counts()[side.columns]
-        return class_tails.describe(
+        return adaptive.describe(
             side.vectors, side.n, design.level, gaps=gaps, strata=side.strata, threads=threads
         )
 

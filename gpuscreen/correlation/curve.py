@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.calibration import Design
-from gpuscreen.correlation.searches import Search
+from gpuscreen.correlation.pairs.search import Search
 from gpuscreen.correlation.tables import frame
 
 POINTS = 60

@@ -8,10 +8,10 @@ import pandas as pd
 
 from gpuscreen.correlation.background import Background
 from gpuscreen.correlation.calibration import UNTESTABLE, Design
-from gpuscreen.correlation.prepare import Side
-from gpuscreen.correlation.scores import in_samples
 from gpuscreen.errors import quoted, some_of
-from gpuscreen.threads import single_threaded_blas
+from gpuscreen.preprocess.prepare import Side
+from gpuscreen.preprocess.uscores import in_samples
+from gpuscreen.runtime.threads import single_threaded_blas
 
 VARIABLES_DRAWN = 192
 VALUES_DRAWN = 1 << 21

@@ -9,20 +9,20 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from gpuscreen import memory, storage
 from gpuscreen.correlation import needs
 from gpuscreen.correlation.calibration import Calibrated, Design, calibrate, shapes_of
-from gpuscreen.correlation.cutting import scans, settle
-from gpuscreen.correlation.draft import Draft
-from gpuscreen.correlation.prepare import prepare
-from gpuscreen.correlation.scanner import Scanner
+from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.correlation.pairs.search import Search
 from gpuscreen.correlation.screens import JOBS, Job, started
-from gpuscreen.correlation.searches import Search
+from gpuscreen.correlation.thresholds.base import scans, settle
 from gpuscreen.declare import About
 from gpuscreen.engine.collectors import Count
 from gpuscreen.engine.tiles import Thresholds
 from gpuscreen.errors import InputError
+from gpuscreen.preprocess.prepare import prepare
+from gpuscreen.preprocess.preprocessed import Draft
 from gpuscreen.results import Notes, Result
+from gpuscreen.runtime import memory, storage
 
 Outcome = TypeVar("Outcome")
 

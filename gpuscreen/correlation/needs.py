@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpuscreen import memory, storage
-from gpuscreen.arrays import is_sparse
 from gpuscreen.correlation.options import FOR_COUNTS, ScreenOptions
 from gpuscreen.errors import InputError
 from gpuscreen.preprocess import counts
+from gpuscreen.runtime import memory, storage
+from gpuscreen.runtime.arrays import is_sparse
 
 if TYPE_CHECKING:  # The server takes its figures from here, and must not load Numba.
-    from gpuscreen.correlation.draft import Draft
+    from gpuscreen.preprocess.preprocessed import Draft
 
 # Bytes, from the peaks of measured runs.
 FIXED = 30_000_000

@@ -8,8 +8,8 @@ import pandas as pd
 from gpuscreen.correlation import network
 from gpuscreen.correlation.background import Background
 from gpuscreen.correlation.network import Overlap
-from gpuscreen.correlation.null_figures import FalseDiscoveries, FalseEdges, FalsePositiveRate
 from gpuscreen.correlation.summary import headline, summarise
+from gpuscreen.correlation.theory.fields import FalseDiscoveries, FalseEdges, FalsePositiveRate
 from gpuscreen.declare import About
 from gpuscreen.results import Notes, Result, Run
 

@@ -16,28 +16,28 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from gpuscreen import memory
-from gpuscreen.arrays import Array, namespace
-from gpuscreen.correlation import matching, needs
-from gpuscreen.correlation.draft import Draft
+from gpuscreen.correlation import needs
 from gpuscreen.correlation.options import (
     AutoOptions,
     CrossOptions,
     PersistentOptions,
     ScreenOptions,
 )
+from gpuscreen.correlation.pairs.scanner import Scanner, reporting
+from gpuscreen.correlation.pipeline import run_screen
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.run import run_screen
-from gpuscreen.correlation.scanner import Scanner, reporting
-from gpuscreen.correlation.scores import helmert, unit_scores
 from gpuscreen.declare import check_keywords
 from gpuscreen.engine.devices import OutOfGpuMemory
 from gpuscreen.engine.scan import Progress
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrices, as_matrix, check_fits
-from gpuscreen.preprocess import sample_sheet
-from gpuscreen.threads import default_threads
+from gpuscreen.preprocess import alignment, sample_sheet
+from gpuscreen.preprocess.preprocessed import Draft
+from gpuscreen.preprocess.uscores import helmert, unit_scores
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.arrays import Array, namespace
+from gpuscreen.runtime.threads import default_threads
 
 # Each time a GPU runs out of memory, the screen starts again in a quarter of the room.
 GPU_RETRIES = 3
@@ -121,7 +121,7 @@ def _persistent_job(options: dict[str, Any], data: Any) -> Job:
 
 
 def _job(kind: Kind, matrices: dict[str, Matrix], options: ScreenOptions) -> Job:
-    drafts, treatments = matching.line_up(kind, matrices, options)
+    drafts, treatments = alignment.line_up(kind, matrices, options)
     return Job(kind, drafts, options, treatments)
 
 

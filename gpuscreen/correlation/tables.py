@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.calibration import Design
-from gpuscreen.correlation.p_values import PValues
-from gpuscreen.correlation.pairing import Cut, Pairing
-from gpuscreen.correlation.permutation import Adjust
-from gpuscreen.correlation.prepare import Side
-from gpuscreen.correlation.searches import Findings, Links, PersistentSearch, Search
+from gpuscreen.correlation.pairs.pair_set import Cut, Pairing
+from gpuscreen.correlation.pairs.search import Findings, Links, PersistentSearch, Search
+from gpuscreen.correlation.thresholds.p_values import PValues
+from gpuscreen.correlation.thresholds.permutation import Adjust
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.matrix import Matrix
-from gpuscreen.threads import for_each
+from gpuscreen.preprocess.prepare import Side
+from gpuscreen.runtime.threads import for_each
 
 Columns = dict[str, Any]
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gpuscreen import memory
 from gpuscreen.engine import devices
 from gpuscreen.engine.collectors import Collector, Overflow
 from gpuscreen.engine.panels import LARGEST_PANEL_BYTES, scan_on
@@ -17,6 +16,7 @@ from gpuscreen.engine.scan import TILE_MULTIPLE, Progress
 from gpuscreen.engine.tiles import Block, Thresholds
 from gpuscreen.engine.vectors import AnyVectors, Recipe, round_up
 from gpuscreen.errors import DeviceError, InputError, quoted
+from gpuscreen.runtime import memory
 from gpuscreen.version import __version__
 
 try:

@@ -6,10 +6,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpuscreen.arrays import Array, namespace, to_host
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.vectors import LANES, AnyVectors, SparseVectors, Vectors
-from gpuscreen.simd import I64, Code, Value, address
+from gpuscreen.runtime.arrays import Array, namespace, to_host
+from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import I64, Code, Value, address
 
 RESOLUTION = 1e-13
 """Products are rounded to a multiple of this, which removes the noise of the order of summing.

@@ -15,15 +15,15 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpuscreen import memory
-from gpuscreen.arrays import Array, on_gpu, to_host
 from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.kernels.blas import BlasKernel
 from gpuscreen.engine.kernels.cpu.choice import fused_cpu_kernel
 from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
 from gpuscreen.engine.transfer import upload
 from gpuscreen.errors import DeviceError
-from gpuscreen.threads import default_threads
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.arrays import Array, on_gpu, to_host
+from gpuscreen.runtime.threads import default_threads
 
 # Triton uses the tensor cores from this compute capability on.
 OLDEST_FUSED = 80

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from numba import njit
 
-from gpuscreen import memory
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Collector, Sparing
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Block, Tile, bounds_in, classes_of
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.compiled import kernel
 
 LINK = np.dtype([("r", np.float64), ("partner", np.int32), ("degree", np.int32)])
 """A vector's degree and its strongest partner; among equals, the first."""

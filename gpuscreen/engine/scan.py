@@ -4,12 +4,12 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 
-from gpuscreen import memory
 from gpuscreen.engine.collectors import Collector, deliver, sparing
 from gpuscreen.engine.kernels.base import Kernel, MakeKernel, Problem
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors, round_up
-from gpuscreen.threads import for_each, single_threaded_blas
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.threads import for_each, single_threaded_blas
 
 Progress = Callable[[int, int], object]
 """Told the pairs done and the pairs in all, in the calling thread. It cancels by raising."""

@@ -5,11 +5,11 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuscreen.arrays import to_host
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels.base import Filter, Problem
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
+from gpuscreen.runtime.arrays import to_host
 
 COUNT = 400
 PLANTED = 40

@@ -10,9 +10,9 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuscreen import memory
-from gpuscreen.arrays import Array, namespace, on_gpu, to_host
-from gpuscreen.threads import default_threads, for_each
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.arrays import Array, namespace, on_gpu, to_host
+from gpuscreen.runtime.threads import default_threads, for_each
 
 BUFFER_BYTES = 4 << 20
 MOST_THREADS = 8

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuscreen import memory, storage
-from gpuscreen.arrays import Array, namespace, on_gpu, to_host
-from gpuscreen.threads import for_each
+from gpuscreen.runtime import memory, storage
+from gpuscreen.runtime.arrays import Array, namespace, on_gpu, to_host
+from gpuscreen.runtime.threads import for_each
 
 LANES = 8
 """Float64 values in a cache line."""

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen import storage
 from gpuscreen.errors import InputError, some_of
 from gpuscreen.io.assemble import allowed_sparse, check_finite, check_shape
 from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
+from gpuscreen.runtime import storage
 
 
 def _is_array(item: Any) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen import storage
 from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.io.columns import Columns
 from gpuscreen.io.layout import no_rows
@@ -18,6 +17,7 @@ from gpuscreen.io.source import Reading
 from gpuscreen.io.strays import check_for_strays
 from gpuscreen.matrix import Matrix, check_extent, check_fits
 from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
+from gpuscreen.runtime import storage
 
 _FEW_COLUMNS = 20
 _MANY_ROWS = 5_000

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from gpuscreen import memory
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.arrow_sizes import unpacked_size
 from gpuscreen.io.assemble import Table, assemble, check_finite, check_shape
@@ -20,6 +19,7 @@ from gpuscreen.io.layout import no_rows
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.numbers import check_decimal_marks, finite_numbers, spellings
+from gpuscreen.runtime import memory
 
 # A Parquet file with more values than this is read a few columns at a time.
 VALUES_AT_ONCE = 1 << 22

@@ -9,9 +9,9 @@ from gpuscreen.io.assemble import Table, check_shape
 from gpuscreen.io.cells import BlockParser
 from gpuscreen.io.layout import Layout
 from gpuscreen.io.source import Reading, Text
-from gpuscreen.memory import total_bytes
 from gpuscreen.parsing.numbers import check_decimal_marks
-from gpuscreen.threads import in_order
+from gpuscreen.runtime.memory import total_bytes
+from gpuscreen.runtime.threads import in_order
 
 COMPILED_FROM_BYTES = 16 << 20
 """The length of text that repays loading Numba. Once that is loaded, a 32nd of it will do."""

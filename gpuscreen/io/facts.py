@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.arrays import dense, is_sparse
 from gpuscreen.matrix import Matrix
 from gpuscreen.preprocess.counts import looks_like_counts
 from gpuscreen.results import plain
+from gpuscreen.runtime.arrays import dense, is_sparse
 
 _CORNER = 5
 _VALUES_AT_A_TIME = 1 << 24

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.files import joint_digest
 from gpuscreen.io import tenx
 from gpuscreen.io.merge import Merger
 from gpuscreen.io.packing import files_in, within
 from gpuscreen.io.source import Reading
 from gpuscreen.io.text import read_text
 from gpuscreen.matrix import Matrix
+from gpuscreen.runtime.files import joint_digest
 
 # These programs leave logs and much else beside their counts.
 _COUNT_FILES = (

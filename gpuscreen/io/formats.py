@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 import pandas as pd
 
 from gpuscreen.declare import About, check_keywords, parameters
-from gpuscreen.files import PathName, digest
 from gpuscreen.io.npy import read_scores
 from gpuscreen.io.packing import unpacked
 from gpuscreen.io.source import Reading, start_reading
 from gpuscreen.matrix import Matrix
-from gpuscreen.memory import limited
+from gpuscreen.runtime.files import PathName, digest
+from gpuscreen.runtime.memory import limited
 
 VariablesIn = Annotated[
     Literal["rows", "columns"] | None,

@@ -9,8 +9,8 @@ from numba import njit
 from numba import uint64 as u
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gpuscreen.compiled import kernel
 from gpuscreen.io.grid import Grid
+from gpuscreen.runtime.compiled import kernel
 
 _MINUS, _ZERO = b"-0"
 _ONES = 0x0101010101010101

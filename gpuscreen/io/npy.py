@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpuscreen import storage
 from gpuscreen.errors import InputError
 from gpuscreen.io.assemble import check_finite, check_shape
 from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
+from gpuscreen.runtime import storage
 
 
 def read_npy(reading: Reading) -> Matrix:

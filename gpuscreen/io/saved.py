@@ -23,15 +23,15 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from gpuscreen.arrays import is_sparse, on_gpu, to_host
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.files import PathName, Writer, digest, publish
 from gpuscreen.io import packed_tables
 from gpuscreen.io.packing import unzipped
 from gpuscreen.io.source import refusing_damage, start_reading
 from gpuscreen.io.writers import input_digests, write_json
 from gpuscreen.matrix import Matrix
 from gpuscreen.results import Result
+from gpuscreen.runtime.arrays import is_sparse, on_gpu, to_host
+from gpuscreen.runtime.files import PathName, Writer, digest, publish
 
 FORMAT_VERSION = 1
 

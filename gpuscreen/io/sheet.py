@@ -6,13 +6,13 @@ from dataclasses import replace
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.files import PathName
 from gpuscreen.io.assemble import repeated
 from gpuscreen.io.packing import unpacked
 from gpuscreen.io.source import Reading, Text, start_reading, text_blocks
 from gpuscreen.io.tables import named_columns
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.spelling import is_whole
+from gpuscreen.runtime.files import PathName
 
 _CLS_SHAPE = re.compile(r"\s*([0-9]{1,9})\s+[0-9]+\s+1\s*")
 _KEY_HEADING = re.compile(r"(sample)?[\W_]?(id|name)?", re.IGNORECASE)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
-from gpuscreen.files import PathName
+from gpuscreen.runtime.files import PathName
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 64 << 20

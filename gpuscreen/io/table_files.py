@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.parsing.numbers import may_hold
-from gpuscreen.threads import in_order
+from gpuscreen.runtime.threads import in_order
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _CELLS_AT_ONCE = 1 << 18

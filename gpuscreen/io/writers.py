@@ -10,11 +10,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from gpuscreen.arrays import dense, to_host
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.files import PathName, Writer, publish
 from gpuscreen.matrix import as_matrix, check_fits
 from gpuscreen.results import Result
+from gpuscreen.runtime.arrays import dense, to_host
+from gpuscreen.runtime.files import PathName, Writer, publish
 
 TableFormat = Literal["tsv", "csv", "parquet", "xlsx"]
 NetworkFormat = Literal["graphml", "cytoscape"]

@@ -9,12 +9,12 @@ from typing import Any
 import zarr
 
 from gpuscreen.errors import InputError, some_of
-from gpuscreen.files import joint_digest
 from gpuscreen.io.anndata_layout import read_anndata, read_values
 from gpuscreen.io.assemble import check_finite
 from gpuscreen.io.packing import zarr_root
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
+from gpuscreen.runtime.files import joint_digest
 
 # A store names the codecs that decode it, and among those on offer is pickle, which runs code.
 _CODECS = {

@@ -30,7 +30,7 @@ from gpuscreen.mixture.ordered import extremity, log_p_value
 from gpuscreen.mixture.scores import UNDERFLOW_Z, Scores, finished, require_z_scale
 from gpuscreen.preprocess.regression import t_to_z
 from gpuscreen.results import Stopwatch
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 FEWEST_TO_FIT = 100
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy import special
 
-from gpuscreen.compiled import kernel
+from gpuscreen.runtime.compiled import kernel
 
 
 def crossing_probability(

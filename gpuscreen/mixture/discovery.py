@@ -25,7 +25,7 @@ from gpuscreen.mixture.result import (
     shared_fields,
 )
 from gpuscreen.results import OnFirstUse
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.arrays import on_gpu, to_host
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
 from gpuscreen.mixture.headings import kind_of
@@ -16,6 +15,7 @@ from gpuscreen.mixture.options import InputOptions
 from gpuscreen.mixture.scores import Scores, from_values
 from gpuscreen.mixture.tables import from_table
 from gpuscreen.preprocess.frames import as_numbers, index_ids
+from gpuscreen.runtime.arrays import on_gpu, to_host
 
 _FOR_TABLES = ("column", "id_column", "where", "plate", "reference", "replicate_by")
 _FOR_MATRICES = ("compare", "covariates", "factors", "continuous", "moderated", "permutations")

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.models import Normal, Tabulated, robust_normal
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 _REACH = 40.0  # In null SDs; the density is estimated on scores clipped to this.
 _GRID_POINTS = 1 << 14

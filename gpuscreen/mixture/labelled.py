@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuscreen import storage
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.matrix import Matrix, check_fits
 from gpuscreen.mixture.options import InputOptions, as_list
 from gpuscreen.mixture.permutations import Permutations
 from gpuscreen.mixture.scores import Scores
 from gpuscreen.preprocess import covariates, sample_sheet
+from gpuscreen.preprocess.counts.log_counts import log_counts
 from gpuscreen.preprocess.frames import as_numbers
-from gpuscreen.preprocess.log_counts import log_counts
 from gpuscreen.preprocess.regression import Regression, r_to_z
 from gpuscreen.preprocess.rescaling import transformed
+from gpuscreen.runtime import storage
 
 _MODERATED_BELOW_DF = 30  # From here on a prior hardly changes a variance.
 

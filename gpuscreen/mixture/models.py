@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.mixture.ordered import extremity
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 _LEAST_SD = 1e-30  # Its square, and those of scores in its units, must stay in range.
 _TABLE_REACH = 12.0

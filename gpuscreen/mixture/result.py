@@ -15,7 +15,7 @@ from gpuscreen.mixture.models import STANDARD, Model, Normal
 from gpuscreen.mixture.profile import Profile, profile_of
 from gpuscreen.mixture.scores import Scores
 from gpuscreen.results import Notes, OnFirstUse, Result, Run
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 if TYPE_CHECKING:
     Positions = np.ndarray

@@ -9,7 +9,7 @@ from scipy import special
 
 from gpuscreen.mixture.models import robust_normal
 from gpuscreen.mixture.ordered import OrderedP, log_p_value, log_simes
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 _OUTLIER_LEVEL = 0.05
 

@@ -14,7 +14,7 @@ from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.mixture.options import InputOptions
 from gpuscreen.mixture.permutations import Permutations
 from gpuscreen.preprocess.regression import r_to_z, t_to_z
-from gpuscreen.threads import by_chunks
+from gpuscreen.runtime.threads import by_chunks
 
 _LARGEST_SCORE = 1e12
 _LARGEST_TYPICAL_Z = 50

@@ -38,16 +38,15 @@ def chromium():
 
 @pytest.fixture(scope="package")
 def open_site(chromium, request):
-    from browser.support import Site
+    from tests.browser.support import Site
 
     return Site(chromium, request.getfixturevalue("server"))
 
 
 @pytest.fixture(scope="package")
 def keyed_site(chromium, tmp_path_factory):
-    from service_support import running_server
-
-    from browser.support import KEY, Site
+    from tests.browser.support import KEY, Site
+    from tests.support.service import running_server
 
     with running_server(tmp_path_factory.mktemp("keyed") / "data", api_key=KEY) as server:
         yield Site(chromium, server, KEY)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from scipy import stats
 
 import gpuscreen as gs
-from browser.support import HOSTILE, expression, saved, scores
+from tests.browser.support import HOSTILE, expression, saved, scores
 
 
 def test_scores_are_screened_for_hits(visitor, tmp_path):

@@ -1,9 +1,9 @@
 """Reports and notebook figures, opened from a file."""
 
 import pytest
-from plots_support import MARKUP, marked_up
 
 import gpuscreen as gs
+from tests.support.figures import MARKUP, marked_up
 
 # Points at the first marks of every trace that has a hover label, and gives the labels.
 HOVER_ALL = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap(plot =>

@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 import gpuscreen as gs
-from browser.support import HOSTILE, MODULE, expression, saved
 from gpuscreen.demo import demo_matrix
+from tests.browser.support import HOSTILE, MODULE, expression, saved
 
 
 @pytest.fixture(scope="module")

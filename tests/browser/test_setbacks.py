@@ -5,7 +5,7 @@ import pandas as pd
 import psutil
 from playwright.sync_api import expect
 
-from browser.support import KEY, expression, saved
+from tests.browser.support import KEY, expression, saved
 
 _DROP = """([zone, name, text]) => {
   const dataTransfer = new DataTransfer();

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import gpuscreen as gs
-from gpuscreen import answers
+from gpuscreen.report import answers
 from gpuscreen.results import Result
 from gpuscreen_api.compute.stored import StoredJob
 

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from gpuscreen import plots
-from gpuscreen.plots import catalogue
-from gpuscreen.plots.documents import default_title
+from gpuscreen.figures import catalogue
+from gpuscreen.report.html import default_title
 from gpuscreen.results import plain
 from gpuscreen_api.calls import JOBS
 from gpuscreen_api.compute.stored import StoredJob

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpuscreen.answers import object_json
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io import write_table
+from gpuscreen.report.answers import object_json
 from gpuscreen_api.compute.bodies import Body
 from gpuscreen_api.compute.stored import StoredJob
 

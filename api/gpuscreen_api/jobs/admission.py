@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from gpuscreen.correlation import needs
-from gpuscreen.correlation.outline import Outline
+from gpuscreen.correlation.kinds.base import Outline
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.options import InputOptions
 from gpuscreen_api.calls import Call

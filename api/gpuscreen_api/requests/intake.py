@@ -13,7 +13,7 @@ from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from gpuscreen.errors import InputError
-from gpuscreen.files import digest
+from gpuscreen.runtime.files import digest
 from gpuscreen_api.calls import MOST_MATRICES, Call
 from gpuscreen_api.compute import reading as reader
 from gpuscreen_api.compute.json_body import LONGEST_NAME, ONE_SET_OF_SCORES, JsonRequest, take_apart

@@ -9,8 +9,11 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from gpuscreen import mixture
 from gpuscreen.declare import About, Owner
-from gpuscreen.plots import Methods, catalogue, planner, stages
-from gpuscreen.plots.drawing import Json, Plot
+from gpuscreen.figures import catalogue
+from gpuscreen.figures.correlation import planner
+from gpuscreen.figures.mixture import stages
+from gpuscreen.figures.theme import Json, Plot
+from gpuscreen.plots import Methods
 from gpuscreen_api.compute import figures
 from gpuscreen_api.openapi.schemas import query_parameters, response_model
 from gpuscreen_api.requests.forms import options_from_text

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from gpuscreen.answers import UScores
+from gpuscreen.report.answers import UScores
 from gpuscreen_api.calls import USCORES, UScoresOptions
 from gpuscreen_api.compute import bodies
 from gpuscreen_api.openapi.examples import EXAMPLES

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from gpuscreen.arrays import Array
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, confirm
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors
-from gpuscreen.threads import single_threaded_blas
+from gpuscreen.runtime.arrays import Array
+from gpuscreen.runtime.threads import single_threaded_blas
 
 Prepared = TypeVar("Prepared")
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuscreen import memory, storage
-from gpuscreen.arrays import Array, namespace, on_gpu
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
+from gpuscreen.runtime import memory, storage
+from gpuscreen.runtime.arrays import Array, namespace, on_gpu
 
 FLOAT32_ERROR = 2.0**-24
 # With CUPY_TF32=1, cuBLAS may keep only ten bits of each factor's fraction.

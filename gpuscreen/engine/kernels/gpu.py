@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import triton
 
-from gpuscreen.arrays import Array, namespace, on_gpu, to_host
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base, gpu_programs
 from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors, round_up
+from gpuscreen.runtime.arrays import Array, namespace, on_gpu, to_host
 
 BLOCK: int = gpu_programs.BLOCK.value
 WORD: int = gpu_programs.WORD.value

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuscreen import memory, storage
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, keep_above, round_products
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import SparseVectors
+from gpuscreen.runtime import memory, storage
+from gpuscreen.runtime.compiled import kernel
 
 # The share of coordinates that two vectors both store, up to which this beats a dense kernel.
 # With many samples a dense kernel's margin lets most pairs through, so it is several times slower.

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuscreen import memory
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.rounding import Form, Rounder
 from gpuscreen.engine.vectors import Vectors, round_up
-from gpuscreen.simd import I64, Value, address
-from gpuscreen.threads import for_each
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import I64, Value, address
+from gpuscreen.runtime.threads import for_each
 
 # Vectors change places after rounding, so all must have the same step.
 FORM = Form(np.int8, ISA.levels, fitted=False)

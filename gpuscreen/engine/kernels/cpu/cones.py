@@ -17,8 +17,6 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from gpuscreen import memory
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.clustering import FORM, Clusters, Movable, clusters
@@ -27,8 +25,10 @@ from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, lis
 from gpuscreen.engine.kernels.cpu.narrow import start_at
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import round_up
-from gpuscreen.simd import I8, I64, Value, address
-from gpuscreen.threads import for_each
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import I8, I64, Value, address
+from gpuscreen.runtime.threads import for_each
 
 LEVELS = FORM.levels
 BAND = 6_144

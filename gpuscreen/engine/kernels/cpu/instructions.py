@@ -11,8 +11,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-from gpuscreen import simd
-from gpuscreen.simd import I8, I16, I32, I64, Value
+from gpuscreen.runtime import simd
+from gpuscreen.runtime.simd import I8, I16, I32, I64, Value
 
 Grid = list[list[Value]]
 """For each row of a strip, a vector for each register of a panel."""

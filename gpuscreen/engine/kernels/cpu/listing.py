@@ -10,7 +10,7 @@ from numba import njit
 
 from gpuscreen.engine.kernels.cpu.instructions import OVERRUN, Code
 from gpuscreen.engine.tiles import Tile
-from gpuscreen.simd import I32, I64, Value, address
+from gpuscreen.runtime.simd import I32, I64, Value, address
 
 BATCH = 1 << 16
 DONE = -1

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from numba import njit
 
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks
 from gpuscreen.engine.kernels.cpu.rounding import Form, Packed, Rounded, pack
 from gpuscreen.engine.tiles import Tile
-from gpuscreen.simd import Value, address
+from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import Value, address
 
 PLAIN = Form(np.int8, ISA.levels, fitted=True)
 PAIRED = Form(np.int8, ISA.levels // 2, fitted=True, paired=True)

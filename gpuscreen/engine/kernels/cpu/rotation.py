@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import njit
 
 from gpuscreen.engine.vectors import LANES
-from gpuscreen.simd import Code, Value, address
+from gpuscreen.runtime.simd import Code, Value, address
 
 WINDOW = 16
 """Float32 coordinates that are rotated as one vector."""

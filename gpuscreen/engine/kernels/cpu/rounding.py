@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from gpuscreen import memory
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.rotation import ROTATION_ERROR, random_signs, rotate
 from gpuscreen.engine.vectors import LANES, Vectors, round_up
-from gpuscreen.simd import I8, I32, I64, Value, address
-from gpuscreen.threads import for_each
+from gpuscreen.runtime import memory
+from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import I8, I32, I64, Value, address
+from gpuscreen.runtime.threads import for_each
 
 # A group's float64 rows must stay in the second-level cache while its pairs are confirmed.
 GROUP_VALUES = 65_536

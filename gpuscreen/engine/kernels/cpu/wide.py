@@ -14,14 +14,14 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpuscreen.compiled import kernel
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, columns_of, list_marks
 from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Packed, pack
 from gpuscreen.engine.tiles import Tile, classes_of
-from gpuscreen.simd import I16, I32, I64, Value, address
+from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import I16, I32, I64, Value, address
 
 WIDE = Form(np.int16, LARGEST_SCALE, fitted=False, paired=ISA.pairing)
 GROUPS_PER_SIDE = 12

@@ -1,0 +1,122 @@
+"""A random walk of sixteen particles at once, each of which must stay above a level.
+
+A group of particles is an array of (n + 2) places x 3 x LANES. At X is one variable in its sorted
+order; at Y, the values of another that those are paired with; and at RANK, the place of each of
+these in its own order. The last two places hold what `Side` has there.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from gpuscreen.correlation.nulls.adaptive.lanes import (
+    LANES,
+    Lanes,
+    count,
+    filled,
+    load,
+    store,
+    where,
+)
+
+X, Y, RANK = range(3)
+NOISE = 1e-5
+"""The mean of the exponential noise in a score. It breaks ties, and dwarfs float32's rounding."""
+
+# Nothing here allocates, and counting references to rows would cost as much as the arithmetic.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
+inner = numba.njit(**_OPTIONS, no_cfunc_wrapper=True, forceinline=True)
+
+
+class Side(NamedTuple):
+    """The variables of one class."""
+
+    table: np.ndarray
+    """One a column: its n sorted values, a number that tells it apart, and the log of its weight.
+
+    The first columns are repeated at the end, so that sixteen can be read from any of them.
+    """
+    size: int
+
+
+class Walk(NamedTuple):
+    swaps: np.ndarray
+    """Pairs of places in one stratum. A leg tries `steps` of them, from a random start."""
+    steps: int
+    exponentials: np.ndarray
+    sign: int
+    """Strength is `sign` * r, or |r| where this is 0."""
+
+
+@inner
+def below(random: np.ndarray, limit: int) -> Any:
+    """From the top 32 bits of a 64-bit congruential generator, with Knuth's constants."""
+    random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return np.int64((random[0] >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
+
+
+@inner
+def exponential(walk: Walk, random: np.ndarray) -> Lanes:
+    return load(walk.exponentials, (below(random, len(walk.exponentials) - LANES),))
+
+
+@inner
+def correlations(group: np.ndarray) -> Lanes:
+    r = filled(0)
+    for k in range(len(group) - 2):
+        r = r + load(group, (k, X, 0)) * load(group, (k, Y, 0))
+    return r
+
+
+@inner
+def strength(r: Lanes, sign: int) -> Lanes:
+    return r * sign if sign else abs(r)
+
+
+@inner
+def replace_variables(
+    group: np.ndarray,
+    side: Side,
+    proposals: int,
+    floor: Lanes,
+    r: Lanes,
+    walk: Walk,
+    random: np.ndarray,
+) -> tuple[Lanes, int]:
+    """Propose other variables at X, by Metropolis's rule; also count those that are accepted."""
+    n, table, replaced = len(group) - 2, side.table, 0
+    for _ in range(proposals):
+        first, new = below(random, side.size), filled(0)
+        for k in range(n):
+            new = new + load(table, (k, first)) * load(group, (k, Y, 0))
+        lighter_by = load(group, (n + 1, X, 0)) - load(table, (n + 1, first))
+        accepted = (
+            (strength(new, walk.sign) > floor)
+            & (load(table, (n, first)) != load(group, (n, Y, 0)))
+            & (exponential(walk, random) > lighter_by)
+        )
+        if count(accepted):
+            for k in range(n + 2):
+                values = where(accepted, load(table, (k, first)), load(group, (k, X, 0)))
+                store(group, (k, X, 0), values)
+            r, replaced = where(accepted, new, r), replaced + count(accepted)
+    return r, replaced
+
+
+@inner
+def swap_values(group: np.ndarray, floor: Lanes, r: Lanes, walk: Walk, random: np.ndarray) -> Lanes:
+    """Try to exchange the partners of two places, again and again."""
+    start = below(random, len(walk.swaps) - walk.steps)
+    for step in range(start, start + walk.steps):
+        j, k = walk.swaps[step, 0], walk.swaps[step, 1]
+        x_j, x_k = load(group, (j, X, 0)), load(group, (k, X, 0))
+        y_j, y_k = load(group, (j, Y, 0)), load(group, (k, Y, 0))
+        new = r + (x_j - x_k) * (y_k - y_j)
+        accepted = strength(new, walk.sign) > floor
+        r = where(accepted, new, r)
+        for row in (Y, RANK):
+            at_j, at_k = load(group, (j, row, 0)), load(group, (k, row, 0))
+            store(group, (j, row, 0), where(accepted, at_k, at_j))
+            store(group, (k, row, 0), where(accepted, at_j, at_k))
+    return r

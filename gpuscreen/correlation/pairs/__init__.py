@@ -1,0 +1,1 @@
+"""Sets of pairs of variables: scanning them, with or without missing values."""

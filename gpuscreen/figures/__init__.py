@@ -1,0 +1,1 @@
+"""The figures, as plain data. `gpuscreen.plots` turns them into plotly's."""

@@ -1,0 +1,243 @@
+"""A screen against chance: the phase transition, and the correlations beside their null."""
+
+import numpy as np
+import pandas as pd
+
+from gpuscreen.correlation.background import Background
+from gpuscreen.correlation.curve import saturating_level
+from gpuscreen.correlation.nulls import Gaussian
+from gpuscreen.correlation.result import ScreenResult
+from gpuscreen.correlation.summary import counted, thresholds_in_words, typical_threshold
+from gpuscreen.correlation.theory import poisson, tail
+from gpuscreen.figures.theme import (
+    BLUE,
+    GREY,
+    INK,
+    MOST_PANELS,
+    PALE_BLUE,
+    VERMILLION,
+    Json,
+    Plot,
+    axis,
+    bars,
+    escaped,
+    layout,
+    line,
+    log_axis,
+    panels,
+    points,
+    r_text,
+)
+
+POINTS = 200
+FEWEST_SHOWN = 0.01
+_VISIBLE = 5e-3  # A narrower band would hide behind the line.
+
+
+def phase_transition(result: ScreenResult) -> Plot:
+    one_sided = result.run.options["sign"] != "both"
+    nulls = [Gaussian(own.effective_n, one_sided) for own in result.background or ()]
+    widest = max(nulls, key=lambda null: null.n)
+    sizes, degree = np.atleast_1d(result.p), result.run.options.get("hub_degree", 1)
+    partners = sizes.min() - (result.kind != "cross")
+    critical = None if result.rho_c is None else float(np.min(result.rho_c))
+    thresholds = _thresholds_drawn(result, nulls, widest)
+    marks = [*thresholds, *([critical] if critical else [])]
+    x, observed = _observed(result, nulls, widest, thresholds[0])
+
+    low = min(widest.thresholds(saturating_level(partners, degree)).item(), *marks)
+    high = max(*marks, x.max(initial=0, where=observed > 0))
+    margin = 0.04 * (high - low) or 0.01
+    low, high = max(low - margin, 0), min(high + margin, 1)
+    rho = np.linspace(low, high, POINTS)
+    family = _family(result)
+    predicted = [family.expected_discoveries(level) for level in widest.levels(rho).tolist()]
+    reach = [FEWEST_SHOWN, 2 * sizes.sum()]
+
+    hover = "%{y:,.4~r} at |r| > %{x:.4f}"
+    data = [
+        *_threshold_marks(thresholds, reach),
+        line("Predicted for noise", rho, predicted, GREY, "dash", hovertemplate=f"Noise: {hover}"),
+    ]
+    if critical:
+        data.append(line(f"Critical, {r_text(critical)}", [critical] * 2, reach, INK, "dot", 1.5))
+    if observed.any():
+        steps = {"shape": "hv" if result.curve is None else "linear"}
+        seen = np.maximum(observed, FEWEST_SHOWN / 10)  # At 0 the line runs off the foot.
+        text = [f"Observed: {n:,} at |r| > {at:.4f}" for at, n in zip(x, observed, strict=True)]
+        data.insert(0, line("Observed", x, seen, BLUE, width=2.5, line=steps, hovertext=text))
+
+    if gap := len(x) and x[0] > thresholds[1]:
+        # A hub's strength is known only from its edges, and the weaker ones were not kept.
+        mark, count = {"color": BLUE, "size": 9}, len(result.discoveries)
+        data.append(
+            points(None, thresholds[1:2], [count], mark, hovertext=[f"Observed: {count:,}"])
+        )
+
+    caption = (
+        "Among unrelated Gaussian variables (dashed), chance discoveries multiply as the threshold "
+        "falls."
+    )
+    if observed.any():
+        caption += (
+            " The solid line stands above that where variables are related, but skew and outliers "
+            "lift it too."
+        )
+    if result.curve is None and observed.any():
+        caption += (
+            " It counts the discoveries that would survive a higher threshold; the option "
+            "'curve' continues it to lower ones."
+        )
+    elif result.curve is None:
+        caption += " The option 'curve' adds what your data give at each threshold."
+    if gap:
+        caption += " It starts at the weakest edge that was kept; the point is the whole screen."
+    if thresholds[0] < thresholds[-1]:
+        caption += " The threshold is not the same for all pairs; for 9 in 10 it is in the band."
+    if result.treatments:
+        caption += " Each |r| is drawn as its equivalent in the treatment with most samples."
+    return Plot(
+        "Discoveries against the threshold",
+        caption,
+        f"Line chart. {counted(len(result.discoveries), 'discovery', 'discoveries')} at "
+        f"{thresholds_in_words(result)}, where chance would give "
+        f"{result.expected_false_discoveries:.3g}."
+        + (f" The critical threshold is {r_text(critical)}." if critical else ""),
+        data,
+        layout(axis("Threshold on |r|", range=[low, high]), log_axis("Discoveries", *reach)),
+    )
+
+
+def _family(result: ScreenResult) -> poisson.Family:
+    if isinstance(result.p, tuple):
+        return poisson.Cross(*result.p)
+    if result.treatments:
+        return poisson.Persistent(result.p, len(result.treatments))
+    degree = result.run.options["hub_degree"]
+    return poisson.Hub(result.p, degree) if degree > 1 else poisson.Auto(result.p)
+
+
+def _at_same_tail(rho: pd.Series, null: Gaussian, widest: Gaussian) -> np.ndarray:
+    """The |r| that is as surprising in the treatment with most samples."""
+    size, grid = rho.abs().to_numpy(), np.linspace(0, 1, 10_001)
+    return size if null == widest else np.interp(-null.levels(size), -widest.levels(grid), grid)
+
+
+def _thresholds_drawn(result: ScreenResult, nulls: list[Gaussian], widest: Gaussian) -> list[float]:
+    """A typical pair's, between the two that span nine pairs in ten."""
+    parts = [result.thresholds]
+    if result.treatments:
+        parts = [parts[0][parts[0]["treatment"] == name] for name in result.treatments]
+    every = pd.concat(
+        own.assign(rho=_at_same_tail(own["rho"], null, widest))
+        for own, null in zip(parts, nulls, strict=True)
+    ).reset_index()
+    typical = typical_threshold(parts[nulls.index(widest)])
+    low, high = (typical_threshold(every, share) for share in (0.05, 0.95))
+    return [low, typical, high] if high - low > _VISIBLE else [typical] * 3
+
+
+def _threshold_marks(thresholds: list[float], reach: list[float]) -> list[Json]:
+    lowest, typical, highest = thresholds
+    marks = [line(f"Threshold, {r_text(typical)}", [typical] * 2, reach, VERMILLION)]
+    if highest > lowest:
+        band = {"fill": "toself", "fillcolor": "rgba(213,94,0,0.12)"}
+        x, y = [lowest, lowest, highest, highest], [*reach, *reach[::-1]]
+        marks.insert(0, line(None, x, y, VERMILLION, width=0, **band))
+    return marks
+
+
+def _observed(
+    result: ScreenResult, nulls: list[Gaussian], widest: Gaussian, lowest: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Thresholds, from `lowest` unless there is a curve, and the discoveries at each."""
+    if result.curve is not None:
+        return result.curve["rho"].to_numpy(), result.curve["observed"].to_numpy()
+    found = result.discoveries
+    if result.treatments:
+        # A variable lasts as long as its least surprising treatment does.
+        each = zip(nulls, result.treatments, strict=True)
+        lasts = np.min([_at_same_tail(found[f"max_r_{t}"], own, widest) for own, t in each], axis=0)
+    elif (degree := result.run.options.get("hub_degree", 1)) > 1:
+        lasts = _strength_of_edge(result, degree)
+        if result.edges_truncated:
+            lowest = max(lowest, result.edges["r"].abs().min())
+    else:
+        lasts = found["max_r"].abs().to_numpy()
+    if not len(lasts):
+        return np.empty(0), np.empty(0, int)
+    lasts = np.sort(lasts)
+    # Even steps, and then each of the last few, where a single discovery shows on a log scale.
+    lowest = min(lowest, np.nextafter(lasts[-1], 0))
+    x = np.union1d(np.linspace(lowest, lasts[-1], POINTS), lasts[-50:].clip(lowest))
+    return x, len(lasts) - np.searchsorted(lasts, x, "right")
+
+
+def _strength_of_edge(result: ScreenResult, rank: int) -> np.ndarray:
+    """The |r| of each variable's edge of this rank, for those with so many in the table."""
+    ends = result.edges[["source_index", "target_index"]].to_numpy().ravel()
+    order, degrees = np.argsort(ends, kind="stable"), np.bincount(ends)
+    places = (degrees.cumsum() - degrees)[degrees >= rank] + rank - 1
+    return np.abs(result.edges["r"].to_numpy()[order[places] // 2])
+
+
+def correlations(result: ScreenResult) -> Plot:
+    backgrounds = (result.background or [])[:MOST_PANELS]
+    names = (result.treatments or [""])[:MOST_PANELS]
+    table = result.thresholds
+    cuts = [
+        typical_threshold(table[table["treatment"] == name] if result.treatments else table)
+        for name in names
+    ]
+    signs = {"both": (-1, 1), "positive": (1,), "negative": (-1,)}[result.run.options["sign"]]
+    contents = [_histogram(own, cut, signs) for own, cut in zip(backgrounds, cuts, strict=True)]
+    reach = min(1.05 * max(*cuts, *(own.reach for own in backgrounds)), 1)
+    spread = (
+        f"{'In the widest treatment, their' if result.treatments else 'Their'} mean square is "
+        f"{result.inflation:.2f} times that of unrelated variables."
+    )
+    pairs = counted(backgrounds[0].pairs, "pair", "pairs")
+    return Plot(
+        "Correlations against chance",
+        f"The correlations of {pairs} among variables drawn at random, and the curve expected of "
+        f"unrelated Gaussian variables. {spread} Bars much wider than the curve mean that many "
+        "variables move together, through biology or an artefact such as a batch."
+        + first_panels(result),
+        f"Histogram of the correlations of {pairs}, under a bell-shaped curve. {spread}",
+        *panels(
+            contents,
+            [escaped(name, 24) for name in names],
+            axis("Correlation, r", range=[-reach, reach]),
+            axis("Pairs", rangemode="tozero", tickformat=","),
+        ),
+    )
+
+
+def _histogram(background: Background, cut: float, signs: tuple[int, ...]) -> list[Json]:
+    edges = np.linspace(-background.reach, background.reach, len(background.counts) + 1)
+    below = np.sign(edges) * -np.expm1(
+        [tail.log_tail(abs(r), background.effective_n) for r in edges]
+    )
+    # A few pairs need wider bins.
+    joined = 1 if background.pairs >= 5_000 else 2 if background.pairs >= 1_000 else 4
+    edges, expected = edges[::joined], background.pairs * np.diff(below[::joined]) / 2
+    counts = np.reshape(background.counts, (-1, joined)).sum(axis=1)
+    centres, top = (edges[1:] + edges[:-1]) / 2, max(counts.max(), expected.max())
+    hover = "%{y:,} pairs near r = %{x:.3f}"
+    return [
+        bars(
+            "Observed", centres, counts, PALE_BLUE, width=edges[1] - edges[0], hovertemplate=hover
+        ),
+        line("Chance", centres, expected, INK, line={"shape": "spline"}),
+        line(
+            "Threshold",
+            [x for sign in signs for x in (sign * cut, sign * cut, None)],
+            [0, top, None] * len(signs),
+            VERMILLION,
+        ),
+    ]
+
+
+def first_panels(result: ScreenResult) -> str:
+    count = len(result.treatments or ())
+    return f" The first {MOST_PANELS} of {count} treatments are shown." * (count > MOST_PANELS)

@@ -1,0 +1,278 @@
+"""The scatter behind an edge."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+
+from gpuscreen.correlation.result import ScreenResult
+from gpuscreen.declare import About
+from gpuscreen.errors import InputError, quoted
+from gpuscreen.figures.correlation import arrangement
+from gpuscreen.figures.correlation.chance import first_panels
+from gpuscreen.figures.correlation.names import only
+from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, drafts_of, prepared_pair
+from gpuscreen.figures.theme import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    MOST_PANELS,
+    PURPLE,
+    VERMILLION,
+    Json,
+    Plot,
+    Words,
+    axis,
+    escaped,
+    line,
+    panels,
+    points,
+    r_text,
+    shortened,
+)
+from gpuscreen.matrix import Matrix
+from gpuscreen.preprocess import sample_sheet
+from gpuscreen.preprocess.preprocessed import Draft
+from gpuscreen.preprocess.uscores import near_one
+
+MOST_POINTS = 3_000
+ALL_NAMED = 12
+"""With more samples than this, only the most outlying are named without pointing at them."""
+OUTLIERS_NAMED = 3
+_SAME_R = 1e-7
+_GROUPS = [
+    (BLUE, "circle"),
+    (AMBER, "square"),
+    (GREEN, "diamond"),
+    (VERMILLION, "triangle-up"),
+    (PURPLE, "triangle-down"),
+    (INK, "x"),
+    ("#56b4e9", "cross"),
+    (GREY, "star"),
+]
+_TRANSFORMED = {
+    "none": "",
+    "log2": "log2",
+    "log1p": "log(1 + x)",
+    "logit": "logit",
+    "log-normalise": "log normalised count",
+    "residuals": "Pearson residual",
+}
+_MEASURED = {"spearman": "rank", "rank-normal": "normal score", "bicor": "biweighted deviation"}
+_Index = Annotated[int | None, About("Or its position in the input.", at_least=0, below=2**31)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScatterOptions:
+    source: Annotated[str | None, About("One variable; in a cross screen, that of side a.")] = None
+    source_index: _Index = None
+    target: Annotated[str | None, About("The other. Default: the strongest edge.")] = None
+    target_index: _Index = None
+    colour_by: Annotated[
+        str | None, About("A column of the sample sheet, whose groups get their own marks.")
+    ] = None
+
+
+def words(result: ScreenResult) -> Words:
+    """Of the strongest edge. They need no data."""
+    *names, r = result.edges.head(1)[["source", "target", "r"]].to_numpy(object)[0]
+    return _words(result, names, r)
+
+
+def _words(result: ScreenResult, names: list[str], r: float) -> Words:
+    options = result.run.options
+    pair = " and ".join(map(shortened, names))
+    stated = f"r = {r_text(r, 4)}" + (" in the weakest treatment" if result.treatments else "")
+    caption = f"Each point is a sample, with the values that were correlated: {stated}."
+    if _adjusted(result):
+        caption += " They are residuals, scaled to an SD of 1"
+        caption += " after weighting the samples." if options["sample_weights"] else "."
+    if not _centred(result):
+        caption += " They are already centred, so r and the line are measured about 0."
+    return Words(
+        f"The pair {pair}", caption + first_panels(result), f"Scatter plot of {pair}: {stated}."
+    )
+
+
+def _adjusted(result: ScreenResult) -> bool:
+    return any(result.run.options[name] for name in ("covariates", "remove_pcs", "sample_weights"))
+
+
+def _centred(result: ScreenResult) -> bool:
+    """Whether the screen took away each variable's plain mean."""
+    return not result.run.options["sample_weights"] and result.run.options["method"] != "bicor"
+
+
+def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_sample: Any) -> Plot:
+    drafts = drafts_of(result, data, per_sample)
+    cross = result.kind == "cross"
+    matrices = drafts[0].matrix, drafts[cross].matrix
+    pair = _pair(result, matrices, options)
+    names = [
+        str(k if m.variables is None else m.variables[k])
+        for m, k in zip(matrices, pair, strict=True)
+    ]
+    treatments = drafts[:1] if cross else drafts
+    groups = _groups(treatments, options.colour_by)
+
+    contents, found = [], []
+    for k, values in enumerate(prepared_pair(result, drafts, pair)):
+        shared = np.flatnonzero(~np.isnan(values).any(axis=1))
+        values = values[shared] * (np.sqrt(len(values) - 1) if _adjusted(result) else 1)
+        r, fitted = _fit(values, _centred(result), names)
+        found.append(r)
+        if k < MOST_PANELS:
+            samples = _sample_names(treatments[k].matrix, drafts[-1].matrix if cross else None)
+            marks = _marks(values, samples[shared], groups[k][shared], len(treatments))
+            contents.append([line(None, fitted[:, 0], fitted[:, 1], GREY, width=1.2), *marks])
+
+    weakest = min(found, key=abs)
+    title, caption, alt = _words(result, names, weakest)
+    if not _is_edge(result, pair, weakest):
+        caption += " This pair is not in the table of edges."
+    if np.max(result.n) > (most := MOST_POINTS // len(contents)):
+        caption += f" At most {most:,} samples are drawn, picked at random; r is that of all."
+    titles = [
+        f"{escaped(name, 16)}: r = {r_text(r)}"
+        for name, r in zip(result.treatments or [""], found, strict=True)
+    ]
+    axes = [
+        axis(_axis_title(result, "Variable " * (matrix.variables is None) + names[end], end))
+        for end, matrix in enumerate(matrices)
+    ]
+    return Plot(title, caption, alt, *panels(contents, titles[:MOST_PANELS], *axes))
+
+
+def _pair(
+    result: ScreenResult, matrices: tuple[Matrix, Matrix], options: ScatterOptions
+) -> tuple[int, int]:
+    ends = [(options.source, options.source_index), (options.target, options.target_index)]
+    if ends == [(None, None)] * 2 and len(result.edges):
+        return result.edges["source_index"].iloc[0], result.edges["target_index"].iloc[0]
+    found = []
+    for (name, index), matrix in zip(ends, matrices, strict=True):
+        if (name is None) == (index is None):
+            raise InputError(
+                "A scatter needs two variables. Give source or source_index, and target or "
+                "target_index."
+            )
+        if index is None:
+            index = only(name, matrix.variables or range(matrix.p), "the variables")
+        if index >= matrix.p:
+            raise InputError(
+                f"There is no variable at index {index:,}. Give one below {matrix.p:,}."
+            )
+        found.append(index)
+    return found[0], found[1]
+
+
+def _is_edge(result: ScreenResult, pair: tuple[int, int], r: float) -> bool:
+    source, target = pair if result.kind == "cross" else sorted(pair)
+    edges = result.edges
+    recorded = edges["r"][(edges["source_index"] == source) & (edges["target_index"] == target)]
+    if len(recorded) and abs(abs(recorded.iloc[0]) - abs(r)) > _SAME_R:
+        raise InputError(
+            f"This edge has r = {recorded.iloc[0]:.7f}, but in data it is {r:.7f}. {GIVE_THE_SAME}"
+        )
+    return bool(len(recorded))
+
+
+def _fit(values: np.ndarray, centre: bool, names: list[str]) -> tuple[float, np.ndarray]:
+    """r, and the two ends of the least-squares line."""
+    if len(values) < 3 or not np.ptp(values, axis=0).all():
+        raise InputError(
+            f"{quoted(names[0])} and {quoted(names[1])} share {len(values)} samples, too few or "
+            "too alike to correlate. Choose another pair."
+        )
+    origin = values[0] + (values - values[0]).mean(axis=0) if centre else np.zeros(2)
+    deviations = values - origin
+    units = near_one(deviations)
+    lengths = np.linalg.norm(units, axis=0)
+    r = float(units[:, 0] @ units[:, 1] / lengths.prod())
+    spreads = lengths * np.abs(deviations).max(axis=0) / np.abs(units).max(axis=0)
+    across = np.array([deviations[:, 0].min(), deviations[:, 0].max()])
+    return r, origin + np.column_stack([across, r * across / spreads[0] * spreads[1]])
+
+
+def _sample_names(matrix: Matrix, other: Matrix | None) -> np.ndarray:
+    names = matrix.samples or (other and other.samples)
+    return np.array(list(map(str, names or (f"Sample {k}" for k in range(matrix.n)))), object)
+
+
+def _groups(treatments: list[Draft], column: str | None) -> list[pd.Categorical]:
+    """Each sample's group, with the same categories in every treatment."""
+    if column is None:
+        return [pd.Categorical(np.full(draft.matrix.n, "", object)) for draft in treatments]
+    each = [
+        sample_sheet.column(draft.matrix, column, "colour_by", blanks_allowed=True)
+        .map(str, na_action="ignore")
+        .astype(object)
+        .fillna("(blank)")
+        for draft in treatments
+    ]
+    names = sorted(pd.concat(each).unique())
+    if len(names) > len(_GROUPS):
+        raise InputError(
+            f"colour_by names {quoted(column)}, which has {len(names):,} different values. "
+            f"Choose a column with at most {len(_GROUPS)}."
+        )
+    return [pd.Categorical(own, names) for own in each]
+
+
+def _marks(
+    values: np.ndarray, samples: np.ndarray, groups: pd.Categorical, treatments: int
+) -> list[Json]:
+    scaled = (values - values.min(axis=0)) / np.ptp(values, axis=0)
+    units = (scaled - scaled.mean(axis=0)) / scaled.std(axis=0)
+    r = float(np.mean(units[:, 0] * units[:, 1]))
+    # Mahalanobis's distance, which also sees a sample that is off the line.
+    outlying = np.argsort(2 * r * units.prod(axis=1) - (units**2).sum(axis=1))
+    most = MOST_POINTS // min(treatments, MOST_PANELS)
+    drawn = np.ones(len(values), bool)
+    drawn[np.random.default_rng(0).permutation(len(values))[most:]] = False
+    size = 9 if len(values) * treatments <= 100 else 7 if len(values) <= 500 else 4
+    traces = []
+    for code, name in enumerate(groups.categories):
+        if (members := drawn & (groups.codes == code)).any():
+            colour, symbol = _GROUPS[code]
+            marker = {"color": colour, "symbol": symbol, "size": size, "opacity": 0.8}
+            text = [escaped(sample, 60) for sample in samples[members]]
+            x, y = values[members].T
+            traces.append(points(escaped(name, 24), x, y, marker, hovertext=text))
+
+    count = len(values) if len(values) <= ALL_NAMED and treatments == 1 else OUTLIERS_NAMED
+    tried = outlying[drawn[outlying]][: count if treatments <= 4 else 1]
+    names = [shortened(sample, 20) for sample in samples[tried]]
+    pixels = scaled[tried] * ([420, 280] if treatments == 1 else [150, 120])
+    room = arrangement.with_room(pixels, names, np.arange(len(tried)), count)
+    named: Json = {
+        "mode": "markers+text",
+        "text": [escaped(names[k]) for k in room],
+        "textposition": [_beside(x, y, rising=r > 0) for x, y in scaled[tried[room]]],
+        "textfont": {"size": 11, "color": GREY},
+        "cliponaxis": False,
+    }
+    x, y = values[tried[room]].T
+    # Marks that cannot be seen, since only a mark keeps its text at a distance.
+    return [*traces, points(None, x, y, {"size": size, "color": "rgba(0,0,0,0)"}, **named)]
+
+
+def _beside(x: float, y: float, rising: bool) -> str:
+    """Away from the diagonal, where the other points are, but never out of the panel."""
+    left = x > 0.75 or (x > 0.25 and x < (y if rising else 1 - y))
+    above = left == rising
+    height = "middle" if (y > 0.9 if above else y < 0.1) else "top" if above else "bottom"
+    return f"{height} {'left' if left else 'right'}"
+
+
+def _axis_title(result: ScreenResult, name: str, end: int) -> str:
+    options = result.run.options
+    transforms = np.unique(options["transform"]).tolist()
+    if result.kind == "cross":
+        transforms = [np.broadcast_to(options["transform"], 2)[end]]
+    unit = _TRANSFORMED[transforms[0]] if len(transforms) == 1 else "transformed"
+    unit = "residual" if _adjusted(result) else _MEASURED.get(options["method"], unit)
+    return escaped(name, 28) + (f" ({unit})" if unit else "")

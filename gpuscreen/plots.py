@@ -1,0 +1,137 @@
+"""Figures of results, as plotly figures, and reports that hold them.
+
+The service's figures and those of a report are these same ones.
+"""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from gpuscreen.correlation.result import ScreenResult
+from gpuscreen.declare import check_keywords
+from gpuscreen.figures import catalogue
+from gpuscreen.figures.correlation import planner
+from gpuscreen.preprocess.sample_sheet import PER_SAMPLE
+from gpuscreen.report.html import report, report_html
+from gpuscreen.report.methods import Methods, methods
+from gpuscreen.results import Result
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+__all__ = [
+    "Methods",
+    "correlations",
+    "degrees",
+    "detectable",
+    "figures",
+    "funnel",
+    "higher_criticism",
+    "histogram",
+    "hubs",
+    "methods",
+    "network",
+    "overlaps",
+    "phase_diagram",
+    "phase_transition",
+    "power",
+    "report",
+    "report_html",
+    "scatter",
+]
+
+
+def figures(result: Result, data: Any = None) -> dict[str, "Figure"]:
+    """Every figure that a result has, by name. `data`, as for `scatter`, adds that one."""
+    names = catalogue.names(result, with_data=data is not None)
+    return {name: catalogue.draw(result, name, data=data).to_plotly() for name in names}
+
+
+def phase_transition(result: ScreenResult) -> "Figure":
+    """Discoveries against the threshold, observed and predicted; fuller after `curve=True`."""
+    return catalogue.draw(result, "phase-transition").to_plotly()
+
+
+def correlations(result: ScreenResult) -> "Figure":
+    """The correlations of random pairs, against their null."""
+    return catalogue.draw(result, "correlations").to_plotly()
+
+
+def network(result: ScreenResult, variable: Hashable | None = None, **options: Any) -> "Figure":
+    """The strongest part of the network, or the neighbourhood of the `variable` so named.
+
+    Args:
+        **options: `index` (and `side`) in place of a name; `edges`, how many to draw.
+    """
+    return catalogue.draw(result, "network", options | _as_text(variable=variable)).to_plotly()
+
+
+def hubs(result: ScreenResult) -> "Figure":
+    """The variables with most partners."""
+    return catalogue.draw(result, "hubs").to_plotly()
+
+
+def degrees(result: ScreenResult) -> "Figure":
+    """The discoveries, by how many partners they have."""
+    return catalogue.draw(result, "degrees").to_plotly()
+
+
+def overlaps(result: ScreenResult) -> "Figure":
+    """How many variables have an edge in each set of a persistent screen's treatments."""
+    return catalogue.draw(result, "overlaps").to_plotly()
+
+
+def scatter(
+    result: ScreenResult,
+    data: Any,
+    source: Hashable | None = None,
+    target: Hashable | None = None,
+    **options: Any,
+) -> "Figure":
+    """The values of two variables as they were correlated; by default, of the strongest edge.
+
+    Args:
+        data: What was screened: a matrix, ``(a, b)``, or the list or dict of treatments.
+        **options: `source_index` and `target_index` in place of names; `colour_by`, a column of
+            the sample sheet; and `covariates`, `sample_weights` or `by` again, if they were arrays.
+    """
+    arrays = {name: options.pop(name) for name in PER_SAMPLE if name in options}
+    options |= _as_text(source=source, target=target)
+    return catalogue.draw(result, "scatter", options, data, **arrays).to_plotly()
+
+
+def histogram(result: Result) -> "Figure":
+    """The scores of a mixture result, with its nulls and its local FDR."""
+    return catalogue.draw(result, "histogram").to_plotly()
+
+
+def higher_criticism(result: Result) -> "Figure":
+    """The excess of small p-values, rank by rank."""
+    return catalogue.draw(result, "higher-criticism").to_plotly()
+
+
+def phase_diagram(result: Result) -> "Figure":
+    """The phase diagram, with the problem of a mixture result or of `boundaries` marked."""
+    return catalogue.draw(result, "phase-diagram").to_plotly()
+
+
+def funnel(result: Result) -> "Figure":
+    """The cases that pass each stage of a mixture screen, of `multistage` or of a `design`."""
+    return catalogue.draw(result, "funnel").to_plotly()
+
+
+def detectable(**study: Any) -> "Figure":
+    """The weakest detectable correlation against samples. Takes `r` and what `theory.plan` does."""
+    return planner.detectable(_planned(study)).to_plotly()
+
+
+def power(**study: Any) -> "Figure":
+    """Power against samples, for the true correlation `r` or for typical ones; as `detectable`."""
+    return planner.power(_planned(study)).to_plotly()
+
+
+def _planned(study: dict[str, Any]) -> planner.PlannerOptions:
+    return planner.PlannerOptions(**check_keywords(planner.PlannerOptions, study))
+
+
+def _as_text(**names: Hashable | None) -> dict[str, str]:
+    return {option: str(name) for option, name in names.items() if name is not None}

@@ -1,0 +1,106 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.result import ScreenResult
+from gpuscreen.declare import parameters
+from gpuscreen.figures import catalogue
+from gpuscreen.io.writers import input_digests
+from gpuscreen.mixture import Design, Detection, Discovery, Fit, Multistage, Screen
+from gpuscreen.report.methods import methods
+from gpuscreen.report.notebook import overview, templates
+from gpuscreen.results import Result, plain
+from gpuscreen.runtime.files import PathName, publish
+from gpuscreen.version import __version__
+
+ROWS = 20
+_TITLES = {
+    Detection: "Test for any signal",
+    Fit: "Fit of nulls and signals",
+    Discovery: "Discovery of signals",
+    Screen: "Screen of cases",
+    Multistage: "Screen in stages",
+    Design: "Design of a study in stages",
+}
+_KINDS = {
+    "auto": "Correlation",
+    "cross": "Cross-correlation",
+    "persistent": "Persistent correlation",
+}
+
+
+def report(
+    result: Result,
+    path: PathName,
+    *,
+    data: Any = None,
+    title: str | None = None,
+    inputs: Iterable[PathName] = (),
+) -> Path:
+    """Write the report of a result: its figures, first rows, methods and options.
+
+    Args:
+        data: What a correlation screen was given, as for `scatter`. It adds the scatter of the
+            strongest edge, and with it the names of the samples.
+        title: The report's heading.
+        inputs: Files that must not be replaced. The result's own inputs never are.
+    """
+    html = report_html(result, data=data, title=title).encode(errors="replace")
+    publish({Path(path): lambda draft: draft.write_bytes(html)}, inputs, input_digests(result))
+    return Path(path)
+
+
+def report_html(result: Result, *, data: Any = None, title: str | None = None) -> str:
+    """What `report` writes, as text."""
+    names = catalogue.names(result, with_data=data is not None)
+    figures = [catalogue.draw(result, name, data=data).to_dict() | {"name": name} for name in names]
+    scripts = [
+        resources.files(package).joinpath(file).read_text("utf-8")
+        for package, file in [
+            ("plotly", "package_data/plotly.min.js"),
+            (__package__, "templates/draw.js"),
+        ]
+        if figures
+    ]
+    run = getattr(result, "run", None)
+    page = templates().get_template("report.html")
+    return page.render(
+        **overview(result, ROWS),
+        title=title or default_title(result),
+        figures=figures,
+        cited=methods(result),
+        options=_options(run.options) if run else {},
+        run=run,
+        version=__version__,
+        scripts=scripts,
+        hashes=[
+            base64.b64encode(hashlib.sha256(own.encode()).digest()).decode() for own in scripts
+        ],
+    )
+
+
+def default_title(result: Result, input_names: Iterable[str | None] = ()) -> str:
+    kind = _TITLES.get(type(result), "Result")
+    if isinstance(result, ScreenResult):
+        kind = f"{_KINDS[result.kind]} screen"
+    named = ", ".join(dict.fromkeys(filter(None, input_names)))
+    return f"{kind}: {named}" if named else kind
+
+
+def _options(options: dict[str, Any]) -> dict[str, str]:
+    """A report is passed around, so it names no path or machine."""
+    local = [name for name, own in parameters(ScreenOptions).items() if own.about.local]
+    shown = {name: value for name, value in options.items() if name not in local}
+    return {name: _in_words(value) for name, value in plain(shown).items() if value is not None}
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_in_words, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

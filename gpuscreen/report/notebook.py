@@ -1,0 +1,125 @@
+"""A result as HTML: its headline, notes and first rows. Jupyter shows it, and reports embed it."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuscreen.declare import parameters
+from gpuscreen.figures.theme import r_text, shortened
+from gpuscreen.mixture.result import MixtureResult
+from gpuscreen.results import Result
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+ROWS = 5
+MOST_COLUMNS = 16
+MOST_CASES = 1_000_000
+"""Beyond this, building the table of cases would keep a notebook waiting for seconds."""
+TABLES = ("discoveries", "edges", "stages", "cases", "components", "plans")
+_LEFT_OUT = re.compile(r"(source_|target_)?index|log10_p|(partner|max_r|paper)_.*", re.DOTALL)
+
+
+class Column(NamedTuple):
+    name: str
+    help: str
+    numeric: bool
+
+
+class Table(NamedTuple):
+    title: str
+    extent: str
+    columns: list[Column]
+    rows: list[list[str]]
+
+
+@functools.cache
+def templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    return Environment(
+        loader=PackageLoader("gpuscreen.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def as_html(result: Result) -> str:
+    many = isinstance(result, MixtureResult) and result.n > MOST_CASES
+    shown = overview(result, ROWS, [name for name in TABLES if name != "cases" or not many])
+    return templates().get_template("notebook.html").render(shown)
+
+
+def overview(result: Result, rows: int, names: Sequence[str] = TABLES) -> dict[str, Any]:
+    """What both templates show."""
+    tables = {name: getattr(result, name, None) for name in names}
+    return {
+        "headline": result.headline(),
+        "summary": result.summary().splitlines(),
+        "notes": getattr(result, "notes", []),
+        "tables": [
+            _table(result, name, table, rows)
+            for name, table in tables.items()
+            if isinstance(table, pd.DataFrame) and len(table)
+        ],
+    }
+
+
+def _table(result: Result, name: str, table: pd.DataFrame, rows: int) -> Table:
+    total = getattr(result, "n_edges", 0) if name == "edges" else len(table)
+    if name == "cases":
+        top, which = _leading_cases(result, table, rows), "most significant"
+    elif name == "plans":
+        top, which = table.sort_values(["effect", "cost"]).head(rows), "cheapest"
+    else:
+        top, which = table.head(total if name == "stages" else rows), "first"
+    shown = [own for own in top if not _LEFT_OUT.fullmatch(str(own))][:MOST_COLUMNS]
+    row_type = parameters(type(result))[name].about.row
+    helps = {key: own.about.help for key, own in parameters(row_type).items()} if row_type else {}
+    return Table(
+        name.capitalize(),
+        f"the {which} {len(top):,} of {total:,}" if len(top) < total else f"all {total:,}",
+        [Column(str(own), helps.get(str(own), ""), top[own].dtype.kind in "iuf") for own in shown],
+        [[_cell(str(own), row[own], row) for own in shown] for row in top.to_dict("records")],
+    )
+
+
+def _leading_cases(result: Result, cases: pd.DataFrame, rows: int) -> pd.DataFrame:
+    """The selected ones first. Millions of rows are never sorted."""
+    if "p_value" in cases:
+        weakness = cases["p_value"].to_numpy()
+    else:  # Stages: those that went furthest, by their first score.
+        weakness = -cases["passed"].to_numpy() - np.arctan(cases["z_1"].abs().to_numpy()) / 2
+    selected = getattr(result, "selected", ())
+    among = np.asarray(selected) if len(selected) >= rows else np.flatnonzero(~np.isnan(weakness))
+    if len(among) > rows:
+        cut = np.partition(weakness[among], rows - 1)[rows - 1]
+        among = np.union1d(among[weakness[among] <= cut], selected[:rows]).astype(int)
+    top = cases.iloc[among]
+    size = top["z" if "z" in top else "z_1"].abs()
+    unselected = ~np.isin(among, selected[:rows]) if len(selected) < rows else np.zeros(len(top))
+    return top.iloc[np.lexsort((-size, weakness[among], unselected))[:rows]]
+
+
+def _cell(column: str, value: Any, row: dict[Any, Any]) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) and not column.startswith(
+        ("id", "variable", "partner", "source", "target")
+    ):
+        return f"{value:,}"
+    if not isinstance(value, float):
+        return shortened(value, 80)
+    if np.isnan(value):
+        return ""
+    if column == "p_value" and value == 0:
+        return f"1e{row['log10_p']:.0f}" if "log10_p" in row else "< 1e-300"
+    if column == "r" or column.startswith(("r_", "max_r")):
+        return r_text(value, 4)
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}"

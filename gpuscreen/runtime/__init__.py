@@ -1,0 +1,1 @@
+"""Memory, storage, threads and compiled kernels, for every other part."""

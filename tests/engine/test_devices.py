@@ -1,0 +1,250 @@
+"""Choosing a device and a kernel, on machines made up with the fake CuPy."""
+
+import multiprocessing
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gpuscreen.engine import devices
+from gpuscreen.engine.kernels.blas import BlasKernel
+from gpuscreen.engine.self_check import check_kernel
+from gpuscreen.errors import DeviceError
+from tests.support import fake_cupy
+from tests.support.gpu import installed
+
+GPU_MODULE = "gpuscreen.engine.kernels.gpu"
+
+
+class Sound(BlasKernel):
+    """Stands for the fused kernel, which must not meet host memory on a real GPU."""
+
+    TELLING_DIMENSIONS = (31,)
+
+
+class Forgetful(Sound):
+    def candidates(self, tile):
+        return ((i[1:], j[1:]) for i, j in super().candidates(tile))
+
+
+class Repetitive(Sound):
+    def candidates(self, tile):
+        return iter(2 * list(super().candidates(tile)))
+
+
+class Undiscerning(Sound):
+    def candidates(self, tile):
+        return super().candidates(tile._replace(threshold=0.0))
+
+
+class Uncompilable(Sound):
+    def candidates(self, tile):
+        raise RuntimeError("Failed to find C compiler.")
+
+
+def failing(message):
+    def fail(*_):
+        raise RuntimeError(message)
+
+    return fail
+
+
+@pytest.fixture
+def use_kernel(monkeypatch):
+    return lambda kernel: monkeypatch.setitem(
+        sys.modules, GPU_MODULE, SimpleNamespace(FusedGpuKernel=kernel)
+    )
+
+
+@pytest.fixture
+def cupy(use_kernel):
+    use_kernel(Sound)
+    with installed(fake_cupy.build()) as module:
+        yield module
+
+
+@pytest.fixture
+def no_cupy(monkeypatch):
+    monkeypatch.setattr(devices.shutil, "which", lambda program: None)
+    with installed(None):
+        yield
+
+
+def where(placement):
+    return placement.device, placement.kernel_name
+
+
+def test_a_working_gpu_is_taken(cupy):
+    chosen = devices.choose()
+    assert (*where(chosen), chosen.kernel, chosen.xp) == ("gpu", "fused", Sound, cupy)
+    assert (chosen.hardware, chosen.notes) == ("Fake GPU", ())
+    assert where(devices.choose("auto", "blas")) == ("gpu", "blas")
+    assert devices.survey().advice == []
+
+
+def test_the_cpu_is_taken_on_request_without_touching_cupy(cupy):
+    del cupy.cuda
+    assert devices.choose("cpu").notes == ()
+    assert where(devices.choose("cpu", "blas")) == ("cpu", "blas")
+
+
+def test_a_machine_without_a_gpu_takes_the_cpu_in_silence(no_cupy):
+    assert (devices.choose().device, devices.choose().notes) == ("cpu", ())
+    with pytest.raises(DeviceError, match=r"CuPy, which is not installed.*cuda13.*device='cpu'"):
+        devices.choose("gpu")
+    survey = devices.survey()
+    assert (survey.device, survey.versions["numpy"]) == ("cpu", np.__version__)
+    assert "gpuscreen[cuda13]" in survey.advice[0]
+
+
+def test_a_gpu_without_cupy_is_noted(no_cupy, monkeypatch):
+    monkeypatch.setattr(devices.shutil, "which", lambda program: f"/usr/bin/{program}")
+    (note,) = devices.choose().notes
+    assert "Install gpuscreen[cuda13]" in note
+
+
+@pytest.mark.parametrize("cause", ["cudaErrorInsufficientDriver", "libnvrtc.so is missing"])
+def test_a_failing_cupy_is_noted_with_its_cause(cupy, cause):
+    if "Driver" in cause:
+        cupy.cuda.runtime.getDevice = failing(cause)
+    else:
+        cupy.ones = failing(cause)
+    chosen = devices.choose()
+    assert chosen.device == "cpu"
+    assert cause in chosen.notes[0]
+    assert devices.survey().advice[0] == chosen.notes[0]
+    with pytest.raises(DeviceError, match=cause):
+        devices.choose("gpu")
+
+
+def assert_falls_back_to_blas(cause):
+    chosen = devices.choose()
+    assert (*where(chosen), chosen.kernel) == ("gpu", "blas", BlasKernel)
+    assert cause in chosen.notes[0]
+    assert devices.choose("gpu", "blas").notes == ()
+    with pytest.raises(DeviceError, match=f"{cause}.*kernel='auto'"):
+        devices.choose("gpu", "fused")
+
+
+def test_an_old_gpu_takes_blas():
+    with installed(fake_cupy.build(capability="75")):
+        assert_falls_back_to_blas("Fake GPU has 7.5")
+
+
+def test_without_triton_a_gpu_takes_blas(cupy, monkeypatch):
+    monkeypatch.delitem(sys.modules, GPU_MODULE)
+    monkeypatch.setitem(sys.modules, "triton", None)
+    assert_falls_back_to_blas("Triton, which is not installed")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (Forgetful, "1 pairs missed"),
+        (Repetitive, "0 pairs missed and 40 invented"),
+        (Undiscerning, "invented"),
+        (Uncompilable, "Failed to find C compiler"),
+    ],
+)
+def test_a_kernel_that_fails_its_self_check_is_not_used(cupy, use_kernel, kernel, cause):
+    use_kernel(kernel)
+    assert_falls_back_to_blas(cause)
+
+
+def test_fused_on_any_device_takes_the_cpu_if_the_gpu_has_none(cupy, use_kernel, monkeypatch):
+    use_kernel(Forgetful)
+    monkeypatch.setattr(devices, "AVAILABLE", SimpleNamespace(name="AVX2"))
+    chosen = devices.choose("auto", "fused")
+    assert where(chosen) == ("cpu", "fused")
+    assert "self-check" in chosen.notes[0]
+
+
+def test_a_processor_without_a_fused_kernel(no_cupy, monkeypatch):
+    monkeypatch.setattr(devices, "AVAILABLE", None)
+    assert (*where(devices.choose()), devices.choose().notes) == ("cpu", "blas", ())
+    assert "AVX2" in devices.survey().advice[-1]
+    for device in ("auto", "cpu"):
+        with pytest.raises(DeviceError, match=r"AVX2.*kernel='auto'"):
+            devices.choose(device, "fused")
+
+
+def test_the_self_check_runs_once_however_many_threads_ask(cupy, use_kernel):
+    built, together = [], threading.Barrier(6)
+
+    class Counted(Sound):
+        def __init__(self, *arguments):
+            built.append(self)
+            super().__init__(*arguments)
+
+    def ask(_):
+        together.wait()
+        return devices.choose()
+
+    use_kernel(Counted)
+    with ThreadPoolExecutor(6) as pool:
+        assert len(set(pool.map(ask, range(6)))) == 1
+    assert len(built) == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_that_has_lost_the_gpu_takes_the_cpu(cupy):
+    assert devices.choose().device == "gpu"
+    cupy.cuda.runtime.getDevice = failing("cudaErrorInitializationError")
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=lambda: sys.exit(devices.choose().device != "cpu"))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_the_self_check_accepts_blas_on_the_cpu():
+    assert check_kernel(BlasKernel, np, (31, 63, 129)) is None
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8", np.longdouble, "u2", bool])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.fliplr])
+def test_put_carries_any_real_array_there_and_back(cupy, dtype, layout):
+    values = layout(np.arange(12).reshape(3, 4).astype(dtype))
+    there = devices.choose("gpu", "blas").put(values)
+    assert isinstance(there, cupy.ndarray)
+    assert devices.choose("gpu", "blas").put(there) is there
+    np.testing.assert_array_equal(devices.choose("cpu").put(there), values)
+    assert devices.choose("cpu").put(values) is values
+
+
+def test_running_out_of_gpu_memory_is_explained(cupy, monkeypatch):
+    chosen = devices.choose()
+    monkeypatch.setattr(fake_cupy.meter, "largest_array", 100)
+    with pytest.raises(DeviceError, match=r"out of memory.*device='cpu'"), chosen.running():
+        chosen.put(np.ones((10, 10)))
+    for placement in (chosen, devices.choose("cpu")):
+        with pytest.raises(MemoryError), placement.running():
+            raise MemoryError
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda cupy, x: x + np.ones(3),
+        lambda cupy, x: np.ones(3) + x,
+        lambda cupy, x: np.asarray(x),
+        lambda cupy, x: np.abs(x),
+        lambda cupy, x: np.concatenate([x, x]),
+        lambda cupy, x: np.ones(3)[x.astype(int)],
+        lambda cupy, x: range(x.astype(int).max()),
+        lambda cupy, x: cupy.abs(np.ones(3)),
+        lambda cupy, x: cupy.abs(x, where=x > 0),
+        lambda cupy, x: cupy.take(x, x.astype(int), mode="wrap"),
+        lambda cupy, x: x.max(initial=0),
+        lambda cupy, x: x.__setitem__(..., np.ones(3)),
+        lambda cupy, x: np.ones(3).__setitem__(..., x),
+    ],
+)
+def test_the_fake_refuses_what_only_numpy_allows(cupy, misuse):
+    with pytest.raises(TypeError):
+        misuse(cupy, cupy.ones(3))

@@ -1,0 +1,199 @@
+"""Who may ask, and what each may see."""
+
+import re
+import stat
+
+import pytest
+from fastapi.testclient import TestClient
+
+from gpuscreen.errors import InputError
+from gpuscreen_api.app import create_app
+from gpuscreen_api.server import _stored_key
+from gpuscreen_api.settings import Settings, load_settings
+from gpuscreen_api.storage.folder import DataFolder
+from tests.support.service import (
+    AUTO,
+    ENDLESS,
+    QUICK,
+    answer,
+    detail,
+    eventually,
+    packed,
+    planted,
+    running_server,
+    state,
+    submit,
+    upload,
+)
+
+THEORY = "/v1/theory/threshold?n=20&p=500"
+LAB = "https://lab.example"
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    folder, keys = tmp_path_factory.mktemp("keyed") / "data", "alice=sesame-a, bob=sesame-b"
+    with running_server(folder, api_keys=keys, cors_origins=LAB, log_level="debug") as server:
+        server.alice, server.bob = server.client("sesame-a"), server.client("sesame-b")
+        yield server
+    assert "sesame" not in server.log()
+    assert not any(b"sesame" in file.read_bytes() for file in folder.rglob("*") if file.is_file())
+
+
+def routes(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    return [(method, path) for path, operations in paths.items() for method in operations]
+
+
+def unstarted(base_url="http://localhost", **settings):
+    """The app in this process, with no service behind it: enough to reach the guard."""
+    return TestClient(create_app(Settings(**settings)), base_url=base_url)
+
+
+def test_every_route_but_the_probes_needs_a_key(keyed):
+    closed = [(method, path) for method, path in routes(keyed) if not path.endswith("z")]
+    assert len(closed) > 35
+    for method, path in [*closed, ("get", "/absent"), ("get", "/assets")]:
+        for offered in (None, b"sesame-a", b"Basic sesame-a", b"Bearer sesame-", b"Bearer \xff"):
+            headers = {"authorization": offered} if offered else {}
+            response = keyed.http.request(method, path, headers=headers)
+            assert "Bearer KEY" in detail(response, 401)
+            assert response.headers["www-authenticate"] == "Bearer"
+    right = {"authorization": "bearer sesame-a", "host": "node.example"}
+    assert answer(keyed.http.get("/v1/service", headers=right))["user"] == "alice"
+    assert [keyed.http.get(path).status_code for path in ("/healthz", "/docs", "/")] == [200] * 3
+
+
+def test_no_route_shows_or_changes_what_another_key_stored(keyed):
+    alice, bob = keyed.alice, keyed.bob
+    data, key = upload(alice, planted()), {"idempotency-key": "same"}
+    dataset, job = data["dataset"], submit(alice, data, QUICK, headers=key)
+    assert keyed.ended(job, alice)["status"] == "succeeded"
+
+    with_id = [(method, path) for method, path in routes(keyed) if "{id}" in path]
+    assert len(with_id) >= 12
+    for method, path in with_id:
+        url = path.format(id=dataset if "datasets" in path else job, table="edges", name="hubs")
+        assert "There is no" in detail(bob.request(method, url), 404)
+        if method != "delete":
+            assert alice.request(method, url).status_code == 200
+    for method, path in routes(keyed):
+        if method == "post" and re.fullmatch("/v1/(screens|mixture|uscores).*(?<!design)", path):
+            body = {"a" if "cross" in path else "data": data}
+            assert "no dataset" in detail(bob.post(path, json=body), 404)
+    digest = answer(alice.get(f"/v1/datasets/{dataset}"))["digest"]
+    assert "no upload" in detail(bob.post("/v1/datasets", params={"digest": digest}), 404)
+    assert [answer(bob.get(f"/v1/{all}"))["total"] for all in ("jobs", "datasets")] == [0, 0]
+    assert answer(bob.get("/v1/service"))["storage_bytes"] == 0
+    assert not re.search(f"alice|{job}|{dataset}", bob.get("/metrics").text)
+
+    # The same content and the same Idempotency-Key are his own, and say nothing of hers.
+    assert bob.post("/v1/datasets", content=packed(planted())).status_code == 201
+    own = submit(bob, data, QUICK, headers=key)
+    assert own != job
+    keyed.ended(own, bob)
+    assert bob.delete(f"/v1/datasets/{dataset}").status_code == 204
+    assert alice.post(AUTO, json={"data": data, **QUICK}).status_code == 200
+
+
+def test_users_take_turns(keyed):
+    alice, bob = keyed.alice, keyed.bob
+    hers = [submit(alice, upload(alice, planted()), ENDLESS) for _ in range(2)]
+    eventually(lambda: state(alice, hers[0])["progress"])
+    hers += [submit(alice, upload(alice, planted()), ENDLESS) for _ in range(3)]
+    his = submit(bob, data := upload(bob, planted()), ENDLESS)
+    for job in hers[:2]:
+        eventually(
+            lambda job=job: "running" in (state(alice, job)["status"], state(bob, his)["status"])
+        )
+        alice.post(f"/v1/jobs/{job}/cancel")
+    eventually(lambda: state(bob, his)["status"] == "running" or state(alice, hers[2])["started"])
+    assert [state(alice, job)["status"] for job in hers[2:]] == ["queued"] * 3
+    for http, job in [*((alice, job) for job in hers), (bob, his)]:
+        http.delete(f"/v1/jobs/{job}")
+    bob.delete(f"/v1/datasets/{data['dataset']}")
+
+
+def test_only_the_origins_named_get_cors(keyed):
+    asking = {
+        "access-control-request-method": "POST",
+        "access-control-request-headers": "authorization,prefer,idempotency-key",
+    }
+    allowed = "access-control-allow-origin"
+    assert keyed.http.options(AUTO, headers=asking | {"origin": LAB}).headers[allowed] == LAB
+    assert keyed.http.get(THEORY, headers={"origin": LAB}).headers[allowed] == LAB  # a 401, too
+    other = {"origin": "https://other.example"}
+    assert allowed not in keyed.http.options(AUTO, headers=asking | other).headers
+    assert allowed not in keyed.alice.get(THEORY, headers=other).headers
+
+
+@pytest.mark.parametrize(
+    ("settings", "status"), [({"api_key": "k"}, 401), ({"max_body_bytes": 9}, 413)]
+)
+def test_a_refused_body_is_never_read(settings, status):
+    def body():
+        pytest.fail("the body was read")
+        yield b""
+
+    response = unstarted(**settings).post(AUTO, content=body(), headers={"content-length": "99"})
+    assert detail(response, status)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "127.0.0.1:8000"}, 200),
+        ({"host": "[::1]:8000", "origin": "http://[::1]:8000"}, 200),
+        ({"host": "site.example"}, 403),
+        ({"host": "localhost.site.example"}, 403),
+        ({"host": "["}, 403),
+        ({"origin": "http://site.example"}, 403),
+        ({"origin": "http://localhost:9999"}, 403),
+        ({"origin": "null"}, 403),
+    ],
+)
+def test_without_a_key_only_this_machine_is_served(server, headers, status):
+    assert server.http.get(THEORY, headers=headers).status_code == status
+
+
+def test_without_a_key_a_site_must_be_named_and_a_host_header_opens_no_interface():
+    client = unstarted(cors_origins=f"*,{LAB}")
+    assert client.get(THEORY, headers={"origin": LAB}).status_code == 200
+    assert detail(client.get(THEORY, headers={"origin": "https://other.example"}), 403)
+    in_process = unstarted("http://192.0.2.1:8000")
+    assert detail(in_process.get(THEORY, headers={"host": "localhost"}), 403)
+
+
+def test_beyond_loopback_a_key_is_made_and_kept_private(tmp_path):
+    # This spelling binds loopback, but the server does not take it for certain to be so.
+    with running_server(tmp_path / "data", host="127.1") as server:
+        file = tmp_path / "data" / "api-key"
+        key = file.read_text().strip()
+        assert detail(server.http.get(THEORY), 401)
+        assert server.client(key).get(THEORY).status_code == 200
+    assert (stat.S_IMODE(file.stat().st_mode), len(key)) == (0o600, 64)
+    assert str(file) in server.log()
+    assert key not in server.log()
+    assert _stored_key(DataFolder(Settings(data_dir=file.parent))) == key
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("API_KEY", "open sesame"),
+        ("API_KEYS", "sesame"),
+        ("API_KEYS", "../up=sesame"),
+        ("API_KEYS", "a=sesame,b=sesame"),
+        ("API_KEYS", "a=sesame1,a=sesame2"),
+        ("DATABASE_URL", "mysql://me:sesame@localhost/db"),
+        ("CORS_ORIGINS", "lab.example"),
+        ("DEVICES", "gpu"),
+        ("MAX_BODY_BYTES", "plenty"),
+        ("RETENTION_DAYS", "0"),
+    ],
+)
+def test_a_bad_setting_is_named_but_not_repeated(monkeypatch, name, value):
+    monkeypatch.setenv(f"GPUSCREEN_{name}", value)
+    with pytest.raises(InputError, match=f"GPUSCREEN_{name} cannot be used") as refusal:
+        load_settings()
+    assert "sesame" not in str(refusal.value)
