@@ -15,7 +15,19 @@ import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    overload,
+)
 
 import numpy as np
 
@@ -26,6 +38,10 @@ REQUIRED = inspect.Parameter.empty
 Owner = Callable[..., Any]
 """A dataclass or a function with declared parameters."""
 
+Keywords = ParamSpec("Keywords")
+Outcome = TypeVar("Outcome", covariant=True)
+
+_EXAMPLES = "\n\nExamples\n--------"
 _BOUNDS = {
     "above": operator.gt,
     "at_least": operator.ge,
@@ -51,6 +67,22 @@ class About:
     at_most: float | None = None
     local: bool = False
     row: type | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    """An argument of a call that holds data."""
+
+    name: str
+    help: str
+    required: bool = True
+    several: str | None = None
+    """What they are called, if it may be a list of matrices or a dict of them by name."""
+
+    @property
+    def file(self) -> str:
+        """Its name where it is a file: on the command line, and in a form."""
+        return "file" if self.name == "data" else self.name
 
 
 @dataclass(frozen=True)
@@ -188,6 +220,43 @@ def keywords_from_text(owner: Owner, fields: Iterable[tuple[str, str]]) -> dict[
         if len(values[name]) > 1 and not declared[name].many:
             raise InputError(f"{name} was given {len(values[name])} times. Give it once.")
     return {name: items[0] if len(items) == 1 else items for name, items in values.items()}
+
+
+class CallWithOptions(Protocol[Keywords, Outcome]):
+    """The first form shows editors the options. The second allows arrays in place of names."""
+
+    __name__: str
+
+    @overload
+    def __call__(self, data: Any, /, *_: Keywords.args, **options: Keywords.kwargs) -> Outcome: ...
+    @overload
+    def __call__(self, *data: Any, **options: Any) -> Outcome: ...
+
+
+def with_options(
+    owner: Callable[Keywords, Any],
+) -> Callable[[Callable[..., Outcome]], CallWithOptions[Keywords, Outcome]]:
+    """Show the options of `owner` in the signature and help of a function with ``**options``."""
+
+    def decorate(function: Any) -> Any:
+        signature, declared = inspect.signature(function), parameters(owner)
+        *named, _ = signature.parameters.values()
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+            for name, option in declared.items()
+        ]
+        function.__signature__ = signature.replace(parameters=[*named, *keywords])
+        entries = [
+            f"{name} : {option.requirement}{', or a list of such' * option.many}\n"
+            f"    {option.about.help}"
+            for name, option in declared.items()
+        ]
+        text, heading, examples = (inspect.getdoc(function) or "").partition(_EXAMPLES)
+        listing = "\n".join(["\n\nOther Parameters\n----------------", *entries])
+        function.__doc__ = text + listing + heading + examples
+        return function
+
+    return decorate
 
 
 def description(owner: Owner) -> tuple[str, str]:

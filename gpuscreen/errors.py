@@ -26,6 +26,14 @@ def some_of(items: Sequence[object], most: int = 3) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def option_name(option: str) -> str:
     """As Python and the command line spell it."""
     return f"{option} (--{option.replace('_', '-')})"

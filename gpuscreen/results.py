@@ -1,7 +1,6 @@
 """What every result has in common: declared fields, tables, a summary and a strict JSON form."""
 
 import dataclasses
-import importlib
 import math
 import time
 from abc import ABC, abstractmethod
@@ -19,6 +18,20 @@ from gpuscreen.version import __version__
 Notes = Annotated[list[str], About("What a careful colleague would point out.")]
 
 
+@dataclass(frozen=True)
+class Step:
+    """One thing that was done to the data or to judge it. The methods text is made of these."""
+
+    name: Annotated[str, About("What was done, such as 'log-normalise'.")]
+    details: Annotated[dict[str, Any], About("Its settings and counts.")] = field(
+        default_factory=dict
+    )
+    note: Annotated[str | None, About("What the result's notes say of it.")] = None
+    matrix: Annotated[str | None, About("The matrix it applied to, where there are several.")] = (
+        None
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """How a result was made."""
@@ -33,6 +46,7 @@ class Run:
     digests: Annotated[list[str], About("SHA-256 of each input file.")] = field(
         default_factory=list
     )
+    steps: Annotated[list[Step], About("What was done, in order.")] = field(default_factory=list)
 
 
 class Stopwatch:
@@ -102,8 +116,9 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         """How Jupyter shows a result."""
-        # By name, because plots is a layer above this one.
-        return importlib.import_module("gpuscreen.report.notebook").as_html(self)
+        from gpuscreen.report.notebook import as_html  # The one import that runs upwards.
+
+        return as_html(self)
 
 
 def plain(value: Any) -> Any:

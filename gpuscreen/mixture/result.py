@@ -227,7 +227,3 @@ def run_of(stages: list[Analysis]) -> Run:
         options=asdict(first.options),
         digests=[digest for stage in stages for digest in stage.scores.digests],
     )
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

@@ -1,7 +1,10 @@
-"""Tell the names of samples from those of variables."""
+"""Find names as people type them, and tell the names of samples from those of variables."""
 
+import difflib
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+
+from gpuscreen.errors import InputError, quoted, some_of
 
 VARIABLE_WORDS = (
     "gene|probe|feature|transcript|protein|symbol|variable|ensembl|entrez|orf|mirna|peptide|"
@@ -48,3 +51,48 @@ def _all_match(pattern: re.Pattern[str], names: Sequence[Hashable] | None) -> bo
 
 def _are_symbols(names: Sequence[Hashable] | None) -> bool:
     return len(_COMMON_SYMBOLS.intersection(names or ())) >= _SYMBOLS_NEEDED
+
+
+def spellings(typed: str, names: Iterable[str]) -> list[str]:
+    """The names that `typed` may stand for: itself, or else any that differ only in case."""
+    folded = typed.strip().casefold()
+    alike = sorted({name for name in names if name == typed or name.casefold() == folded})
+    return [typed] if typed in alike else alike
+
+
+def positions(typed: Iterable[Hashable], names: Iterable[Hashable], among: str) -> list[int]:
+    """Where the variables so named are. Case is ignored, unless it tells two of them apart."""
+    text, wanted, found = list(map(str, names)), list(map(str, typed)), []
+    by_case: dict[str, list[int]] = {name.strip().casefold(): [] for name in wanted}
+    for position, name in enumerate(text):
+        if (alike := by_case.get(name.strip().casefold())) is not None:
+            alike.append(position)
+    for name in wanted:
+        alike = by_case[name.strip().casefold()]
+        meant = spellings(name, (text[position] for position in alike))
+        if len(meant) > 1:
+            raise InputError(
+                f"{quoted(name)} could be any of {some_of(meant)}, which differ only in case. "
+                "Write it as one of them."
+            )
+        if not meant:
+            close = difflib.get_close_matches(name[:60], text[:30_000])
+            hint = (
+                f"Did you mean {some_of(close)}?"
+                if close
+                else f"They are like {some_of(text[:3])}."
+            )
+            raise InputError(f"{quoted(name)} is not among {among}. {hint}")
+        found += [position for position in alike if text[position] == meant[0]]
+    return found
+
+
+def position(typed: Hashable, names: Iterable[Hashable], among: str) -> int:
+    """Where the one variable so named is."""
+    first, *others = positions([typed], names, among)
+    if others:
+        raise InputError(
+            f"{1 + len(others)} variables are named {quoted(str(typed))}. "
+            "Give the index of one, or rename it."
+        )
+    return first

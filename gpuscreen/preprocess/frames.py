@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.parsing.names import VARIABLE_WORDS
+from gpuscreen.parsing.names import VARIABLE_WORDS, spellings
 
 _NAMING_HEADING = re.compile(rf".*(id|{VARIABLE_WORDS})", re.IGNORECASE)
 
@@ -54,7 +54,8 @@ def without_numbered_header(table: pd.DataFrame, notes: list[str]) -> pd.DataFra
 def find(table: pd.DataFrame, name: str) -> Any:
     if name in table.columns:
         return name
-    alike = [item for item in table.columns if str(item).casefold() == name.strip().casefold()]
+    meant = spellings(name, map(str, table.columns))
+    alike = [heading for heading in table.columns if str(heading) in meant]
     if len(alike) != 1:
         raise InputError(
             f"There is no column {quoted(name)}. Choose from {some_of(list(table.columns), 20)}."
