@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.declare import About
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, percent
 from gpuscreen.mixture import rules
 from gpuscreen.mixture.analysis import Analysis
 from gpuscreen.mixture.checks import Checks, check, cost_of_sign_rule
@@ -21,7 +21,6 @@ from gpuscreen.mixture.result import (
     NullUsed,
     Selection,
     null_used,
-    percent,
     shared_fields,
 )
 from gpuscreen.results import OnFirstUse

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.declare import About
+from gpuscreen.errors import percent
 from gpuscreen.mixture.analysis import Analysis
 from gpuscreen.mixture.options import FitOptions
-from gpuscreen.mixture.result import MixtureResult, null_used, percent, shared_fields
+from gpuscreen.mixture.result import MixtureResult, null_used, shared_fields
 
 
 @dataclass(frozen=True, kw_only=True)

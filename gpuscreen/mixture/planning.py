@@ -14,10 +14,10 @@ import pandas as pd
 from scipy import special
 
 from gpuscreen.declare import About, check_keywords, parameters
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, percent
 from gpuscreen.mixture.options import Fdr, Mdr, as_list
 from gpuscreen.mixture.phases import discovery_boundary
-from gpuscreen.mixture.result import Promise, percent
+from gpuscreen.mixture.result import Promise
 from gpuscreen.results import Notes, Result
 
 _MOST_PLANS = 1000

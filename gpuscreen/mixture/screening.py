@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gpuscreen.declare import About
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, percent
 from gpuscreen.mixture import rules
 from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
 from gpuscreen.mixture.detection import default_finding, named_finding
@@ -15,7 +15,7 @@ from gpuscreen.mixture.models import Normal
 from gpuscreen.mixture.options import ScreenOptions
 from gpuscreen.mixture.ordered import extremity
 from gpuscreen.mixture.planning import screening_replicates
-from gpuscreen.mixture.result import Selection, null_used, percent, shared_fields
+from gpuscreen.mixture.result import Selection, null_used, shared_fields
 
 _DETECTION_LEVEL = 0.05
 

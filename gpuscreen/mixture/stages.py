@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.declare import About
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError, percent, some_of
 from gpuscreen.mixture.analysis import Analysis
 from gpuscreen.mixture.discovery import Discovery, discovery_of
 from gpuscreen.mixture.inputs import as_scores
@@ -27,7 +27,6 @@ from gpuscreen.mixture.result import (
     Selected,
     SurvivesFit,
     SurvivesSigns,
-    percent,
     run_of,
     table_of_cases,
 )

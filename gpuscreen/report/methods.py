@@ -10,11 +10,12 @@ import numpy as np
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.summary import counted, lowered, thresholds_in_words, typical_threshold
 from gpuscreen.declare import About
+from gpuscreen.errors import percent
 from gpuscreen.figures.theme import r_text
 from gpuscreen.mixture import Design, Detection, Discovery, Fit, Multistage, Screen
 from gpuscreen.mixture.options import as_list
 from gpuscreen.mixture.phases import Boundaries, LimitLaw
-from gpuscreen.mixture.result import MixtureResult, percent
+from gpuscreen.mixture.result import MixtureResult
 from gpuscreen.preprocess.counts.residuals import CLIP
 from gpuscreen.report.references import REFERENCES
 from gpuscreen.results import Result

@@ -8,6 +8,7 @@ import numpy as np
 from gpuscreen.correlation import theory
 from gpuscreen.correlation.theory import study, tail
 from gpuscreen.declare import About
+from gpuscreen.errors import percent
 from gpuscreen.figures.theme import (
     BLUE,
     GREEN,
@@ -22,7 +23,6 @@ from gpuscreen.figures.theme import (
     log_axis,
     points,
 )
-from gpuscreen.mixture.result import percent
 
 FEWEST_SAMPLES = 5
 TYPICAL = {0.9: (BLUE, "solid"), 0.7: (GREEN, "dash"), 0.5: (VERMILLION, "dashdot")}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuscreen.errors import percent
 from gpuscreen.figures.mixture.scores import Scored, profile
 from gpuscreen.figures.theme import (
     BLUE,
@@ -26,7 +27,6 @@ from gpuscreen.mixture.phases import (
     discovery_boundary,
 )
 from gpuscreen.mixture.planning import Design
-from gpuscreen.mixture.result import percent
 from gpuscreen.mixture.screening import Screen
 from gpuscreen.mixture.stages import Multistage
 
