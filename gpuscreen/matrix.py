@@ -42,6 +42,8 @@ class Matrix:
         variables_in: Whether it had its variables in "rows" or in "columns".
     """
 
+    tag = "matrix"
+
     values: Array
     variables: Sequence[Hashable] | None = None
     samples: Sequence[Hashable] | None = None

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -86,6 +86,9 @@ class OnFirstUse:
 
 class Result(ABC):
     """The base of results, which are frozen dataclasses whose fields are declared with `About`."""
+
+    tag: ClassVar[str]
+    """Names the class in a saved result, so it never changes."""
 
     @abstractmethod
     def summary(self) -> str:

@@ -39,6 +39,8 @@ SECONDS_PER_EDGE_KEPT = 2e-7
 class Estimate(Result):
     """What a screen would cost on this machine. Times are usually within a factor of two."""
 
+    tag = "correlation.estimate"
+
     seconds: Annotated[float, About("Its time, once the data has been read.")]
     memory_bytes: Annotated[int, About("The most memory that it would take, besides its input.")]
     scratch_bytes: Annotated[int, About("The disk space for what does not fit in memory.")]

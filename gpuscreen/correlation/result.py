@@ -105,6 +105,8 @@ class Poisson:
 class ScreenResult(Result):
     """What a screen found, and how far to trust it."""
 
+    tag = "correlation.screen"
+
     kind: Annotated[Literal["auto", "cross", "persistent"], About("The screen.")]
     n: Annotated[int | list[int], About("Samples; in a persistent screen, for each treatment.")]
     p: Annotated[

@@ -37,6 +37,8 @@ Calibration = Literal["exact", "extrapolated", "bound", "approximate", "permutat
 class Detection(MixtureResult):
     """A test of whether every case is null."""
 
+    tag = "mixture.detection"
+
     test: Annotated[str, About("The test that was run.")]
     statistic: Annotated[float | None, About("Its value; missing in JSON if it overflows.")]
     p_value: Annotated[float, About("The chance of so large a value if every case is null.")]

@@ -31,6 +31,8 @@ from gpuscreen.runtime.threads import by_chunks
 class Discovery(Selection):
     """The cases that can be claimed as signals."""
 
+    tag = "mixture.discovery"
+
     rule: Annotated[str, About("The rule that was applied.")]
     fdr: Annotated[float | None, About("The false discovery rate asked for, if the rule has one.")]
     estimated_fdr: Annotated[

@@ -24,6 +24,8 @@ class Component:
 class Fit(MixtureResult):
     """The scores as a mixture of nulls and signals."""
 
+    tag = "mixture.fit"
+
     estimator: Annotated[Literal["grid", "kernel", "known"], About("Where the model came from.")]
     proportion: Annotated[float, About("The share of signals; under two nulls, the stated one's.")]
     fitted_null_proportion: Annotated[

@@ -31,6 +31,8 @@ MEANINGS = {
 class Boundaries(Result):
     """The strength r that each goal needs, and where a given problem lies."""
 
+    tag = "mixture.boundaries"
+
     beta: Annotated[float, About("The sparsity: a share n^-beta of cases are signals.")]
     sigma: Sigma
     detection: Annotated[
@@ -167,6 +169,8 @@ class DensityPoint:
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LimitLaw(Result):
     """The limit law of the log likelihood ratio on the sparse detection boundary."""
+
+    tag = "mixture.limit_law"
 
     beta: Annotated[float, About("The sparsity.")]
     sigma: Sigma

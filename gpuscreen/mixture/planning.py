@@ -54,6 +54,8 @@ class Plan(_Choice):
 class Design(Result, _Choice):
     """The best plan for the weakest effect given, and the others that were weighed."""
 
+    tag = "mixture.design"
+
     n: Annotated[int, About("The cases in the first stage.")]
     signals: Annotated[float, About("How many of them were taken to be signals.")]
     promise: Promise

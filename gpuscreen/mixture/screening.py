@@ -24,6 +24,8 @@ _DETECTION_LEVEL = 0.05
 class Screen(Selection):
     """The cases to keep for the next stage."""
 
+    tag = "mixture.screen"
+
     rule: Annotated[str, About("The rule that was applied.")]
     mdr: Annotated[float, About("The missed discovery rate asked for.")]
     min_effect: Annotated[float, About("The weakest signal that it covers, in null SDs.")]

@@ -69,6 +69,8 @@ class StagedCase:
 class Multistage(HasCases, HasSelection):
     """A screen in stages, finished or under way."""
 
+    tag = "mixture.multistage"
+
     n: Annotated[int, About("The scores analysed in the first stage.")]
     finished: Annotated[bool, About("If so, selected are claims; if not, they go on.")]
     selected: Selected

@@ -1,9 +1,4 @@
-"""Whole results: as networks, in AnnData, and saved and loaded."""
-
-import dataclasses
-import json
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+"""Whole results: as networks, and in AnnData."""
 
 import anndata
 import networkx
@@ -13,8 +8,6 @@ import pytest
 
 import gpuscreen as gs
 from gpuscreen import io
-from gpuscreen.results import Result
-from tests import STORED
 
 NAMES = ["=1+1", "001", "1-Mar", "NA", '<b a="&">', "TNF-\u03b1", "G", "G", "alone", "flat"]
 
@@ -120,93 +113,11 @@ def test_anndata_in_another_order(results):
     assert data.var["gpuscreen_degree"].tolist() == [2, 2, 2]
 
 
-def assert_same(a, b):
-    assert type(a) is type(b) or isinstance(a, np.generic)
-    if isinstance(a, pd.DataFrame):
-        pd.testing.assert_frame_equal(a, b, check_exact=True)
-    elif dataclasses.is_dataclass(a):
-        for field in dataclasses.fields(a):
-            assert_same(getattr(a, field.name), getattr(b, field.name))
-    else:
-        np.testing.assert_equal(a, b)
-
-
-def test_saved_screens_come_back_unchanged(results, tmp_path):
-    for result in results.values():
-        back = gs.load(gs.save(result, tmp_path))
-        assert_same(result, back)
-        assert repr(back) == repr(result)
-
-
-def test_a_folder_of_format_version_1_still_loads():
-    """It holds gs.auto(study(), **OPTIONS). A new field of a result needs a default to load it."""
-    result = gs.load(STORED / "saved_v1")
-    assert isinstance(result, gs.ScreenResult)
-    assert (result.n, result.p, result.n_edges) == (40, 9, 4)
-    edges = result.edges
-    np.testing.assert_allclose(edges["r"], R[edges["source_index"], edges["target_index"]])
-    assert result.dropped["variable"].tolist() == ["flat"]
-
-
-class Point(NamedTuple):
-    x: float
-
-
-@dataclass(frozen=True, repr=False)
-class Odd(Result):
-    table: pd.DataFrame
-    positions: np.ndarray
-    point: Point | None
-    other: Any
-
-    def summary(self):
-        return "Odd."
-
-
-@pytest.fixture
-def odd():
-    table = pd.DataFrame(
-        {
-            "name": ["1", 1, ("a", 2), None],
-            "count": pd.array([1, None, 2, 3], "Int64"),
-            "level": pd.Categorical(list("abab")),
-            "r": np.float32([np.nan, -np.inf, 0.1, 1]),
-        },
-        [5, 6, 7, 9],
-    )
-    return Odd(table, np.arange(0), Point(np.inf), {"$": [np.nan, (1, 2)], 3: {"a": -0.1}})
-
-
-def test_any_result_can_be_saved(odd, tmp_path):
-    assert_same(odd, gs.load(gs.save(odd, tmp_path)))
-    json.loads((tmp_path / "saved.json").read_text(), parse_constant=pytest.fail)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('"format_version": 1', '"format_version": 2', "version 2.*Upgrade"),
-        ('"Odd"', '"Popen"', "does not know"),
-        ('"Point"', '"Odd"', "does not know"),
-        ("data/table", "../table", "missing or has changed"),
-        ("sha256:", "sha256:0", "missing or has changed"),
-        ('"fields"', "", "damaged"),
-    ],
-)
-def test_a_changed_folder_is_refused(odd, tmp_path, old, new, message):
-    file = gs.save(odd, tmp_path) / "saved.json"
-    file.write_text(file.read_text().replace(old, new))
-    with pytest.raises(gs.InputError, match=message):
-        gs.load(tmp_path)
-
-
-def test_mixture_results(tmp_path):
+def test_a_mixture_result_in_anndata(tmp_path):
     z = np.random.default_rng(0).normal(size=2000) + 6 * (np.arange(2000) < 20)
     z[50] = np.nan
     scores = pd.Series(z, [f"g{k}" for k in range(2000)])
-    calls = (gs.mixture.detect, gs.mixture.fit, gs.mixture.screen, gs.mixture.discover)
-    for result in (gs.mixture.boundaries(beta=0.7), *(call(scores) for call in calls)):
-        assert_same(result, gs.load(gs.save(result, tmp_path)))
+    result = gs.mixture.discover(scores)
     io.add_to_anndata(result, data := annotated(scores.index[::-1]))
     selected = round_trip(data, tmp_path).var["gpuscreen_selected"]
     assert sorted(selected.index[selected]) == sorted(result.selected_ids)

@@ -37,18 +37,19 @@ class Objects(NamedTuple):
     """If given, the cells are `values` taken at the positions in this other column."""
 
 
-def taken_apart(frame: pd.DataFrame) -> dict[str, Numbers | Objects] | None:
-    """None for a table that has more to it than named columns of NumPy's numbers or objects."""
+def is_plain(frame: pd.DataFrame) -> bool:
+    """Whether a table is no more than named columns of NumPy's numbers or objects."""
     headings = frame.columns
-    is_plain = (
+    return (
         0 < len(headings) <= _MOST_COLUMNS
         and all(type(heading) is str for heading in headings)
         and not (headings.has_duplicates or headings.name or frame.attrs)
         and frame.index.identical(pd.RangeIndex(len(frame)))
         and all(isinstance(kind, np.dtype) and kind.kind in "biufO" for kind in frame.dtypes)
     )
-    if not is_plain:
-        return None
+
+
+def columns_of(frame: pd.DataFrame) -> dict[str, Numbers | Objects]:
     columns = {str(name): np.ascontiguousarray(cells.to_numpy()) for name, cells in frame.items()}
     return {
         name: _objects(name, columns) if values.dtype == object else _numbers(values)
@@ -73,7 +74,7 @@ def _objects(name: str, columns: dict[str, np.ndarray]) -> Objects:
     # Comparing the objects' addresses is several times quicker than comparing the objects.
     addresses = np.frombuffer(values.data, np.uintp)
     by_position = addresses[rows]
-    same = all((by_position.take(positions[own]) == addresses[own]).all() for own in pieces)
+    same = all((by_position.take(positions[piece]) == addresses[piece]).all() for piece in pieces)
     return Objects(values[rows], at) if same else Objects(values)
 
 

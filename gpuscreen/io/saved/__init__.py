@@ -1,0 +1,169 @@
+"""Save a result to a folder, or pack it or its data in one file, and load it unchanged.
+
+saved.json, the manifest, holds the result's tag and fields. Tables and arrays are files under
+data/. Nothing is pickled, and the tag alone decides which class is built.
+"""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from gpuscreen.errors import InputError, quoted
+from gpuscreen.io.packing import unzipped
+from gpuscreen.io.saved.encoding import Decoder, Encoder, StreamWriter
+from gpuscreen.io.saved.migration import from_version_1
+from gpuscreen.io.source import refusing_damage, start_reading
+from gpuscreen.io.writers import input_digests, write_json
+from gpuscreen.matrix import Matrix
+from gpuscreen.results import Result
+from gpuscreen.runtime.files import PathName, Writer, digest, publish
+
+FORMAT_VERSION = 2
+
+_FORMAT = "gpuscreen result"
+_MANIFEST = "saved.json"
+
+
+def save(result: Result, folder: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
+    """Save any result so that `load` gives it back. An earlier one in `folder` is replaced."""
+    if not isinstance(result, Result):
+        raise InputError(f"Expected a result, not a {type(result).__name__}.")
+    publish(_folder_writers(result, Path(folder)), inputs, input_digests(result))
+    return Path(folder)
+
+
+def load(path: PathName) -> Any:
+    """The result that `save` put in a folder, or whatever `pack` put in a file."""
+    reading = start_reading(path)
+    if is_packed(reading.file):
+        return unpack(path)
+    if not (reading.file / _MANIFEST).is_file():
+        raise InputError(f"{path} has no {_MANIFEST}. Give a folder that gs.save wrote.")
+    return read_folder(reading.file)
+
+
+def pack(value: Any, file: PathName | IO[bytes]) -> None:
+    """Write a result, a Matrix, a DataFrame, a Series or an array as one file, losing nothing.
+
+    The file is a zip of the saved form, with plain tables as in `packed_tables`. Packing a
+    value again gives the same bytes.
+    """
+    if isinstance(file, str | os.PathLike):
+        publish({Path(file): partial(_pack, value)})
+    else:
+        _pack(value, file)
+
+
+def unpack(path: PathName) -> Any:
+    """The value that `pack` wrote."""
+    reading = start_reading(path)
+    if not is_packed(reading.file):
+        raise InputError(f"{reading.name} has no {_MANIFEST}. Give a file that gs.io.pack wrote.")
+    with unzipped(reading) as folder:
+        return read_folder(folder)
+
+
+def is_packed(file: Path) -> bool:
+    """Whether `pack` wrote this file, going by the names in it."""
+    if not file.is_file() or not zipfile.is_zipfile(file):
+        return False
+    with refusing_damage(file), zipfile.ZipFile(file) as archive:
+        return _MANIFEST in archive.namelist()
+
+
+def write_folder(value: Any, folder: Path) -> None:
+    """Write the saved form of anything that `pack` takes into a new folder, not atomically."""
+    writers = _folder_writers(value, folder)
+    (folder / "data").mkdir(parents=True)
+    for path, write in writers.items():
+        write(path)
+
+
+def read_folder(folder: Path, *, trusted: bool = False) -> Any:
+    """The value saved in `folder`. If it is `trusted`, arrays are mapped and nothing is hashed."""
+    file = folder / _MANIFEST
+    with refusing_damage(file):
+        manifest = json.loads(file.read_bytes())
+        if manifest["format_version"] == 1:
+            manifest = from_version_1(manifest)
+        if (manifest["format"], manifest["format_version"]) != (_FORMAT, FORMAT_VERSION):
+            raise InputError(
+                f"{folder.name} is in format version {quoted(manifest['format_version'])}, and "
+                f"this gpuscreen reads versions up to {FORMAT_VERSION}. Upgrade gpuscreen."
+            )
+        tag = manifest["tag"]
+        record = None if tag is None else _class_of(tag)
+        return Decoder(folder, manifest["digests"], trusted).decode(manifest["result"], record)
+
+
+def _class_of(tag: str) -> type:
+    """The class that has this tag. Only its own package is imported, since each is slow to load."""
+    classes: list[Any] = [Matrix]
+    if tag == "correlation.screen":
+        from gpuscreen.correlation.result import ScreenResult
+
+        classes = [ScreenResult]
+    elif tag == "correlation.estimate":
+        from gpuscreen.correlation.estimate import Estimate
+
+        classes = [Estimate]
+    elif tag.startswith("mixture."):
+        from gpuscreen import mixture
+
+        classes = [getattr(mixture, name) for name in mixture.__all__]
+    for candidate in classes:
+        if getattr(candidate, "tag", None) == tag:
+            return candidate
+    raise InputError(f"This gpuscreen does not know a saved {quoted(tag)}. Upgrade gpuscreen.")
+
+
+def _saved_form(value: Any, *, packed: bool) -> tuple[dict[str, Any], dict[str, StreamWriter]]:
+    """The manifest, and what writes each of the files that it names."""
+    if not isinstance(value, Result | Matrix | pd.DataFrame | pd.Series | np.ndarray):
+        raise InputError(
+            "Expected a result, a Matrix, a DataFrame, a Series or an array, not a "
+            f"{type(value).__name__}."
+        )
+    encoder = Encoder(packed)
+    manifest = {
+        "format": _FORMAT,
+        "format_version": FORMAT_VERSION,
+        "tag": value.tag if isinstance(value, Result | Matrix) else None,
+        "result": encoder.encode(value, "result"),
+        "digests": None,  # A zip has checksums of its own.
+    }
+    return manifest, encoder.files
+
+
+def _folder_writers(value: Any, folder: Path) -> dict[Path, Writer]:
+    manifest, files = _saved_form(value, packed=False)
+    digests = manifest["digests"] = {}
+
+    def write(name: str, draft: Path) -> None:
+        with draft.open("wb") as stream:
+            files[name](stream)
+        digests[name] = digest(draft)
+
+    writers: dict[Path, Writer] = {folder / name: partial(write, name) for name in files}
+    return writers | {folder / _MANIFEST: partial(write_json, manifest)}  # once it has the digests
+
+
+def _pack(value: Any, file: Path | IO[bytes]) -> None:
+    manifest, files = _saved_form(value, packed=True)
+    try:  # It holds the names of the variables, which `json` takes ten times as long over.
+        text = msgspec.json.encode(manifest)
+    except UnicodeEncodeError:  # A file's name need not be UTF-8, and only escapes can hold that.
+        text = json.dumps(manifest).encode()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, write in files.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:  # undated
+                write(member)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
