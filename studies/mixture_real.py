@@ -126,9 +126,8 @@ def tables(folder: Path) -> dict[str, Table]:
     ) -> list[Scenario]:
         found = []
         for name, draw, smaller in designs(split, share):
-            # These rest on the t distribution where real noise is too far from normal for it.
-            unsafe = "6 pairs" if split is split_matrix else "6 v 34"
-            promised = smaller >= 6 and unsafe not in name
+            # The t statistics of very unequal groups are skewed, which only the matrix shows.
+            promised = smaller >= 6 and (split is split_matrix or "6 v 34" not in name)
             found.append(Scenario(name, runs, analysed(draw, **options), bands if promised else {}))
         return found
 

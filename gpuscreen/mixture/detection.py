@@ -27,6 +27,7 @@ from gpuscreen.mixture.result import (
 
 _PUBLISHED_UPPER_TAIL = ("hc", "hc-abs", "hc-plus", "berk-jones-two-sided", "max", "mean")
 _FEWEST_LABELLINGS = 500  # With fewer, the true one swamps the tail of the pooled scores.
+_FEWEST_IN_A_GROUP = 6  # With fewer, a batch effect alone could outrank the true labels.
 _TIE = 1e-9
 _POOLED_AT_ONCE = 1 << 18
 
@@ -171,12 +172,38 @@ def default_finding(analysis: Analysis, level: float, pooled: bool = False) -> F
     if _may_permute(analysis, _FEWEST_LABELLINGS) and _reaches(analysis, level):
         return _permuted(analysis, "simes", pooled)
     log_p = log_simes(OrderedP.of(analysis.tested(analysis.null, analysis.z), analysis.side))
+    simes, log_p = math.exp(log_p), _checked_by_permuting(analysis, log_p)
     null = null_used(analysis, analysis.null)
     if not analysis.needs_sign_rule:
-        return Finding("simes", math.exp(log_p), Tail(log_p, "approximate"), null)
+        return Finding("simes", simes, Tail(log_p, "approximate"), null)
     # An artefact that replicates share agrees in sign too, so a signal must pass both.
     p = float(analysis.by_sign().q_values().min())
     return Finding("simes-and-sign", p, Tail(max(math.log(p), log_p), "approximate"), null)
+
+
+def _checked_by_permuting(analysis: Analysis, log_p: float) -> float:
+    """Raise a log p-value to that of all the labellings, in a design such as 6 to 8 pairs.
+
+    Their p-value has a floor, such as 2/64. At that floor it is only a bound, and changes nothing.
+    """
+    labellings = analysis.scores.permutations
+    if (
+        labellings is None
+        or not _may_permute(analysis)
+        or _may_permute(analysis, _FEWEST_LABELLINGS)
+    ):
+        return log_p
+    if not labellings.complete or labellings.smaller_group < _FEWEST_IN_A_GROUP:
+        return log_p
+    permuted = _permuted(analysis, "simes")
+    if permuted.rejects(labellings.smallest_p(analysis.side)) or permuted.tail.log_p <= log_p:
+        return log_p
+    analysis.note(
+        f"{round(permuted.p_value * len(labellings))} of the {len(labellings)} ways to label the "
+        f"samples give as strong a result, so the p-value for any signal is {permuted.p_value:.2g} "
+        f"and not {math.exp(log_p):.2g}. Give permutations=0 to rely on the t distribution alone."
+    )
+    return permuted.tail.log_p
 
 
 def named_finding(analysis: Analysis, test: str, null: Normal) -> Finding:

@@ -66,7 +66,12 @@ def from_matrix(data: Any, options: InputOptions, objects: dict[str, Any]) -> Sc
         varies[itself] = False
     regression = Regression(values[:, varies], labels, design)
     tested = np.flatnonzero(varies)[regression.testable]
-    if untestable := matrix.p - len(tested) - filtered.sum() - (itself is not None):
+    if (
+        untestable := matrix.p
+        - len(tested)
+        - filtered.sum()
+        - (itself is not None and not filtered[itself])
+    ):
         notes.append(f"{untestable:,} variables are constant, or have too few values to score.")
     moderated = options.moderated
     if moderated is None:

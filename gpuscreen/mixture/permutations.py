@@ -41,8 +41,9 @@ class Permutations:
         log_distinct = special.gammaln(sizes + 1).sum() - special.gammaln(ties + 1).sum()
         self.distinct = round(math.exp(min(log_distinct, 60)))
         """How many labellings there are, or a lower bound above 1e26."""
-        self._complete = len(levels) == 2 and self.distinct <= options.permutations + 1
-        self._count = self.distinct if self._complete else options.permutations + 1
+        self.complete = len(levels) == 2 and self.distinct <= options.permutations + 1
+        self.smaller_group = int(np.bincount(codes).min())
+        self._count = self.distinct if self.complete else options.permutations + 1
         self._reversible = len(levels) == 2 and (2 * np.bincount(strata, codes) == sizes).all()
 
     def __len__(self) -> int:
@@ -80,7 +81,7 @@ class Permutations:
     def _labellings(self) -> Iterator[np.ndarray]:
         labels, strata = self._labels, self._strata
         yield labels
-        if not self._complete:
+        if not self.complete:
             rng, places = np.random.default_rng(self._seed), strata.argsort(kind="stable").argsort()
             for _ in range(self._count - 1):
                 order = rng.permutation(len(labels))

@@ -104,6 +104,39 @@ def test_pairs_are_permuted_by_swapping_within_them():
     assert found.p_value == pytest.approx(np.mean(largest >= largest[0]))
 
 
+def six_pairs(rng, genes=200):
+    """Noise whose differences have tails too light for the t distribution."""
+    differences = rng.choice([-1, 1], (6, genes)) + rng.normal(0, 0.1, (6, genes))
+    values = np.vstack([np.zeros((6, genes)), differences]) + np.tile(
+        rng.normal(size=(6, 1)), (2, 1)
+    )
+    return values, {"groups": np.arange(12) // 6, "covariates": pd.Series(list("abcdef") * 2)}
+
+
+def test_six_pairs_keep_their_level_when_the_t_distribution_does_not():
+    rng = np.random.default_rng(0)
+    studies = [six_pairs(rng) for _ in range(20)]
+    by_t = [mixture.discover(x, **labels, moderated=False, permutations=0) for x, labels in studies]
+    checked = [mixture.discover(x, **labels, moderated=False) for x, labels in studies]
+    assert sum(len(found.selected) > 0 for found in by_t) >= 15
+    assert sum(len(found.selected) > 0 for found in checked) <= 2
+    assert any("of the 64 ways to label" in note for note in checked[0].notes)
+
+
+def test_six_pairs_with_clear_signals_keep_every_hit_and_small_q_values():
+    values, labels = six_pairs(np.random.default_rng(1))
+    values[6:, :30] += 10
+    checked, by_t = (mixture.discover(values, **labels, permutations=k) for k in (999, 0))
+    pd.testing.assert_frame_equal(checked.cases, by_t.cases)
+    assert checked.cases["q_value"].min() < 1e-4
+
+
+def test_an_outcome_gene_with_few_reads_is_counted_once():
+    counts = np.random.default_rng(0).poisson(20, (12, 200))
+    counts[:, 0] = np.arange(12) % 4 == 0
+    assert not any("constant" in note for note in mixture.detect(counts, outcome=0).notes)
+
+
 def test_an_unbalanced_batch_is_no_signal_once_it_is_a_covariate():
     rng = np.random.default_rng(3)
     batch, arm = np.repeat([0, 1], 20), np.repeat([0, 1, 0, 1], [16, 4, 4, 16])
