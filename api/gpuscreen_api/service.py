@@ -29,11 +29,11 @@ from gpuscreen_api.storage.records import Lane, Record
 _SECONDS_BETWEEN_SWEEPS = 60
 _FOR_READERS = [
     "gpuscreen_api.compute.reading",
-    *("gpuscreen.io.text", "gpuscreen.io.kernels", "gpuscreen.io.columnar"),
+    *("gpuscreen.io.formats.text", "gpuscreen.io.table.kernels", "gpuscreen.io.formats.columnar"),
 ]
 _FOR_VIEWERS = [
     *("gpuscreen_api.compute.paging", "gpuscreen_api.compute.figures"),
-    *("gpuscreen.io.networks", "scipy.optimize"),
+    *("gpuscreen.io.writers.networks", "scipy.optimize"),
 ]
 
 log = structlog.get_logger()

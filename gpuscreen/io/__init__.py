@@ -1,7 +1,6 @@
 """Reading matrices and tables from files, and writing results to them."""
 
-from gpuscreen.io.formats import VariablesIn, read, read_table
-from gpuscreen.io.into_anndata import add_to_anndata
+from gpuscreen.io.reading import VariablesIn, read, read_table
 from gpuscreen.io.saved import load, pack, save, unpack
 from gpuscreen.io.writers import (
     NetworkFormat,
@@ -11,6 +10,7 @@ from gpuscreen.io.writers import (
     write_matrix,
     write_table,
 )
+from gpuscreen.io.writers.into_anndata import add_to_anndata
 
 __all__ = [
     "NetworkFormat",

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError
-from gpuscreen.io import delimited, read, source
+from gpuscreen.io import read, source
+from gpuscreen.io.table import delimited
 
 CLEAN = "gene,s1,s2,s3\nA,1.5,2,3\nB,2,-1,4.25\n"
 VALUES = [[1.5, 2, 3], [2, -1, 4.25]]

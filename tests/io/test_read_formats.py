@@ -16,7 +16,7 @@ from pyarrow import feather, parquet
 
 from gpuscreen.errors import InputError
 from gpuscreen.io import read, read_table, source
-from gpuscreen.io.arrow_sizes import unpacked_size
+from gpuscreen.io.formats.arrow_sizes import unpacked_size
 
 GENES, SAMPLES = ["001", "NA"], ["GSM1", "GSM2", "GSM3"]
 VALUES = [[1.5, 2, 3], [2, np.nan, 4.25]]

@@ -14,7 +14,7 @@ import zarr
 from scipy import sparse
 
 import gpuscreen as gs
-from gpuscreen.io import columnar
+from gpuscreen.io.formats import columnar
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.arrays import dense, is_sparse
 

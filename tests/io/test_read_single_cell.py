@@ -16,7 +16,7 @@ import pytest
 from scipy import sparse
 
 from gpuscreen.errors import InputError
-from gpuscreen.io import packing, read
+from gpuscreen.io import archives, read
 
 COUNTS = np.array([[1, 0, 7], [0, 0, 8], [3, 4, 0], [0, 2, 9]])
 CELLS, IDS, NAMES = ["c1", "c2", "c3", "c4"], ["E1", "E2", "E3"], ["NA", "1-Mar", "CD3"]
@@ -195,7 +195,7 @@ def test_limits_of_archives(tmp_path, monkeypatch):
     assert read(file).values.tolist() == [[1]]
     for _ in range(9):
         content = zipped(content)
-    monkeypatch.setattr(packing, "MAX_FILES", 3)
+    monkeypatch.setattr(archives, "MAX_FILES", 3)
     monkeypatch.setattr("gpuscreen.io.source.FREE_BYTES", 1 << 20)
     for packed, message in [
         (content, "limit of 8 layers"),

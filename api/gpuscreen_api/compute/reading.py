@@ -12,10 +12,10 @@ import pandas as pd
 from gpuscreen.demo import demo_matrix
 from gpuscreen.errors import InputError
 from gpuscreen.io import pack, read, read_table, unpack
-from gpuscreen.io.assemble import further_shape_check
 from gpuscreen.io.facts import matrix_facts
+from gpuscreen.io.limits import further_shape_check
+from gpuscreen.io.sample_sheets import with_sample_sheet
 from gpuscreen.io.saved import is_packed, write_folder
-from gpuscreen.io.sheet import with_sample_sheet
 from gpuscreen.io.source import refusing_damage
 from gpuscreen.matrix import Matrix
 from gpuscreen.results import plain

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.io.packing import unzipped
+from gpuscreen.io.archives import unzipped
 from gpuscreen.io.saved.encoding import Decoder, Encoder, StreamWriter
 from gpuscreen.io.saved.migration import from_version_1
 from gpuscreen.io.source import refusing_damage, start_reading

@@ -170,7 +170,7 @@ class Decoder:
         return values
 
     def _table(self, entry: dict[str, Any]) -> pd.DataFrame:
-        from gpuscreen.io.columnar import parquet_facts
+        from gpuscreen.io.formats.columnar import parquet_facts
 
         file = self._checked(entry["file"])
         parquet_facts(file, start_reading(file))  # refuses a file that would expand too far

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuscreen.errors import InputError, option_name, quoted
-from gpuscreen.io.grid import Grid
-from gpuscreen.io.layout import Layout
 from gpuscreen.io.source import Reading
+from gpuscreen.io.table.grid import Grid
+from gpuscreen.io.table.layout import Layout
 from gpuscreen.parsing.numbers import finite_numbers, flags, spellings, trimmed
 from gpuscreen.parsing.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width
 
@@ -47,7 +47,7 @@ class BlockParser:
 
     def __call__(self, block: bytes, first_line: int, compiled: bool) -> Rows:
         if compiled:
-            from gpuscreen.io import kernels  # Loads Numba.
+            from gpuscreen.io.table import kernels
 
         grid = Grid(block, self.layout.separator, kernels.positions if compiled else np.flatnonzero)
         lines = self._rows_with_data(grid, first_line)

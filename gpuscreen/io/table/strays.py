@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.io.columns import Columns
 from gpuscreen.io.source import Reading
+from gpuscreen.io.table.columns import Columns
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1_000
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 9

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuscreen.io.assemble import Table, check_shape
-from gpuscreen.io.cells import BlockParser
-from gpuscreen.io.layout import Layout
+from gpuscreen.io.limits import check_shape
 from gpuscreen.io.source import Reading, Text
+from gpuscreen.io.table.assemble import Table
+from gpuscreen.io.table.cells import BlockParser
+from gpuscreen.io.table.layout import Layout
 from gpuscreen.parsing.numbers import check_decimal_marks
 from gpuscreen.runtime.memory import total_bytes
 from gpuscreen.runtime.threads import in_order

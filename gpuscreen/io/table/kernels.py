@@ -9,7 +9,7 @@ from numba import njit
 from numba import uint64 as u
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gpuscreen.io.grid import Grid
+from gpuscreen.io.table.grid import Grid
 from gpuscreen.runtime.compiled import kernel
 
 _MINUS, _ZERO = b"-0"

@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpuscreen.errors import InputError, some_of
-from gpuscreen.io.assemble import check_shape, repeated
+from gpuscreen.io.limits import check_shape
 from gpuscreen.io.source import Reading
+from gpuscreen.io.table.assemble import repeated
 from gpuscreen.matrix import Matrix
 
 

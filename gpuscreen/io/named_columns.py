@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.io.assemble import SUMMARY_ROWS, repeated
-from gpuscreen.io.columns import heads_names
-from gpuscreen.io.records import text_columns
 from gpuscreen.io.source import Reading, text_blocks
+from gpuscreen.io.table.assemble import SUMMARY_ROWS, repeated
+from gpuscreen.io.table.columns import heads_names
+from gpuscreen.io.table.text_columns import text_columns
 from gpuscreen.parsing.numbers import check_decimal_marks, flags, spellings, to_numbers
 from gpuscreen.parsing.spelling import INFINITY, evident_decimal_mark
 
@@ -31,12 +31,12 @@ def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str,
     if kind == "text":
         header, columns = text_columns(b"".join(text_blocks(reading)), reading, row_names)
     elif kind == "xlsx":
-        from gpuscreen.io.workbook import worksheet
+        from gpuscreen.io.formats.workbook import worksheet
 
         _, blocks = worksheet(reading, row_names)
         header, columns = text_columns(b"".join(blocks), reading, row_names, "\t")
     elif kind in ("parquet", "arrow"):
-        from gpuscreen.io.columnar import load_text_columns
+        from gpuscreen.io.formats.columnar import load_text_columns
 
         header, columns = load_text_columns(reading)
     else:

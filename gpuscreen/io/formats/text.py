@@ -6,13 +6,13 @@ from contextlib import closing
 from dataclasses import replace
 
 from gpuscreen.errors import InputError, option_name
-from gpuscreen.io import geo
-from gpuscreen.io.assemble import assemble
-from gpuscreen.io.columns import find_columns
-from gpuscreen.io.delimited import read_rows
-from gpuscreen.io.layout import Layout, find_layout, is_blank, no_rows
+from gpuscreen.io.formats import geo
 from gpuscreen.io.source import Reading, Text, text_blocks
-from gpuscreen.io.wrapped import unwrapped
+from gpuscreen.io.table.assemble import assemble
+from gpuscreen.io.table.columns import find_columns
+from gpuscreen.io.table.delimited import read_rows
+from gpuscreen.io.table.layout import Layout, find_layout, is_blank, no_rows
+from gpuscreen.io.table.wrapped import unwrapped
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line
 

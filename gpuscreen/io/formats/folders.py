@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.io import tenx
-from gpuscreen.io.merge import Merger
-from gpuscreen.io.packing import files_in, within
+from gpuscreen.io.archives import files_in, within
+from gpuscreen.io.formats import tenx
+from gpuscreen.io.formats.merge import Merger
+from gpuscreen.io.formats.text import read_text
 from gpuscreen.io.source import Reading
-from gpuscreen.io.text import read_text
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime.files import joint_digest
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, some_of
-from gpuscreen.io.columns import heads_names
 from gpuscreen.io.source import Reading
+from gpuscreen.io.table.columns import heads_names
 from gpuscreen.parsing.numbers import trimmed
 from gpuscreen.parsing.spelling import (
     PADDING,

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.io.assemble import repeated
-from gpuscreen.io.packing import unpacked
+from gpuscreen.io.archives import unpacked
+from gpuscreen.io.named_columns import named_columns
 from gpuscreen.io.source import Reading, Text, start_reading, text_blocks
-from gpuscreen.io.tables import named_columns
+from gpuscreen.io.table.assemble import repeated
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.spelling import is_whole
 from gpuscreen.runtime.files import PathName

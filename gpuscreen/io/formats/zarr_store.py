@@ -9,9 +9,9 @@ from typing import Any
 import zarr
 
 from gpuscreen.errors import InputError, some_of
-from gpuscreen.io.anndata_layout import read_anndata, read_values
-from gpuscreen.io.assemble import check_finite
-from gpuscreen.io.packing import zarr_root
+from gpuscreen.io.archives import zarr_root
+from gpuscreen.io.formats.anndata_layout import read_anndata, read_values
+from gpuscreen.io.limits import check_finite
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime.files import joint_digest

@@ -10,12 +10,12 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, option_name, quoted
-from gpuscreen.io.assemble import assemble
-from gpuscreen.io.columns import find_columns
-from gpuscreen.io.delimited import read_rows
-from gpuscreen.io.layout import Layout, is_blank
-from gpuscreen.io.merge import Merger
+from gpuscreen.io.formats.merge import Merger
 from gpuscreen.io.source import Line, Reading, Text, refusing_damage
+from gpuscreen.io.table.assemble import assemble
+from gpuscreen.io.table.columns import find_columns
+from gpuscreen.io.table.delimited import read_rows
+from gpuscreen.io.table.layout import Layout, is_blank
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.numbers import finite_numbers
 from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line

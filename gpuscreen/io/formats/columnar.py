@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.io.arrow_sizes import unpacked_size
-from gpuscreen.io.assemble import Table, assemble, check_finite, check_shape
-from gpuscreen.io.columns import find_columns
-from gpuscreen.io.layout import no_rows
+from gpuscreen.io.formats.arrow_sizes import unpacked_size
+from gpuscreen.io.limits import check_finite, check_shape
 from gpuscreen.io.source import Reading, refusing_damage
+from gpuscreen.io.table.assemble import Table, assemble
+from gpuscreen.io.table.columns import find_columns
+from gpuscreen.io.table.layout import no_rows
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.numbers import check_decimal_marks, finite_numbers, spellings
 from gpuscreen.runtime import memory

@@ -9,8 +9,8 @@ from typing import Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.io.formats.text import read_lines
 from gpuscreen.io.source import BLOCK_BYTES, Reading, Text, refusing_damage
-from gpuscreen.io.text import read_lines
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.spelling import is_number
 

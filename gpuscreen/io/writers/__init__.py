@@ -132,7 +132,7 @@ def _write_npy(values: np.ndarray, file: Path) -> None:
 
 
 def _network(result: Result) -> Any:
-    from gpuscreen.io.networks import Network  # Loads Arrow.
+    from gpuscreen.io.writers.networks import Network  # Loads Arrow.
 
     if not hasattr(result, "to_network_tables"):
         raise InputError("Only a correlation screen has a network. Write this result as tables.")
@@ -140,6 +140,6 @@ def _network(result: Result) -> Any:
 
 
 def _table_writer(frame: pd.DataFrame, format: str) -> Writer:
-    from gpuscreen.io.table_files import WRITERS  # Loads Arrow.
+    from gpuscreen.io.writers.table_files import WRITERS  # Loads Arrow.
 
     return partial(WRITERS[format], frame)

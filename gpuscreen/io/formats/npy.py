@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError
-from gpuscreen.io.assemble import check_finite, check_shape
+from gpuscreen.io.limits import check_finite, check_shape
 from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime import storage

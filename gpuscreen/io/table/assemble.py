@@ -2,22 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
-from gpuscreen.io.columns import Columns
-from gpuscreen.io.layout import no_rows
 from gpuscreen.io.source import Reading
-from gpuscreen.io.strays import check_for_strays
-from gpuscreen.matrix import Matrix, check_extent, check_fits
+from gpuscreen.io.table.columns import Columns
+from gpuscreen.io.table.layout import no_rows
+from gpuscreen.io.table.strays import check_for_strays
+from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
-from gpuscreen.runtime import storage
 
 _FEW_COLUMNS = 20
 _MANY_ROWS = 5_000
@@ -105,39 +102,6 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
 
 def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
-
-
-further_shape_check: ContextVar[Callable[[int, int, str], None]] = ContextVar("shape check")
-"""Lets a service hold the readers to a limit of its own, as early as they know a shape."""
-
-
-def check_shape(rows: int, columns: int, name: str, streamed: bool = False) -> None:
-    """Refuse a shape before memory is spent on it, or on its names.
-
-    Values that are `streamed` stay sparse or go to a scratch file, so need not fit in memory.
-    """
-    if further := further_shape_check.get(None):
-        further(int(rows), int(columns), name)
-    if not streamed:
-        check_fits(rows, columns, name)
-    check_extent(rows, columns, name)
-
-
-def allowed_sparse(sparse: Any, reading: Reading) -> Any:
-    """A few bytes can declare any number of zeros, so each value counts as a byte unpacked."""
-    rows, columns = sparse.shape
-    check_shape(rows, columns, reading.name, streamed=True)
-    reading.allowance.spend(rows * columns)
-    return sparse
-
-
-def check_finite(matrix: Matrix, name: str) -> Matrix:
-    if found := storage.first_where(np.isinf, matrix.values):
-        place = matrix.cell(*found)
-        raise InputError(
-            f"The value at {place} of {name} is infinite. Use NaN for a missing value."
-        )
-    return matrix
 
 
 def _keep_rows(values: np.ndarray, kept: list[int]) -> np.ndarray:

@@ -12,7 +12,7 @@ import scipy.io
 from scipy import sparse
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.io.assemble import allowed_sparse, check_finite, check_shape
+from gpuscreen.io.limits import allowed_sparse, check_finite, check_shape
 from gpuscreen.io.source import Reading, refusing_damage, text_blocks
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.spelling import split_line

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, some_of
-from gpuscreen.io.assemble import allowed_sparse, check_finite, check_shape
+from gpuscreen.io.limits import allowed_sparse, check_finite, check_shape
 from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime import storage

@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 import pandas as pd
 
 from gpuscreen.declare import About, check_keywords, parameters
-from gpuscreen.io.npy import read_scores
-from gpuscreen.io.packing import unpacked
+from gpuscreen.io.archives import unpacked
+from gpuscreen.io.formats.npy import read_scores
 from gpuscreen.io.source import Reading, start_reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime.files import PathName, digest
@@ -99,7 +99,7 @@ def read(
     outer = replace(start_reading(path), **options)
     with limited(memory_limit), _opened(outer) as (reading, kind, file_digest):
         reader, applicable = _READERS[kind]
-        matrix = pkgutil.resolve_name(f"gpuscreen.io.{reader}")(reading)
+        matrix = pkgutil.resolve_name(f"gpuscreen.io.formats.{reader}")(reading)
         matrix = replace(matrix, digest=file_digest() or matrix.digest)
     for name in sorted(options.keys() - applicable - {"variables_in"}):
         if getattr(reading, name) is not None:
@@ -107,7 +107,7 @@ def read(
     matrix = replace(matrix, notes=reading.notes, source=outer.name)
     if sample_sheet is None:
         return matrix
-    from gpuscreen.io.sheet import with_sample_sheet  # Loads Arrow.
+    from gpuscreen.io.sample_sheets import with_sample_sheet  # Loads Arrow.
 
     return with_sample_sheet(matrix, sample_sheet)
 
@@ -123,7 +123,7 @@ def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
         path: Delimited text, xlsx, Parquet, Arrow, or a .npy of one column, named "values".
         sheet: The worksheet of a workbook, or the file in an archive.
     """
-    from gpuscreen.io.tables import read_frame  # Loads Arrow.
+    from gpuscreen.io.named_columns import read_frame  # Loads Arrow.
 
     outer = replace(start_reading(path), sheet=sheet)
     with _opened(outer) as (reading, kind, file_digest):

@@ -6,9 +6,9 @@ from typing import Any
 import h5py
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.io.anndata_layout import allowed, read_anndata, read_sparse, texts
+from gpuscreen.io.formats.anndata_layout import allowed, read_anndata, read_sparse, texts
+from gpuscreen.io.formats.tenx import labelled_counts
 from gpuscreen.io.source import Reading, refusing_damage
-from gpuscreen.io.tenx import labelled_counts
 from gpuscreen.matrix import Matrix
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuscreen.io.table_files import arrow_table, by_batches, is_text
+from gpuscreen.io.writers.table_files import arrow_table, by_batches, is_text
 
 _NOT_IN_XML = re.compile("[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 # XML reads a tab or a line break in an attribute as a space.

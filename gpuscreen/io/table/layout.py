@@ -6,8 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.io.columns import DESIGN_WORDS, STAR_COLUMNS, Columns, find_columns, heads_names
 from gpuscreen.io.source import MAX_LINES_ABOVE, Line, Reading, Text
+from gpuscreen.io.table.columns import (
+    DESIGN_WORDS,
+    STAR_COLUMNS,
+    Columns,
+    find_columns,
+    heads_names,
+)
 from gpuscreen.parsing.spelling import (
     COMMENT_MARKS,
     PADDING,
