@@ -85,7 +85,6 @@ async def _serve(settings: Settings, folder: DataFolder, listener: socket.socket
         log.info(f"Serving http://{host}:{port}", data_dir=str(folder.root))
         # A collection over all that is now loaded would hold up every request for 0.1 s or more.
         gc.freeze()
-        gc.set_threshold(2_000)
         await _Server(config, service).serve([listener])
     log.info("Stopped")
 

@@ -1,13 +1,13 @@
 """The parts of a running service, and the order in which they start and stop."""
 
 import asyncio
-import itertools
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 import structlog
@@ -19,7 +19,7 @@ from gpuscreen_api.jobs.queue import JobQueue
 from gpuscreen_api.jobs.runner import Runner
 from gpuscreen_api.metrics import Metrics
 from gpuscreen_api.processes.child import Child, TimeLimit
-from gpuscreen_api.processes.devices import Device, device_for_small_jobs, find_devices
+from gpuscreen_api.processes.devices import Devices, find_devices
 from gpuscreen_api.processes.pool import Pool
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.datasets import Datasets
@@ -45,26 +45,25 @@ class Service:
     Attributes:
         readers: Parse uploads.
         viewers: Make pages, downloads and figures from results, so that uploads do not delay them.
-        estimator: Probes on the first device, beside any job that is running there.
-        parsing: A lock for each user and dataset, so that like uploads at once are parsed once.
+        estimator: Makes estimates on the first device, beside any job that is running there.
+        parsing: A lock for each user and dataset, so that equal uploads are parsed only once.
     """
 
     def __init__(self, settings: Settings, folder: DataFolder, metrics: Metrics) -> None:
-        def new_child(environment: Mapping[str, str] | None = None) -> Child:
-            return Child(folder.scratch, settings.max_memory_bytes, environment)
-
         self.settings, self.folder = settings, folder
+        self._children: list[Child] = []
         self.datasets = Datasets(folder)
         self.queue = JobQueue(settings, folder)
-        self.jobs = Jobs(settings, folder, self.datasets, metrics, self._dispatch)
-        self.lanes: dict[Lane, list[Device]] = {
-            "quick": [device_for_small_jobs(new_child)],
-            "main": find_devices(settings.devices, new_child),
+        self.jobs = Jobs(settings, folder, self.datasets, metrics, self.queue.add)
+        self.lanes: dict[Lane, Devices] = {
+            "quick": Devices(find_devices("cpu", self._new_child)),
+            "main": Devices(find_devices(settings.devices, self._new_child)),
         }
+        self.devices = [*self.lanes["quick"], *self.lanes["main"]]
         self.runner = Runner(settings, self.jobs, self.lanes)
-        self.readers = Pool(settings.helpers, new_child, _FOR_READERS)
-        self.viewers = Pool(settings.helpers, new_child, _FOR_VIEWERS)
-        self.estimator = Pool(1, partial(new_child, self.lanes["main"][0].child.environment), [])
+        self.readers = Pool([self._new_child({}) for _ in range(settings.helpers)], _FOR_READERS)
+        self.viewers = Pool([self._new_child({}) for _ in range(settings.helpers)], _FOR_VIEWERS)
+        self.estimator = Pool([self._new_child(self.lanes["main"][0].child.environment)], [])
         self.request_limit = TimeLimit(
             settings.max_request_seconds, "max_request_seconds", "Ask for less at once"
         )
@@ -73,26 +72,27 @@ class Service:
         self._closed = threading.Event()
         self._add_gauges(metrics)
 
-    @property
-    def devices(self) -> list[Device]:
-        return list(itertools.chain(*self.lanes.values()))
+    def _new_child(self, environment: Mapping[str, str]) -> Child:
+        child = Child(self.folder.scratch, self.settings.max_memory_bytes, environment)
+        self._children.append(child)
+        return child
 
     def start(self) -> None:
-        for lane, own in self.lanes.items():
-            for device in own:
-                device.start(lane)
-        self.queue.start(self.runner, {lane: len(own) for lane, own in self.lanes.items()})
-        threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
-        threading.Thread(target=self._keep_helpers_warm, daemon=True).start()
+        for lane, devices in self.lanes.items():
+            for device in devices:
+                _in_background(device.keep_warm, lane, self._closed)
+        slots = {lane: len(devices) for lane, devices in self.lanes.items()}
+        self.queue.start(self.runner.run, slots, self._records())
+        _in_background(self._sweep)
+        _in_background(self.readers.start_one)
+        _in_background(self.viewers.start_one)
 
     def close(self) -> None:
         self._closed.set()
         self.runner.drain(0)
         self.jobs.sweep(None)
-        for device in self.devices:
-            device.close()
-        for helpers in (self.readers, self.viewers, self.estimator):
-            helpers.close()
+        for child in self._children:
+            child.close()
         self.queue.close()
 
     @contextmanager
@@ -107,21 +107,14 @@ class Service:
         finally:
             self._requests[user] -= 1
 
-    def _dispatch(self, record: Record) -> None:
-        if not self.runner.start_if_alone(record):
-            self.queue.add(record)
-
-    def _keep_helpers_warm(self) -> None:
-        """After the compute processes, which they would slow down."""
-        while not self._closed.wait(0.5):
-            if all(device.ready for device in self.devices):
-                self.readers.keep_one_warm()
-                self.viewers.keep_one_warm()
+    def _records(self) -> list[Record]:
+        return [active.record for active in self.jobs.unfinished()]
 
     def _sweep(self) -> None:
         days = self.settings.retention_days
         while not self._closed.is_set():
             try:
+                self.queue.restore(self._records())
                 cut = now() - timedelta(days) if days else None
                 self.jobs.sweep(cut)
                 self.datasets.sweep(cut.timestamp() if cut else None)
@@ -130,19 +123,21 @@ class Service:
             self._closed.wait(_SECONDS_BETWEEN_SWEEPS)
 
     def _add_gauges(self, metrics: Metrics) -> None:
-        def count(lane: str, status: str) -> int:
-            return sum(
-                (a.record.lane, a.job.status) == (lane, status) for a in self.jobs.unfinished()
-            )
+        def count(status: str, lane: Lane) -> int:
+            return len(self.jobs.unfinished(status, lane))
 
         jobs = metrics.gauge("jobs_unfinished", "Jobs queued or running.", "lane", "status")
         ready = metrics.gauge("compute_ready", "1 if the process is warm.", "lane", "device")
         starts = metrics.gauge("compute_starts", "How often it was started.", "lane", "device")
-        for lane, own in self.lanes.items():
+        for lane, devices in self.lanes.items():
             for status in ("queued", "running"):
-                jobs.labels(lane, status).set_function(partial(count, lane, status))
-            for device in own:
+                jobs.labels(lane, status).set_function(partial(count, status, lane))
+            for device in devices:
                 ready.labels(lane, device.name).set_function(partial(getattr, device, "ready"))
                 starts.labels(lane, device.name).set_function(partial(getattr, device, "starts"))
         metrics.gauge("storage_bytes", "Stored for all users.").set_function(self.folder.used_bytes)
         metrics.gauge("disk_free_bytes", "Free on the disk.").set_function(self.folder.free_bytes)
+
+
+def _in_background(function: Callable[..., None], *arguments: Any) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()

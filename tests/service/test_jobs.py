@@ -122,6 +122,20 @@ def test_a_small_job_passes_a_long_one_and_cancelling_frees_the_device(server, h
     assert detail(http.get(f"/v1/jobs/{last}"), 404)
 
 
+def test_keys_take_turns_and_the_jobs_of_each_start_in_order(tmp_path):
+    with running_server(tmp_path / "data", api_keys="a=1,b=2", quick_work=0) as server:
+        a, b = server.client("1"), server.client("2")
+        data = upload(a, planted())
+        assert upload(b, planted()) == data
+        blocker = submit(a, data, ENDLESS)
+        eventually(lambda: state(a, blocker)["progress"])
+        jobs = [(http, submit(http, data, QUICK)) for http in (a, a, a, b, b)]
+        assert state(*jobs[0])["status"] == "queued"
+        a.delete(f"/v1/jobs/{blocker}")
+        starts = [server.ended(job, http)["started"] for http, job in jobs]
+    assert sorted(range(5), key=starts.__getitem__) == [0, 3, 1, 4, 2]
+
+
 def test_a_job_outlasts_its_connection(http, data):
     key = {"idempotency-key": "left early"}
     with pytest.raises(httpx.ReadTimeout):

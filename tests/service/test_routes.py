@@ -103,7 +103,7 @@ def with_values(text):
         ({"data": MATRIX | {"samples": [[]] * 5}}, 422, "data.samples"),
         ({"data": MATRIX | {"sample_info": {"sex": ["f"]}}}, 422, "'sex'"),
         ({"data": {"dataset": "../jobs"}}, 404, "no dataset '../jobs'"),
-        ({"data": MATRIX | {"dataset": "a"}}, 422, "does not go with `dataset`"),
+        ({"data": MATRIX | {"dataset": "a"}}, 422, "unknown field `values`"),
         ({"data": MATRIX, "covariates": ["x" * 99] * 50_000}, 413, "options are over"),
         ({"data": MATRIX, "alpah": 0.1}, 422, "Did you mean 'alpha'"),
         ({"data": MATRIX, "progress": True}, 422, "progress"),

@@ -8,12 +8,11 @@ import anyio
 import pytest
 
 from gpuscreen_api.calls import JOBS
-from gpuscreen_api.compute.channel import preload
 from gpuscreen_api.failures import Failure
 from gpuscreen_api.jobs.admission import _estimate
 from gpuscreen_api.jobs.lifecycle import Jobs
-from gpuscreen_api.jobs.runner import Runner
 from gpuscreen_api.processes.child import Child, TimeLimit
+from gpuscreen_api.processes.devices import Devices
 from gpuscreen_api.processes.pool import Pool
 
 FAKE_CUPY = """
@@ -37,30 +36,26 @@ def test_a_broken_device_takes_no_job_while_another_works():
         SimpleNamespace(ready=ready, broken=not ready, in_use=threading.Lock())
         for ready in (False, True)
     )
-    runner, taken = Runner(None, None, {"main": [broken, working]}), []
+    devices, checks = Devices([broken, working]), []
 
-    def run(turn):
-        record = SimpleNamespace(lane="main", turn=turn)
-        job = SimpleNamespace(created=0, finished=None)
-        with runner._device_for(SimpleNamespace(record=record, job=job)) as device:
-            taken.append((turn, device))
+    def free_it_at_the_third_check():
+        checks.append(None)
+        if len(checks) == 3:
+            working.in_use.release()
 
-    threads = [threading.Thread(target=run, args=[turn]) for turn in (3, 1, 2)]
-    with working.in_use:
-        for thread in threads:
-            thread.start()
-        while len(runner._next_in_line) + len(taken) < 3:
-            threads[0].join(0.01)
-    for thread in threads:
-        thread.join()
-    assert taken == [(1, working), (2, working), (3, working)]
+    working.in_use.acquire()
+    with devices.take(free_it_at_the_third_check) as device:
+        assert (device, len(checks)) == (working, 3)
+    working.ready, working.broken = False, True
+    with devices.take(lambda: None) as device:
+        assert device is broken
 
 
 def test_callers_who_wait_for_each_job_do_not_shut_out_one_who_queued_many():
     queue, served = [], []
 
     def submit(user):
-        turn = Jobs._next_turn(SimpleNamespace(unfinished=lambda: queue), user, "main")
+        turn = Jobs._next_turn(SimpleNamespace(unfinished=lambda lane: queue), user, "main")
         queue.append(SimpleNamespace(user=user, record=SimpleNamespace(lane="main", turn=turn)))
 
     for user in "a" * 30 + "bcd":
@@ -75,7 +70,7 @@ def test_callers_who_wait_for_each_job_do_not_shut_out_one_who_queued_many():
 def test_a_call_that_is_refused_gives_back_its_gpu_memory(tmp_path, monkeypatch):
     (tmp_path / "cupy.py").write_text(FAKE_CUPY)
     monkeypatch.syspath_prepend(tmp_path)
-    child, limit = Child(tmp_path, sys.maxsize), TimeLimit(100, "", "")
+    child, limit = Child(tmp_path, sys.maxsize, {}), TimeLimit(100, "", "")
     try:
         with pytest.raises(Failure, match="refused"):
             child.call(exec, "import cupy; cupy.refuse()", {}, limit=limit)
@@ -86,10 +81,10 @@ def test_a_call_that_is_refused_gives_back_its_gpu_memory(tmp_path, monkeypatch)
 
 def test_large_work_leaves_a_helper_for_small_work():
     def call(function, *given, limit):
-        return None if function is preload else function(*given)
+        return function(*given)
 
     child = SimpleNamespace(pid=1, call=call)
-    helpers, small_done, waits = Pool(2, lambda: child, []), threading.Event(), []
+    helpers, small_done, waits = Pool([child, child], []), threading.Event(), []
 
     async def large():
         waits.append(await helpers.call(small_done.wait, 20, limit=None, size=1 << 30))

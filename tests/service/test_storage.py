@@ -129,8 +129,8 @@ def test_each_version_finishes_what_the_one_before_left(old, tmp_path):
     # DBOS would tell versions apart by the text of the workflow, so that differs too.
     package = shutil.copytree(ROOT / "api" / "gpuscreen_api", tmp_path / "new" / "gpuscreen_api")
     source = (package / "jobs" / "queue.py").read_text()
-    assert "_runner.run(ticket)" in source
-    changed = source.replace("_runner.run(ticket)", "log.info('Newer'); _runner.run(ticket)")
+    assert " run(ticket)" in source
+    changed = source.replace(" run(ticket)", " log.info('Newer'); run(ticket)")
     (package / "jobs" / "queue.py").write_text(changed)
     path = {"PYTHONPATH": os.pathsep.join([str(package.parent), str(ROOT)])}
     with running_server(tmp_path / "data", launcher=("-c", NEWER), environment=path) as new:
@@ -143,10 +143,25 @@ def test_each_version_finishes_what_the_one_before_left(old, tmp_path):
         assert new.events("Newer")
 
 
+@pytest.mark.parametrize("damage", ["lost", "UPDATE workflow_status SET status = 'SUCCESS'"])
+def test_the_queue_is_rebuilt_from_the_records(tmp_path, damage):
+    folder = shutil.copytree(VERSION_1, tmp_path / "data")
+    if damage == "lost":
+        (folder / "queue.sqlite").unlink()
+    else:
+        with closing(sqlite3.connect(folder / "queue.sqlite")) as queue, queue:
+            assert queue.execute(damage).rowcount
+    with running_server(folder) as server:
+        jobs = answer(server.http.get("/v1/jobs?limit=2"))["items"]
+        second, first = (server.ended(job["id"]) for job in jobs)
+        assert (first["status"], second["status"]) == ("succeeded", "succeeded")
+        assert first["finished"] < second["started"]
+
+
 def test_damage_retention_and_a_job_that_keeps_killing_the_server(tmp_path):
     folder = shutil.copytree(VERSION_1, tmp_path / "data")
-    own = folder / "users" / "default"
-    records = {path: json.loads(path.read_text()) for path in (own / "jobs").iterdir()}
+    user = folder / "users" / "default"
+    records = {path: json.loads(path.read_text()) for path in (user / "jobs").iterdir()}
     by_age = sorted(records, key=lambda path: records[path]["job"]["created"])
     old, damaged, _, _, doomed, queued = by_age
     for path in by_age[:4]:
@@ -154,7 +169,7 @@ def test_damage_retention_and_a_job_that_keeps_killing_the_server(tmp_path):
             "2001-01-01T00:00:00Z" if path == old else "2999-01-01T00:00:00Z"
         )
         path.write_text("{" if path == damaged else json.dumps(records[path]))
-    for path in [*(own / "datasets").iterdir(), *(own / "uploads").iterdir()]:
+    for path in [*(user / "datasets").iterdir(), *(user / "uploads").iterdir()]:
         os.utime(path, (0, 0))
     # One was running when the server last died, and the other was next in line each time.
     for path in (doomed, queued):
@@ -172,8 +187,8 @@ def test_damage_retention_and_a_job_that_keeps_killing_the_server(tmp_path):
         assert [d["holds"] for d in answer(server.http.get("/v1/datasets"))["items"]] == ["matrix"]
         with pytest.raises(InputError, match="Another server"):
             DataFolder(Settings(data_dir=folder))
-    assert {path.stem for path in (own / "results").iterdir()} == {damaged.stem, queued.stem}
-    assert (damaged.read_text(), len(list((own / "uploads").iterdir()))) == ("{", 2)
+    assert {path.stem for path in (user / "results").iterdir()} == {damaged.stem, queued.stem}
+    assert (damaged.read_text(), len(list((user / "uploads").iterdir()))) == ("{", 2)
 
 
 def test_writes_that_fail_refuse_new_work_and_harm_nothing(server):

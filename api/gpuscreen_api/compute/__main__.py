@@ -3,6 +3,7 @@
 import fcntl
 import gc
 import os
+import pickle
 import signal
 import sys
 from contextlib import suppress
@@ -22,27 +23,22 @@ def main() -> None:
     with suppress(OSError):  # When memory runs out, Linux should take this process first.
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    server, usual = channel.server(), gc.get_threshold()
-    # The first call loads the libraries. Searching them for garbage would take a third of its
-    # time, and later on as long as a small job.
-    gc.set_threshold(100_000)
+    server = channel.server()
     with suppress(EOFError, ConnectionError):
         while True:
             request = server.recv_bytes()
             if request == channel.STOP:  # meant for a call that ended first
                 continue
-            if not _answered(request):
-                gc.collect()  # A traceback may hold the arrays of the call in a cycle.
-            channel.free_later.clear()
+            if not _answer(request):
+                gc.collect()  # A traceback may hold the GPU arrays of the call in a cycle.
             _free_gpu_memory()
-            if gc.get_threshold() != usual:
-                gc.freeze()
-                gc.set_threshold(*usual)
 
 
-def _answered(request: bytes) -> bool:
+def _answer(request: bytes) -> bool:
+    """Send back what the call returns or raises. False if it raised."""
     try:
-        channel.server().send(("returned", channel.call(request)))
+        function, arguments = pickle.loads(request)
+        channel.server().send(("returned", function(*arguments)))
     except Exception as error:
         channel.server().send(("failed", as_failure(error)))
         return False

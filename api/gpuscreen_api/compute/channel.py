@@ -2,11 +2,9 @@
 
 import functools
 import importlib
-import pickle
 import sys
 import time
 from multiprocessing.connection import Connection
-from typing import Any
 
 from gpuscreen_api.failures import Failure
 
@@ -14,19 +12,12 @@ STOP = b"stop"
 _SECONDS_BETWEEN_REPORTS = 0.05
 
 _last_report = 0.0
-free_later: list[Any] = []
-"""What a call leaves until its answer has been sent, since freeing a million names takes time."""
 
 
 @functools.cache
 def server() -> Connection:
     """In a child, its end of the socket whose descriptor it was started with."""
     return Connection(int(sys.argv[1]))
-
-
-def call(request: bytes) -> Any:
-    function, arguments = pickle.loads(request)
-    return function(*arguments)
 
 
 def preload(modules: list[str]) -> None:

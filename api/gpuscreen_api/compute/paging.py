@@ -14,7 +14,7 @@ from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io import write_table
 from gpuscreen.report.answers import object_json
 from gpuscreen_api.compute.bodies import Body
-from gpuscreen_api.compute.stored import StoredJob
+from gpuscreen_api.compute.stored import StoredJob, unpacked
 
 _COMPARISONS = {
     "<=": operator.le,
@@ -41,11 +41,6 @@ class Selection:
     where: tuple[str, ...] = ()
 
 
-# The rows of the last few selections, so that turning a page does not sort again.
-_selected: dict[tuple[Path, int, Selection], np.ndarray] = {}
-_SELECTIONS_KEPT = 8
-
-
 def page(job: StoredJob, selection: Selection, offset: int, limit: int) -> bytes:
     table, rows = _select(job, selection)
     fields = {"total": len(rows), "offset": offset, "limit": limit, "columns": list(table.columns)}
@@ -59,18 +54,19 @@ def table_file(job: StoredJob, selection: Selection, file: Path) -> Body:
 
 
 def _select(job: StoredJob, selection: Selection) -> tuple[pd.DataFrame, np.ndarray]:
-    table = job.result().tables[selection.table]
-    key = (*job.result_version(), selection)
-    if key not in _selected:
-        if len(_selected) == _SELECTIONS_KEPT:
-            del _selected[next(iter(_selected))]
-        rows = np.flatnonzero(_matching(table, selection, job.kind == "cross"))
-        _selected[key] = _sorted(table, rows, selection.sort) if selection.sort else rows
-    return table, _selected[key]
+    return job.result().tables[selection.table], _rows(*job.result_version(), selection)
 
 
-def _matching(table: pd.DataFrame, selection: Selection, sided: bool) -> np.ndarray:
-    side = selection.side if sided else None
+@functools.lru_cache(maxsize=8)
+def _rows(file: Path, version: int, selection: Selection) -> np.ndarray:
+    """The positions of the rows chosen. They are kept, so that the next page needs no sorting."""
+    tables = unpacked(file, version).tables
+    table, has_sides = tables[selection.table], "side" in tables.get("discoveries", ())
+    rows = np.flatnonzero(_matching(table, selection, selection.side if has_sides else None))
+    return _sorted(table, rows, selection.sort) if selection.sort else rows
+
+
+def _matching(table: pd.DataFrame, selection: Selection, side: str | None) -> np.ndarray:
     kept = np.ones(len(table), bool)
 
     def in_any(names: list[str], test: Callable[[pd.Series], np.ndarray]) -> np.ndarray:
@@ -78,7 +74,7 @@ def _matching(table: pd.DataFrame, selection: Selection, sided: bool) -> np.ndar
         return functools.reduce(operator.or_, tested, np.zeros(len(table), bool))
 
     def on_side(columns: dict[str, str | None]) -> list[str]:
-        return [name for name, own in columns.items() if not side or own in (None, side)]
+        return [name for name, its in columns.items() if not side or its in (None, side)]
 
     if side and "side" in table:
         kept &= (table["side"] == side).to_numpy()

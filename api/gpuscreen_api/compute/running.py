@@ -1,6 +1,5 @@
 """Run a job in a compute process."""
 
-import importlib.util
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -41,7 +40,6 @@ def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) ->
         syncing = pool.submit(os.fsync, file)
         body = b"".join(result_pieces(result, job.id)) if answer else None
         syncing.result()
-    channel.free_later.append(result)
     return Outcome(tables, body)
 
 
@@ -60,10 +58,6 @@ def warm_up(device: str) -> str:
     result = gs.auto(a, device=device)
     gs.io.pack(result, io.BytesIO())
     return f"{result.run.kernel} kernel on {result.run.hardware}"
-
-
-def has_cupy() -> bool:
-    return importlib.util.find_spec("cupy") is not None
 
 
 def count_gpus() -> int:

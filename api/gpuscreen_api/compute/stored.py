@@ -72,9 +72,9 @@ class StoredInput:
         if not self.sample_info:
             return value
         added = sample_sheet(self.sample_info, value.n)
-        if (own := value.sample_info) is not None:
-            others = own.drop(columns=added.columns, errors="ignore")
-            added = pd.concat([added.set_axis(own.index), others], axis=1)
+        if (sheet := value.sample_info) is not None:
+            others = sheet.drop(columns=added.columns, errors="ignore")
+            added = pd.concat([added.set_axis(sheet.index), others], axis=1)
         return replace(value, sample_info=added)
 
 
@@ -91,7 +91,7 @@ class StoredJob:
     def result(self) -> Any:
         """The library's own object. It is shared with later calls, so do not change it."""
         try:
-            return _unpacked(*self.result_version())
+            return unpacked(*self.result_version())
         except (InputError, FileNotFoundError):
             self.result_stat()  # Says so if it was deleted meanwhile.
             raise
@@ -124,19 +124,7 @@ class StoredJob:
         return (data,) if several else tuple(data)
 
 
-_results: dict[tuple[Path, int], tuple[Any, int]] = {}
-"""With the size of each one's file, and the last used at the end."""
-_CACHED_FILE_BYTES, _CACHED_RESULTS = 64 << 20, 8
-
-
-def _unpacked(file: Path, version: int) -> Any:
-    if not (entry := _results.pop((file, version), None)):
-        size = file.stat().st_size
-        while _results and (
-            len(_results) == _CACHED_RESULTS
-            or size + sum(other for _, other in _results.values()) > _CACHED_FILE_BYTES
-        ):
-            del _results[next(iter(_results))]
-        entry = unpack(file), size
-    _results[file, version] = entry
-    return entry[0]
+@functools.lru_cache(maxsize=2)
+def unpacked(file: Path, version: int) -> Any:
+    """The last results are kept, since a page of the web client asks about one many times."""
+    return unpack(file)

@@ -47,10 +47,6 @@ class Active:
     def job(self) -> Job:
         return self.record.job
 
-    def change(self, **fields: Any) -> None:
-        """The document is replaced, so that readers need no lock."""
-        self.record.job = self.job.model_copy(update=fields)
-
 
 def job_id(user: str, idempotency_key: str | None) -> str:
     """The key decides the id, so no table of keys has to outlast a crash."""
@@ -60,7 +56,7 @@ def job_id(user: str, idempotency_key: str | None) -> str:
 
 
 class Jobs:
-    """It is made on the event loop. Apart from `active`, the methods block."""
+    """Make it on the event loop. Apart from `active` and `unfinished`, the methods block."""
 
     def __init__(
         self,
@@ -108,8 +104,10 @@ class Jobs:
     def active(self, user: str, id: str) -> Active | None:
         return self._active.get((user, id))
 
-    def unfinished(self) -> list[Active]:
-        return [active for active in self._active.copy().values() if not active.job.finished]
+    def unfinished(self, status: str | None = None, lane: Lane | None = None) -> list[Active]:
+        """Those of all users; if a status or a lane is given, only those in it."""
+        jobs = (active for active in self._active.copy().values() if not active.job.finished)
+        return [a for a in jobs if status in (None, a.job.status) and lane in (None, a.record.lane)]
 
     def has(self, user: str, id: str) -> bool:
         return self._records.has(user, id)
@@ -149,7 +147,7 @@ class Jobs:
         """Accept a job, or give the one that has this id."""
         with self._changing, ExitStack() as undo:
             if self.has(user, id):
-                if _essence(self.get(user, id).request) != _essence(request):
+                if _identity(self.get(user, id).request) != _identity(request):
                     raise InputError(
                         "This Idempotency-Key was used for a different request. Give each "
                         "request a key of its own."
@@ -165,21 +163,22 @@ class Jobs:
             self._records.write(user, record)
             active = self._active[user, id] = Active(user, record, awaited=awaited)
             undo.pop_all()
-        self._enqueue(record)
+            self._enqueue(record)
         log.info("Job accepted", job=id, kind=call.name, lane=lane, user=user)
         return active
 
     def _next_turn(self, user: str, lane: Lane) -> int:
         """Users take turns, so that one's thousand jobs do not hold up another's first."""
-        others = [active for active in self.unfinished() if active.record.lane == lane]
-        own = [active.record.turn for active in others if active.user == user]
+        others = self.unfinished(lane=lane)
+        taken = [active.record.turn for active in others if active.user == user]
         # Never the turn under way, which callers who wait for each job could then keep for ever.
-        return 1 + max(own or [min((active.record.turn for active in others), default=0)])
+        return 1 + max(taken or [min((active.record.turn for active in others), default=0)])
 
     def update(self, active: Active, **fields: Any) -> None:
+        """The document is replaced, so that readers need no lock."""
         with self._changing:
             if not active.job.finished:
-                active.change(**fields)
+                active.record.job = active.job.model_copy(update=fields)
 
     def move_to_main_lane(self, active: Active) -> None:
         with self._changing:
@@ -250,9 +249,11 @@ class Jobs:
             for key, active in list(self._active.items()):
                 if active.job.finished and self._save(active.user, active.record):
                     del self._active[key]
-        for user in self._folder.users() if finished_before else ():
+        if finished_before is None:
+            return
+        for user in self._folder.users():
             for id, entry in self._records.entries(user).items():
-                if finished_before and entry.finished and entry.finished < finished_before:
+                if entry.finished and entry.finished < finished_before:
                     with self._changing:
                         if self.has(user, id) and self.get(user, id).created == entry.created:
                             self.delete(user, id)
@@ -262,6 +263,6 @@ def _ticket() -> str:
     return secrets.token_hex(16)
 
 
-def _essence(request: JobRequest) -> dict[str, Any]:
-    """Names are left out, since a dataset supplies them once it has been looked up."""
+def _identity(request: JobRequest) -> dict[str, Any]:
+    """What a repeated request must match. Names are left out, since datasets fill them in."""
     return request.model_dump(mode="json", exclude={"inputs": {"__all__": {"name"}}})

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from gpuscreen.declare import REQUIRED, Owner, Parameter, description, parameters, remote_parameters
 from gpuscreen.io import read
 from gpuscreen_api.calls import SCORE_LISTS, Call
-from gpuscreen_api.compute.json_body import json_dataset, json_matrix
+from gpuscreen_api.compute.json_body import Row, StoredData, WrittenMatrix
 from gpuscreen_api.documents import Problem, ResultLinks
 from gpuscreen_api.requests.forms import SAMPLE_SHEET
 
@@ -194,9 +194,11 @@ def _reference(model: type[BaseModel]) -> dict[str, Any]:
     return {"$ref": _REFERENCE.format(model=model.__name__), "$defs": definitions}
 
 
-def _object(name: str, owner: Owner) -> Any:
-    fields = {name: _option(item, item.annotation) for name, item in parameters(owner).items()}
-    return _closed_model(name, fields)
+def _object(title: str, owner: Owner, **kinds: Any) -> Any:
+    """The model of a declared structure. `kinds` replace the types of some fields."""
+    declared = parameters(owner).items()
+    fields = {name: _option(item, kinds.get(name, item.annotation)) for name, item in declared}
+    return _closed_model(title, fields)
 
 
-_DATA = _object("StoredData", json_dataset) | _object("Matrix", json_matrix)
+_DATA = _object("StoredData", StoredData) | _object("Matrix", WrittenMatrix, values=list[Row])

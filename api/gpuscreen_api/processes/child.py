@@ -1,4 +1,8 @@
-"""Child processes, which keep a crash, a hang or a lack of memory away from the server."""
+"""Child processes, which keep a crash, a hang or a lack of memory away from the server.
+
+The pools of concurrent.futures, anyio and Pebble do not do this: none limits a worker's memory,
+reports progress, or stops a call and keeps its process warm.
+"""
 
 import os
 import pickle
@@ -22,9 +26,9 @@ from gpuscreen_api.failures import PREFIX, Failure, over_limit
 
 Returned = TypeVar("Returned")
 Watch = Callable[[float | None], None]
-"""Called every moment with the progress so far. It raises to stop the call."""
+"""Called at each check with the progress so far. It raises to stop the call."""
 
-_MOMENT = 0.05
+_SECONDS_BETWEEN_CHECKS = 0.05
 _SECONDS_TO_STOP = 1.0
 _SECRETS = tuple(PREFIX + name for name in ("API_KEY", "API_KEYS", "DATABASE_URL"))
 
@@ -38,11 +42,9 @@ class TimeLimit(NamedTuple):
 class Child:
     """A process that starts on first use, and again after it has died. One call at a time."""
 
-    def __init__(
-        self, scratch: Path, most_bytes: int, environment: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, scratch: Path, most_bytes: int, environment: Mapping[str, str]) -> None:
         self._scratch, self._most_bytes = scratch, most_bytes
-        self.environment = dict(environment or {})
+        self.environment = dict(environment)
         self._process: psutil.Popen | None = None
         self._closed = False
         self._changing = threading.Lock()
@@ -67,7 +69,7 @@ class Child:
         try:
             self._connection.send_bytes(request)
             while True:
-                if self._connection.poll(_MOMENT):
+                if self._connection.poll(_SECONDS_BETWEEN_CHECKS):
                     word, value = self._connection.recv()
                     if word != "progress":
                         break
@@ -108,14 +110,14 @@ class Child:
             self._folder = tempfile.mkdtemp(dir=self._scratch)
             self._connection, theirs = Pipe()
             inherited = {name: v for name, v in os.environ.items() if name.upper() not in _SECRETS}
-            own = {"TMPDIR": self._folder, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+            added = {"TMPDIR": self._folder, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
             with theirs:
                 self._process = psutil.Popen(
                     # Its standard input is the pipe by which it learns that the server has died.
                     [sys.executable, "-P", "-m", "gpuscreen_api.compute", str(theirs.fileno())],
                     stdin=subprocess.PIPE,
                     pass_fds=[theirs.fileno()],
-                    env=inherited | own | self.environment,
+                    env=inherited | added | self.environment,
                     process_group=0,  # Ctrl-C is for the server alone
                 )
             return self._process

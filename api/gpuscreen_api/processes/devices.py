@@ -1,14 +1,17 @@
 """One warm compute process for each device."""
 
+import importlib.util
 import os
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Literal
 
 import structlog
 
 from gpuscreen_api.compute import running
-from gpuscreen_api.failures import Failure
+from gpuscreen_api.failures import Failure, as_failure
 from gpuscreen_api.processes.child import Child, TimeLimit
 
 NewChild = Callable[[Mapping[str, str]], Child]
@@ -18,11 +21,6 @@ _SECONDS_BETWEEN_CHECKS = 0.2
 _TRIES_BEFORE_BROKEN = 3
 _SECONDS_AFTER_A_FAILURE = 15
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
-# For glibc. Fetching its memory from the system again would be a quarter of a small job's time.
-_KEEP_FREED_MEMORY = {
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
 
 log = structlog.get_logger()
 
@@ -41,7 +39,6 @@ class Device:
         self._failures = 0
         self._warm_pid: int | None = None
         self.in_use = threading.Lock()
-        self._closed = threading.Event()
 
     @property
     def ready(self) -> bool:
@@ -51,49 +48,71 @@ class Device:
     def broken(self) -> bool:
         return self._failures >= _TRIES_BEFORE_BROKEN
 
-    def start(self, lane: str) -> None:
-        threading.Thread(target=self._keep_warm, args=[lane], daemon=True).start()
-
-    def close(self) -> None:
-        self._closed.set()
-        self.child.close()
-
-    def _keep_warm(self, lane: str) -> None:
+    def keep_warm(self, lane: str, closed: threading.Event) -> None:
+        """Start the process whenever it is not ready, until `closed` is set."""
         structlog.contextvars.bind_contextvars(lane=lane, device=self.name)
-        while not self._closed.is_set():
+        while not closed.is_set():
             if not self.ready:
                 with self.in_use:
                     self._warm_up()
-            self._closed.wait(_SECONDS_AFTER_A_FAILURE if self.broken else _SECONDS_BETWEEN_CHECKS)
+            closed.wait(_SECONDS_AFTER_A_FAILURE if self.broken else _SECONDS_BETWEEN_CHECKS)
 
     def _warm_up(self) -> None:
         self.starts += 1
         try:
             kernel = self.child.call(running.warm_up, self.default, limit=_WARM_UP)
         except (Failure, OSError) as error:
-            if not self._closed.is_set():
-                self.child.kill()  # It would remember that the device did not work.
-                self._failures += (
-                    1 if getattr(error, "code", None) == "crash" else _TRIES_BEFORE_BROKEN
-                )
-                cause = getattr(error, "cause", None) or str(error)
-                log.error("The kernels did not run", cause=cause)
+            self.child.kill()  # It would remember that the device did not work.
+            failure = as_failure(error)
+            self._failures += 1 if failure.code == "crash" else _TRIES_BEFORE_BROKEN
+            if failure.code != "unavailable":  # The server is stopping.
+                log.error("The kernels did not run", cause=failure.cause or failure.detail)
         else:
             self._warm_pid, self._failures = self.child.pid, 0
             log.info("Compute process ready", kernel=kernel, pid=self._warm_pid)
 
 
+class Devices(list[Device]):
+    """The devices of one lane."""
+
+    def __init__(self, devices: list[Device]) -> None:
+        super().__init__(devices)
+        self._first_in_line = threading.Lock()
+
+    @contextmanager
+    def take(self, watch: Callable[[], None]) -> Iterator[Device]:
+        """Wait for a device that is warm and free. `watch` raises to end the wait.
+
+        The queue lets through a job for each device, so one waits only while a device is not ready.
+        """
+        with self._first_in_line:
+            watch()
+            while not (device := self._acquire()):
+                time.sleep(0.05)
+                watch()
+        try:
+            yield device
+        finally:
+            device.in_use.release()
+
+    def _acquire(self) -> Device | None:
+        # Beside one that works, a broken device would take every queued job in turn and fail it.
+        none_works = all(device.broken for device in self)
+        usable = (device for device in self if device.ready or none_works)
+        return next((device for device in usable if device.in_use.acquire(blocking=False)), None)
+
+
 def find_devices(setting: str, new_child: NewChild) -> list[Device]:
     """The devices that GPUSCREEN_DEVICES names. The server itself never touches a GPU."""
-    indices = (
-        [] if setting in ("auto", "cpu") else list(dict.fromkeys(map(int, setting.split(","))))
-    )
-    if setting == "auto" and running.has_cupy():
-        probe = new_child({})
-        try:
+    if setting == "cpu":
+        return [Device("cpu", "cpu", new_child(_NO_GPU))]
+    if setting != "auto":
+        indices = list(dict.fromkeys(map(int, setting.split(","))))
+    elif importlib.util.find_spec("cupy"):
+        with closing(new_child({})) as probe:
             indices = list(range(probe.call(running.count_gpus, limit=_WARM_UP)))
-        finally:
-            probe.close()
+    else:
+        indices = []
     # A batch system gives a job its GPUs by this variable, and the indices count among those.
     given = dict(enumerate(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(","))))
     if given and not given.keys() >= set(indices):
@@ -102,12 +121,4 @@ def find_devices(setting: str, new_child: NewChild) -> list[Device]:
         Device(f"gpu {k}", "gpu", new_child({"CUDA_VISIBLE_DEVICES": given.get(k, str(k))}))
         for k in indices
     ]
-    if gpus:
-        return gpus
-    if setting == "cpu":
-        return [Device("cpu", "cpu", new_child(_NO_GPU))]
-    return [Device("cpu", "auto", new_child({}))]
-
-
-def device_for_small_jobs(new_child: NewChild) -> Device:
-    return Device("cpu", "cpu", new_child(_NO_GPU | _KEEP_FREED_MEMORY))
+    return gpus or [Device("cpu", "auto", new_child({}))]

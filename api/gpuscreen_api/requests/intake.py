@@ -1,12 +1,13 @@
 """Take in the body of a request: stream it to disk, and have it parsed into datasets."""
 
 import asyncio
-import hashlib
+import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+import anyio
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
@@ -16,7 +17,12 @@ from gpuscreen.errors import InputError
 from gpuscreen.runtime.files import digest
 from gpuscreen_api.calls import MOST_MATRICES, Call
 from gpuscreen_api.compute import reading as reader
-from gpuscreen_api.compute.json_body import LONGEST_NAME, ONE_SET_OF_SCORES, JsonRequest, take_apart
+from gpuscreen_api.compute.json_body import (
+    LONGEST_NAME,
+    ONE_SET_OF_SCORES,
+    JsonRequest,
+    decode_request,
+)
 from gpuscreen_api.compute.stored import StoredJob
 from gpuscreen_api.documents import Dataset, JobInput, JobRequest, Upload, now
 from gpuscreen_api.failures import Failure
@@ -33,7 +39,6 @@ MULTIPART = "multipart/form-data"
 _MOST_FORM_FIELDS = 10_000  # a list of genes is one field for each
 _LONGEST_FORM_FIELD = 4096
 _SMALL_JSON = 64 << 10
-_BLOCK_BYTES = 1 << 20
 # A reader that hangs on a small, damaged file is stopped long before the general limit.
 _READ_SECONDS, _READ_SECONDS_PER_MB = 60, 5
 
@@ -46,7 +51,7 @@ async def intake(request: Request, service: Service, user: str) -> AsyncIterator
 
 
 class Intake:
-    """What it stores cannot be deleted, and its drafts last, until the request has been handled."""
+    """One request's body. Until it is handled, its drafts last and its data cannot be deleted."""
 
     def __init__(
         self, request: Request, service: Service, user: str, cleanup: AsyncExitStack
@@ -69,7 +74,7 @@ class Intake:
 
     def draft(self) -> Path:
         path = self._service.folder.draft()
-        self._cleanup.push_async_callback(_discard, path)
+        self._cleanup.push_async_callback(run_in_threadpool, discard, path)
         return path
 
     def _hold(self, name: str) -> None:
@@ -90,20 +95,20 @@ class Intake:
 
     async def store_body(self, name: str | None) -> Upload | None:
         """None if the body is empty."""
-        draft, content = await self._to_disk(self.request.stream())
-        return await self._store(draft, content, name) if self._received else None
+        draft = await self._body_to_disk()
+        return await self.store_file(draft, name) if self._received else None
 
     async def store_part(self, part: UploadFile, name: str | None = None) -> Upload:
-        async def blocks() -> AsyncIterator[bytes]:
-            while block := await part.read(_BLOCK_BYTES):
-                yield block
-
-        draft, content = await self._to_disk(blocks())
+        with (draft := self.draft()).open("wb") as file:
+            await run_in_threadpool(shutil.copyfileobj, part.file, file)
         await part.close()
-        return await self._store(draft, content, name or part.filename)
+        return await self.store_file(draft, name or part.filename)
 
     async def store_file(self, draft: Path, name: str | None = None) -> Upload:
-        return await self._store(draft, await run_in_threadpool(digest, draft), name)
+        upload = Upload(name=_plain_name(name), digest=await run_in_threadpool(digest, draft))
+        self._hold(upload.digest)
+        await run_in_threadpool(self._datasets.add_upload, self._user, upload, draft)
+        return upload
 
     async def stored(self, content: str, name: str | None = None) -> Upload:
         self._hold(content)
@@ -111,27 +116,11 @@ class Intake:
             self._datasets.stored_upload, self._user, content, _plain_name(name)
         )
 
-    async def _to_disk(self, chunks: AsyncIterator[bytes]) -> tuple[Path, str]:
-        draft, hashed, block = self.draft(), hashlib.sha256(), bytearray()
-
-        def flush(file: IO[bytes]) -> None:
-            hashed.update(block)
-            file.write(block)
-            block.clear()
-
-        with draft.open("wb") as file:
-            async for chunk in chunks:
-                block += chunk
-                if len(block) >= _BLOCK_BYTES:
-                    await run_in_threadpool(flush, file)
-            await run_in_threadpool(flush, file)
-        return draft, f"sha256:{hashed.hexdigest()}"
-
-    async def _store(self, draft: Path, content: str, name: str | None) -> Upload:
-        upload = Upload(name=_plain_name(name), digest=content)
-        self._hold(content)
-        await run_in_threadpool(self._datasets.add_upload, self._user, upload, draft)
-        return upload
+    async def _body_to_disk(self) -> Path:
+        async with await anyio.open_file(draft := self.draft(), "wb") as file:
+            async for chunk in self.request.stream():
+                await file.write(chunk)
+        return draft
 
     async def in_reader(
         self, size: int, function: Callable[..., Returned], *given: Any
@@ -241,27 +230,17 @@ class Intake:
         )
 
     async def _decoded(self, call: Call) -> JsonRequest:
-        """A long body goes to disk, and is decoded by a helper."""
-        chunks, start = self.request.stream(), b""
-        folder, deepest = self.draft(), self._service.settings.max_json_depth
-
-        async def whole() -> AsyncIterator[bytes]:
-            yield start
-            async for chunk in chunks:
-                yield chunk
-
-        async for chunk in chunks:
-            start += chunk
-            if len(start) > _SMALL_JSON:
-                file, _ = await self._to_disk(whole())
-                return await self.in_reader(self._received, take_apart, file, call, deepest, folder)
-        return await run_in_threadpool(take_apart, start, call, deepest, folder)
+        """A long body is decoded by a helper, where its memory and time are limited."""
+        given = (
+            await self._body_to_disk(),
+            call,
+            self._service.settings.max_json_depth,
+            self.draft(),
+        )
+        if self._received > _SMALL_JSON:
+            return await self.in_reader(self._received, decode_request, *given)
+        return await run_in_threadpool(decode_request, *given)
 
 
 def _plain_name(name: str | None) -> str | None:
     return (name or "").rpartition("/")[2][:LONGEST_NAME] or None
-
-
-async def _discard(path: Path) -> None:
-    if path.exists():
-        await run_in_threadpool(discard, path)

@@ -46,7 +46,7 @@ async def ready(service: TheService) -> Health:
         detail = "The kernels do not work. The server's log has the cause."
     elif not all(device.ready for device in service.devices):
         detail = "The kernels are being loaded."
-    elif not service.queue.reachable:
+    elif not await service.queue.is_reachable():
         detail = "The queue's database does not answer. Jobs are accepted, and will wait for it."
     else:
         return Health()
