@@ -222,6 +222,21 @@ def keywords_from_text(owner: Owner, fields: Iterable[tuple[str, str]]) -> dict[
     return {name: items[0] if len(items) == 1 else items for name, items in values.items()}
 
 
+def flattened(
+    inputs: Sequence[Input], arguments: Sequence[Any]
+) -> tuple[list[Any], list[str] | None]:
+    """Each matrix among the `arguments` of a call, and their names if they came as a dict."""
+    if not sum(each.required for each in inputs) <= len(arguments) <= len(inputs):
+        names = " and ".join(each.name for each in inputs)
+        raise InputError(f"Got {len(arguments)} arguments. Give {names}, and then options by name.")
+    if inputs[0].several and isinstance(several := arguments[0], Mapping | list | tuple):
+        if isinstance(several, Mapping):
+            return list(several.values()), list(map(str, several))
+        return list(several), None
+    each = zip(inputs, arguments, strict=False)
+    return [data for declared, data in each if declared.required or data is not None], None
+
+
 class CallWithOptions(Protocol[Keywords, Outcome]):
     """The first form shows editors the options. The second allows arrays in place of names."""
 

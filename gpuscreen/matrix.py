@@ -177,12 +177,12 @@ def as_matrices(data: Sequence[Any], matched: Literal["samples", "variables"]) -
     labels = [item.index if matched == "samples" else item.columns for item in data]
     numbered = [len(own) for own in labels if _labels(own) is None]
     named = [own for own in labels if _labels(own) is not None]
-    if numbered and named and all(are_row_labels(own, min(numbered)) for own in named):
+    if numbered and named and all(_are_row_numbers(own, min(numbered)) for own in named):
         return [replace(m, **{matched: own}) for m, own in zip(matrices, labels, strict=True)]
     return matrices
 
 
-def are_row_labels(labels: Any, rows: int) -> bool:
+def _are_row_numbers(labels: Any, rows: int) -> bool:
     """Whether pandas could have left these after filtering or sorting so many numbered rows."""
     index = pd.Index(labels)
     return index.dtype.kind in "iu" and bool(index.isin(range(rows)).all())

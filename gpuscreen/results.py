@@ -46,7 +46,9 @@ class Run:
     digests: Annotated[list[str], About("SHA-256 of each input file.")] = field(
         default_factory=list
     )
-    steps: Annotated[list[Step], About("What was done, in order.")] = field(default_factory=list)
+    steps: Annotated[list[Step], About("What was done, matrix by matrix.")] = field(
+        default_factory=list
+    )
 
 
 class Stopwatch:

@@ -15,48 +15,42 @@ import numpy as np
 import pandas as pd
 
 import gpuscreen as gs
-from gpuscreen.correlation import options
-from gpuscreen.correlation.calibration import Calibrated, Design
+from gpuscreen.correlation import pipeline
+from gpuscreen.correlation.calibration import calibrate
+from gpuscreen.correlation.kinds import KINDS
+from gpuscreen.correlation.kinds.base import Kind
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pairs.search import Search
-from gpuscreen.correlation.pipeline import settle_design
-from gpuscreen.correlation.thresholds.base import Cutting, settle
+from gpuscreen.correlation.thresholds.base import Calibration, Selection
 from gpuscreen.correlation.thresholds.permutation import Shuffler
-from gpuscreen.preprocess import alignment
-from gpuscreen.preprocess.prepare import prepare
-from gpuscreen.preprocess.preprocessed import Draft
 from studies.null_data import FAMILIES, Source, shuffled
 
 SYNTHETIC_FULL = 100
 
 
-def _with_gaps(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _with_missing(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(rng.random(values.shape) < 0.05, np.nan, values)
 
 
-def _posed(
-    screen: str, values: np.ndarray, rng: np.random.Generator
-) -> tuple[str, list[Draft], options.ScreenOptions]:
-    """The kind, matrices and options of one of `SCREENS`."""
-    common = {"seed": int(rng.integers(2**31)), "threads": 1, "device": "cpu"}
+def _request(screen: str, values: np.ndarray, rng: np.random.Generator) -> pipeline.Request:
+    options = SCREENS[screen] | {"seed": int(rng.integers(2**31)), "threads": 1, "device": "cpu"}
     if screen != "theory":
-        common["permutations"] = 199  # Their number changes the power, and not the level.
+        options["permutations"] = 199  # Their number changes the power, and not the error rate.
     if screen == "cross":
-        a, b = map(gs.Matrix, np.split(values, [values.shape[1] // 4], axis=1))
-        chosen = options.CrossOptions(**common)
-        return "cross", alignment.line_up("cross", {"a": a, "b": b}, chosen)[0], chosen
+        return pipeline.request_of(
+            KINDS["cross"], np.split(values, [values.shape[1] // 4], axis=1), options
+        )
     if screen.startswith("persistent"):
         # The treatments have the same marginals, which is the hard case.
-        names = "ab" if screen == "persistent" else "abcd"
-        each = {name: gs.Matrix(rng.permuted(values, axis=0)) for name in names}
-        chosen = options.PersistentOptions(**common)
-        return "persistent", alignment.line_up("persistent", each, chosen)[0], chosen
-    matrix = gs.Matrix(_with_gaps(values, rng) if screen == "missing" else values)
+        treatments = [
+            rng.permuted(values, axis=0) for _ in range(2 if screen == "persistent" else 4)
+        ]
+        return pipeline.request_of(KINDS["persistent"], [treatments], options)
+    matrix = gs.Matrix(_with_missing(values, rng) if screen == "missing" else values)
     if screen == "groups":
         batches = pd.DataFrame({"batch": np.arange(len(values)) % max(len(values) // 10, 2)})
         matrix = gs.Matrix(values, sample_info=batches.astype(str))
-    chosen = options.AutoOptions(**common, **SCREENS[screen])
-    return "auto", alignment.line_up("auto", {"a": matrix}, chosen)[0], chosen
+    return pipeline.request_of(KINDS["auto"], [matrix], options)
 
 
 SCREENS = {
@@ -73,17 +67,17 @@ SCREENS = {
 }
 
 
-def _errors(design: Design, calibrated: Calibrated, cutting: Cutting, shuffles: int) -> int:
+def _errors(kind: Kind, calibration: Calibration, selection: Selection, shuffles: int) -> int:
     erring = []
 
     def screen(_: int, shuffled: Search) -> None:
-        if design.kind == "persistent":  # Its cut depends on what it finds.
-            findings = settle(design, replace(calibrated, search=shuffled)).find([])
+        if kind.treatments:  # Its thresholds depend on what it finds.
+            findings = kind.select(replace(calibration, search=shuffled)).scan([])
         else:
-            findings = shuffled.find(cutting.cuts)
+            findings = shuffled.find(selection.thresholds)
         erring.append(len(findings.discovered) > 0)
 
-    Shuffler(calibrated.search, design.options.seed + 1).run(screen, range(shuffles))
+    Shuffler(calibration.search, kind.options.seed + 1).run(screen, range(shuffles))
     return sum(erring)
 
 
@@ -92,12 +86,11 @@ def familywise_error(
 ) -> float:
     rng, errors = np.random.default_rng([seed, n]), 0
     for _ in range(matrices):
-        kind, drafts, chosen = _posed(screen, source(rng, n, p), rng)
-        scanner = Scanner(chosen, None)
-        design = Design.of(kind, prepare(drafts, chosen, scanner, kind == "persistent"), chosen)
-        design, calibrated, cutting = settle_design(design, scanner)
-        if cutting.attainable:
-            errors += _errors(design, calibrated, cutting, shuffles)
+        request = _request(screen, source(rng, n, p), rng)
+        scanner = Scanner(request.options, None)
+        prepared, calibration = calibrate(pipeline.prepared(request, scanner), scanner)
+        if (selection := pipeline.select(prepared.kind, calibration)).attainable:
+            errors += _errors(prepared.kind, calibration, selection, shuffles)
     return errors / (matrices * shuffles)
 
 

@@ -14,9 +14,9 @@ from markdown_it import MarkdownIt
 from scipy import special
 
 import gpuscreen as gs
-from gpuscreen.correlation import options as screen_options
+from gpuscreen import calls
 from gpuscreen.declare import parameters
-from gpuscreen.mixture import options as mixture_options
+from gpuscreen_api import settings
 from tests import ROOT
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
@@ -135,11 +135,7 @@ def unnamed_in(page, names):
 def test_the_reference_names_every_option_and_result_field():
     mixture = gs.mixture
     owners = [
-        *(getattr(screen_options, f"{kind}Options") for kind in ("Auto", "Cross", "Persistent")),
-        *(
-            getattr(mixture_options, f"{call}Options")
-            for call in ("Detect", "Discover", "Screen", "Multistage")
-        ),
+        *(calls.call(name).options for name in calls.JOBS),
         *(getattr(mixture, name) for name in mixture.__all__),
         gs.theory.plan,
         gs.ScreenResult,
@@ -151,5 +147,4 @@ def test_the_reference_names_every_option_and_result_field():
 
 
 def test_the_manual_names_every_setting():
-    settings = pytest.importorskip("gpuscreen_api.settings")
     assert unnamed_in("deployment.md", map(str.upper, settings.Settings.model_fields)) == []

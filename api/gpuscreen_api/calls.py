@@ -1,16 +1,13 @@
 """The library calls that take data over HTTP, and where a request carries that data."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import gpuscreen as gs
-from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
+from gpuscreen import calls
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.declare import About, Owner, description
-from gpuscreen.mixture import design, multistage
-from gpuscreen.mixture.calls import ON_SCORES
+from gpuscreen.declare import About, Owner
 from gpuscreen.mixture.inputs import wants_matrix
 
 MOST_MATRICES = 100
@@ -73,47 +70,16 @@ class UScoresOptions:
     format: Annotated[Literal["json", "npy"], About("The form of the response.")] = "json"
 
 
-def _mixture(function: Callable[..., Any], owner: Owner) -> Call:
-    about = "A table or .npy of scores; with `groups` or `outcome`, a matrix."
-    scores = DataField("file", "data", about, False, "stages" if function is multistage else None)
-    fields = (scores,) if function in ON_SCORES else ()
-    returns = inspect.signature(function).return_annotation
-    return Call(function.__name__, "mixture", owner, fields, description(function)[0], returns)
+def _job(call: calls.Call) -> Call:
+    fields = tuple(
+        DataField(
+            each.file, each.name, each.help, each.required and call.group == "screens", each.several
+        )
+        for each in call.inputs
+    )
+    return Call(call.name, call.group, call.options, fields, call.summary, call.returns)
 
 
-_MATRIX = DataField("file", "data", "The matrix.")
-_SIDES = (
-    DataField("a", "a", "The first matrix."),
-    DataField("b", "b", "The second matrix, on the same samples.", required=False),
-)
-_TREATMENTS = DataField(
-    "file", "data", "One matrix for each treatment, or one with `by`.", json_list="treatments"
-)
-
-USCORES = Call("uscores", "uscores", UScoresOptions, (_MATRIX,))
-_SCREENS = (
-    Call(
-        "auto",
-        "screens",
-        AutoOptions,
-        (_MATRIX,),
-        "Variables correlated with another in the same matrix",
-    ),
-    Call(
-        "cross",
-        "screens",
-        CrossOptions,
-        _SIDES,
-        "Variables of one matrix correlated with those of another",
-    ),
-    Call(
-        "persistent",
-        "screens",
-        PersistentOptions,
-        (_TREATMENTS,),
-        "Variables correlated with another in every treatment",
-    ),
-)
-_MIXTURES = [_mixture(*item) for item in (ON_SCORES | {design: design}).items()]
-JOBS = {call.name: call for call in (*_SCREENS, *_MIXTURES)}
+USCORES = Call("uscores", "uscores", UScoresOptions, (DataField("file", "data", "The matrix."),))
+JOBS = {name: _job(calls.call(name)) for name in calls.JOBS}
 """The calls that are run as jobs. A job's `kind` is its call's name."""

@@ -11,15 +11,14 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
+from gpuscreen.calls import SCREENS
 from gpuscreen.cli.remote import connected
 from gpuscreen.cli.terminal import ExitError, Parser, tell
 from gpuscreen.errors import InputError
 from gpuscreen.version import __version__
 
 COMMANDS = {
-    "auto": ("screens:auto", "Find variables correlated with another in the same matrix."),
-    "cross": ("screens:cross", "Find variables of one matrix correlated with those of another."),
-    "persistent": ("screens:persistent", "Find variables with an edge in every treatment."),
+    **{name: ("screens:screen", summary) for name, summary in SCREENS.items()},
     "uscores": ("uscores:uscores", "Turn a matrix into U-scores."),
     "theory": ("theory:theory", "Thresholds, error rates and power, from sizes alone."),
     "inspect": ("inspect:inspect", "Show how a file is read, and what is left out."),
@@ -71,6 +70,7 @@ def _run(arguments: Sequence[str]) -> int:
     for name, (target, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name in arguments[:1]:
+            command.set_defaults(command=name)
             command.set_defaults(run=pkgutil.resolve_name(f"{__name__}.{target}")(command))
     try:
         given = parser.parse_args(arguments or ["--help"])

@@ -1,11 +1,25 @@
 """The flags for reading matrices, and what they do."""
 
 import argparse
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from gpuscreen.cli.flags import add_options, options_given
+from gpuscreen.declare import Input, flattened
 from gpuscreen.io import read
 from gpuscreen.matrix import Matrix
+
+
+def add_inputs(parser: argparse.ArgumentParser, inputs: Sequence[Input]) -> None:
+    for each in inputs:
+        count = "+" if each.several else None if each.required else "?"
+        about = re.sub(r"`(\w+)`", r"--\1", each.help)
+        parser.add_argument(each.file, metavar=each.file.upper(), nargs=count, help=about)
+
+
+def paths_given(given: argparse.Namespace, inputs: Sequence[Input]) -> list[str]:
+    return flattened(inputs, [getattr(given, each.file) for each in inputs])[0] if inputs else []
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

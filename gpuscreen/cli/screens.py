@@ -1,18 +1,17 @@
-"""The commands auto, cross and persistent."""
+"""The commands that run a correlation screen: one for each in the registry."""
 
 import argparse
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import gpuscreen as gs
+from gpuscreen import calls
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, add_report
-from gpuscreen.cli.reading import add_reading, load_matrix
+from gpuscreen.cli.reading import add_inputs, add_reading, load_matrix, paths_given
 from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import Run, tell, wants_progress
-from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
 from gpuscreen.correlation.result import Discovery, ScreenResult
 from gpuscreen.declare import Owner, check_remote, parameters
 from gpuscreen.errors import InputError
@@ -25,30 +24,9 @@ TABLES = [name for name, field in parameters(ScreenResult).items() if field.abou
 _FROM_ENVIRONMENT = {"memory_limit": "GPUSCREEN_MEMORY_LIMIT", "cluster": "GPUSCREEN_CLUSTER"}
 
 
-def auto(parser: argparse.ArgumentParser) -> Run:
-    parser.add_argument("file", metavar="FILE", help="The matrix.")
-    return _command(parser, "auto", AutoOptions, lambda given: [given.file])
-
-
-def cross(parser: argparse.ArgumentParser) -> Run:
-    parser.add_argument("a", metavar="A", help="The first matrix.")
-    parser.add_argument("b", metavar="B", nargs="?", help="The second, on the same samples.")
-    return _command(parser, "cross", CrossOptions, lambda given: [given.a, given.b])
-
-
-def persistent(parser: argparse.ArgumentParser) -> Run:
-    parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="One matrix for each treatment, or one with --by."
-    )
-    return _command(parser, "persistent", PersistentOptions, lambda given: given.files)
-
-
-def _command(
-    parser: argparse.ArgumentParser,
-    kind: str,
-    owner: Owner,
-    paths_of: Callable[[argparse.Namespace], list[str | None]],
-) -> Run:
+def screen(parser: argparse.ArgumentParser) -> Run:
+    call = calls.call(parser.get_default("command"))
+    add_inputs(parser, call.inputs)
     add_output(parser, *get_args(NetworkFormat))
     add_report(parser)
     parser.add_argument(
@@ -57,19 +35,19 @@ def _command(
         help="Print the time and memory that the screen would take. No file is written.",
     )
     add_reading(parser)
-    add_options(parser, owner, "screening")
+    add_options(parser, call.options, "screening")
     add_server(parser)
     parser.epilog = (
         f"{' and '.join(_FROM_ENVIRONMENT.values())} give defaults for the flags so named."
     )
 
     def run(given: argparse.Namespace) -> None:
-        options = _options(given, owner)
+        options = _options(given, call.options)
         with limited(options.get("memory_limit")):  # One for reading, screening and reporting.
-            screen(given, options)
+            read_and_screen(given, options)
 
-    def screen(given: argparse.Namespace, options: dict[str, Any]) -> None:
-        paths = paths_of(given)
+    def read_and_screen(given: argparse.Namespace, options: dict[str, Any]) -> None:
+        paths = paths_given(given, call.inputs)
         streamed = options.get("edges_to")
         output = Output(given, [*paths, given.sample_sheet, streamed], TABLES)
         if streamed and output.folder:
@@ -80,15 +58,13 @@ def _command(
             options.setdefault("max_edges", None)
         if output.json and not output.folder:
             options.setdefault("max_edges", EDGES_ANSWERED)
-        matrices = [None if path is None else load_matrix(given, path) for path in paths]
-        arguments = [matrices] if kind == "persistent" else matrices
-        # The call is looked up this late so that --help and mistakes do not wait for Numba.
-        calls = given.client or gs
+        matrices = [load_matrix(given, path) for path in paths]
+        arguments, library = call.arguments(matrices), given.client or gs
         if given.estimate:
-            output.show(calls.estimate(kind, *arguments, **options))
+            output.show(library.estimate(call.name, *arguments, **options))
             return
-        result = getattr(calls, kind)(*arguments, progress=wants_progress(), **options)
-        output.report(result, [matrix for matrix in matrices if matrix is not None])
+        result = getattr(library, call.name)(*arguments, progress=wants_progress(), **options)
+        output.report(result, matrices)
         if output.is_network and result.edges_truncated:
             tell(
                 f"The network has the strongest {len(result.edges):,} of {result.n_edges:,} edges."

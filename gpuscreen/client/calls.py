@@ -1,6 +1,5 @@
 """`Client`, with the same calls as the library."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, update_wrapper
@@ -8,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpuscreen import io
+from gpuscreen import calls, io
 from gpuscreen.client import orders, queries
 from gpuscreen.client.connection import SLOW, Connection, path_to
 from gpuscreen.client.datasets import Dataset, as_dataset, scratch_file, store_file, store_value
-from gpuscreen.client.jobs import Job, Order, Progress, check_progress
+from gpuscreen.client.jobs import Job, Progress, check_progress
+from gpuscreen.correlation import theory
 from gpuscreen.declare import check_keywords
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import start_reading
@@ -24,18 +24,6 @@ if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
 
 PATIENCE = 300
-
-_ANALYSES = ("detect", "fit", "discover", "screen", "multistage")
-_SCREENS: dict[str, Callable[..., Order]] = {
-    "auto": orders.auto,
-    "cross": orders.cross,
-    "persistent": orders.persistent,
-}
-_ORDERS: dict[str, Callable[..., Order]] = {
-    **_SCREENS,
-    **{name: partial(orders.analysis, name) for name in _ANALYSES},
-    "design": orders.design,
-}
 
 
 class Client:
@@ -85,11 +73,11 @@ class Client:
         """As `gs.estimate`: what that screen would cost on the service."""
         from gpuscreen.correlation.estimate import Estimate
 
-        if kind not in _SCREENS:
+        if kind not in calls.SCREENS:
             raise InputError(
-                f"There is no screen {quoted(kind)}. Choose from {', '.join(_SCREENS)}."
+                f"There is no screen {quoted(kind)}. Choose from {', '.join(calls.SCREENS)}."
             )
-        order = _SCREENS[kind](self._connection, *data, **options)
+        order = orders.order(calls.call(kind), self._connection, *data, **options)
         answer = self._connection.json(
             "POST", f"{order.path}/estimate", json=order.body, timeout=SLOW
         )
@@ -149,14 +137,16 @@ class Client:
             idempotency_key: A name for this piece of work. Submitting it again, even from another
                 process, gives the same job.
         """
-        if call not in _ORDERS:
-            raise InputError(f"There is no call {quoted(call)}. Choose from {', '.join(_ORDERS)}.")
+        if call not in calls.JOBS:
+            raise InputError(
+                f"There is no call {quoted(call)}. Choose from {', '.join(calls.JOBS)}."
+            )
         if "progress" in options:
             raise InputError("submit does not wait. Give progress to the job's result or wait.")
         key = idempotency_key
         if key is not None and not (isinstance(key, str) and _fits_in_a_header(key)):
             raise InputError("idempotency_key must be 1 to 255 printable ASCII characters.")
-        order = _ORDERS[call](self._connection, *data, **options)
+        order = orders.order(calls.call(call), self._connection, *data, **options)
         return (order if key is None else replace(order, key=key)).submit()
 
     def job(self, id: str) -> Job:
@@ -226,12 +216,12 @@ class Theory:
         self._connection = connection
 
     def __dir__(self) -> list[str]:
-        return importlib.import_module("gpuscreen.correlation.theory").__all__
+        return theory.__all__
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in dir(self):
             raise AttributeError(f"theory has no function {name!r}")
-        function = getattr(importlib.import_module("gpuscreen.correlation.theory"), name)
+        function = getattr(theory, name)
         return update_wrapper(partial(queries.ask, self._connection, "theory", function), function)
 
 
@@ -239,7 +229,7 @@ def _run(
     connection: Connection, call: str, /, *data: Any, progress: Progress = None, **options: Any
 ) -> Any:
     check_progress(progress)
-    return _ORDERS[call](connection, *data, **options).run(progress)
+    return orders.order(calls.call(call), connection, *data, **options).run(progress)
 
 
 def _fits_in_a_header(text: str) -> bool:

@@ -6,70 +6,78 @@ Options are checked here first, so that a mistake costs no upload.
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from gpuscreen.calls import Call
 from gpuscreen.client.connection import Connection
 from gpuscreen.client.datasets import Dataset, store_value
 from gpuscreen.client.jobs import Order
-from gpuscreen.correlation.options import AutoOptions, CrossOptions, PersistentOptions
-from gpuscreen.declare import Owner, check_keywords, check_remote
+from gpuscreen.declare import check_keywords, check_remote, flattened
 from gpuscreen.errors import InputError
-from gpuscreen.matrix import Matrix, as_matrices, as_matrix
+from gpuscreen.matrix import Matrix, as_matrix
 from gpuscreen.preprocess import sample_sheet
 from gpuscreen.preprocess.frames import as_numbers
 from gpuscreen.runtime.arrays import on_gpu, to_host
 
 
-def auto(connection: Connection, data: Any, **options: Any) -> Order:
-    (matrix,) = _attached(options, [data])
-    body = _checked(AutoOptions, options) | {"data": reference(connection, matrix)}
-    return Order(connection, "/v1/screens/auto", body)
+def order(call: Call, connection: Connection, *arguments: Any, **options: Any) -> Order:
+    by_name = [
+        options.pop(each.name) for each in call.inputs[len(arguments) :] if each.name in options
+    ]
+    make = _screen if call.group == "screens" else _analysis
+    body = (
+        make(call, connection, [*arguments, *by_name], options)
+        if call.inputs
+        else check_keywords(call.options, options)
+    )
+    return Order(connection, f"/v1/{call.group}/{call.name}", body)
 
 
-def cross(connection: Connection, a: Any, b: Any = None, **options: Any) -> Order:
-    a, *others = _matched([a] if b is None else [a, b], "samples")
-    (first,) = _attached(options, [a])
-    if options.get("variables") is not None:
-        options["variables"] = list(map(str, np.ravel(np.array(options["variables"], object))))
-    body = _checked(CrossOptions, options) | {"a": reference(connection, first)}
-    if others:
-        body["b"] = reference(connection, matrix_or_dataset(others[0]))
-    return Order(connection, "/v1/screens/cross", body)
+def _screen(
+    call: Call, connection: Connection, arguments: list[Any], options: dict[str, Any]
+) -> dict[str, Any]:
+    from gpuscreen.correlation.kinds import KINDS  # Slow to import, as mixtures are.
 
-
-def persistent(connection: Connection, data: Any, **options: Any) -> Order:
-    several = isinstance(data, Mapping | list | tuple)
-    given = list(data.values() if isinstance(data, Mapping) else data) if several else [data]
+    kind, (given, names) = KINDS[call.name], flattened(call.inputs, arguments)
     if not given:
         raise InputError("There are no treatments. Give a matrix for each, or one matrix and by.")
-    matrices = _attached(options, _matched(given, "variables"))
-    body = _checked(PersistentOptions, options)
-    references = [reference(connection, matrix) for matrix in matrices]
-    if len(references) == 1:
-        body["data"] = references[0]
-    else:
-        body["treatments"] = references
-        if isinstance(data, Mapping):
-            body["treatment_names"] = list(map(str, data))
-    return Order(connection, "/v1/screens/persistent", body)
+    for data in given:
+        _refuse_path(data, "read")
+    keywords = kind.option_class.spelled_out(options)
+    if not any(isinstance(data, Dataset) for data in given):
+        given, keywords = kind.matrices(given, keywords)
+    elif kind.shared == "samples" and not isinstance(given[0], Dataset):
+        given[:1], keywords = kind.matrices(given[:1], keywords)
+    for option in sample_sheet.PER_SAMPLE:
+        if sample_sheet.are_values(option, keywords.get(option)):
+            raise _needs_column(option)
+    body = check_remote(
+        call.options,
+        {name: value for name, value in keywords.items() if name != "covariates" or value},
+    )
+    call.options(**body)  # Refuses contradictions.
+    references = [reference(connection, matrix_or_dataset(data)) for data in given]
+    if (several := call.inputs[0].several) and len(references) > 1:
+        return body | {several: references} | ({"treatment_names": names} if names else {})
+    return body | {each.name: data for each, data in zip(call.inputs, references, strict=False)}
 
 
-def analysis(name: str, connection: Connection, data: Any, **options: Any) -> Order:
+def _analysis(
+    call: Call, connection: Connection, arguments: list[Any], options: dict[str, Any]
+) -> dict[str, Any]:
     """A mixture call on scores, on a labelled matrix, or on a list of stages of either."""
-    from gpuscreen import mixture  # Slow to import, and screens do not need it.
-    from gpuscreen.mixture.calls import ON_SCORES
-    from gpuscreen.mixture.inputs import wants_matrix
+    from gpuscreen.mixture.inputs import wants_matrix  # Slow to import, and screens do not need it.
 
-    checked, objects = ON_SCORES[getattr(mixture, name)].checked(options)  # type: ignore[attr-defined]
+    (data,) = arguments
+    checked, objects = call.options.checked(options)  # type: ignore[attr-defined]
     if "null" in objects:
         raise InputError(
             "A distribution cannot be sent to a service. Give null_mean, null_sd and null_df."
         )
     body = {option: getattr(checked, option) for option in options.keys() - objects.keys()}
-    staged = name == "multistage"
+    staged = call.inputs[0].several
     if staged and not (isinstance(data, list | tuple) and data):
         raise InputError("Give a list of stages, each with its own scores.")
     if staged and any(map(callable, data)):
@@ -84,14 +92,7 @@ def analysis(name: str, connection: Connection, data: Any, **options: Any) -> Or
     else:
         stages = list(map(_scores_or_dataset, stages))
     references = [reference(connection, stage) for stage in stages]
-    body |= {"stages": references} if staged else {"data": references[0]}
-    return Order(connection, f"/v1/mixture/{name}", body)
-
-
-def design(connection: Connection, **options: Any) -> Order:
-    from gpuscreen import mixture
-
-    return Order(connection, "/v1/mixture/design", check_keywords(mixture.design, options))
+    return body | ({staged: references} if staged else {"data": references[0]})
 
 
 def reference(connection: Connection, data: Any) -> dict[str, str]:
@@ -144,27 +145,6 @@ def _refuse_path(data: Any, reader: str) -> None:
         raise InputError(f"Got a path. Upload it first: client.{reader}({str(data)!r}).")
 
 
-def _matched(given: list[Any], matched: Literal["samples", "variables"]) -> list[Any]:
-    """DataFrames are converted together, since their labels are judged together."""
-    frames = all(isinstance(item, pd.DataFrame) for item in given)
-    return as_matrices(given, matched) if frames else given
-
-
-def _attached(options: dict[str, Any], given: list[Any]) -> list[Any]:
-    """The matrices, with the options that are arrays moved into their sample sheets."""
-    data: list[Any] = list(map(matrix_or_dataset, given))
-    if not any(isinstance(item, Dataset) for item in data):
-        return sample_sheet.attach(options, data)
-    for option in sample_sheet.PER_SAMPLE:
-        value = options.get(option)
-        listed = option == "covariates" and isinstance(value, list | tuple)
-        if not all(isinstance(name, str | None) for name in (value if listed else [value])):  # type: ignore[union-attr]
-            raise _needs_column(option)
-        if listed and not value:
-            del options[option]
-    return data
-
-
 def _labelled(data: Any, labels: dict[str, Any]) -> tuple[Matrix | Dataset, dict[str, Any]]:
     """The matrix, with any labels given as values in its sample sheet, and those columns' names."""
     if isinstance(data, Dataset):
@@ -172,7 +152,7 @@ def _labelled(data: Any, labels: dict[str, Any]) -> tuple[Matrix | Dataset, dict
             raise _needs_column(next(iter(labels)))
         return data, {}
     _refuse_path(data, "read")
-    matrix, columns = sample_sheet.with_labels(data, labels)
+    matrix, columns = sample_sheet.attach(data, as_matrix(data), labels)
     return matrix_or_dataset(matrix), columns
 
 
@@ -181,9 +161,3 @@ def _needs_column(option: str) -> InputError:
         f"With a stored dataset, {option} must name a column of its sample sheet. "
         "To give a value for each sample, pass the matrix itself."
     )
-
-
-def _checked(owner: Owner, options: dict[str, Any]) -> dict[str, Any]:
-    checked = check_remote(owner, options)
-    owner(**checked)  # refuses contradictions
-    return checked

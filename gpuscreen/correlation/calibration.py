@@ -1,215 +1,182 @@
 """Choose what a screen's pairs are judged against, and whether it must also be permuted."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation.kinds.base import Outline, rank_at, tails_reach
-from gpuscreen.correlation.nulls import Gaussian, Null, Sampled, adaptive, spread
-from gpuscreen.correlation.nulls.adaptive import Shapes
-from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.correlation.pairs.pair_set import Pairing
+from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.nulls import adaptive, spread
+from gpuscreen.correlation.nulls.adaptive import Adaptive, Shapes
+from gpuscreen.correlation.nulls.gaussian import Gaussian
 from gpuscreen.correlation.pairs.scanner import Scanner
-from gpuscreen.correlation.pairs.search import HubSearch, PersistentSearch, Search
+from gpuscreen.correlation.thresholds.base import HIGHEST_THRESHOLD, Calibration
+from gpuscreen.correlation.thresholds.permutation import rank_at
 from gpuscreen.errors import InputError
-from gpuscreen.preprocess.prepare import Side
+from gpuscreen.preprocess.unit_vectors import UnitVectors
+from gpuscreen.results import Step
 
-HIGHEST_THRESHOLD = 0.999
-# Where permuted screens set the cut, it may lie this much deeper, in logs, than theory has it.
+# Where permuted screens set the threshold, its log p-value may be this much below theory's.
 EXTRA_DEPTH = 4.0
 _GAUSSIAN_ONLY = "calibration='theory', which holds for Gaussian data only."
 UNTESTABLE = "too many ties for any one pair to be significant"
 
 
-@dataclass(frozen=True, eq=False)
-class Calibrated:
-    search: Search
-    permutations: int
-    """How many permuted screens settle the error rates; 0 where the null alone does."""
-    shuffled_nulls: list[Null]
-    """What those are judged against: shuffling gives all samples the same spread."""
-    effective_samples: list[float] | None = None
-    """For each pairing, where the samples of any have unequal spread."""
-
-
-@dataclass(frozen=True, eq=False)
-class Design(Outline):
-    """An outline with its data. A probe has fewer variables than `sizes`, whose levels it takes."""
-
-    sides: list[Side]
-
-    @classmethod
-    def of(cls, kind: str, sides: list[Side], options: ScreenOptions) -> Self:
-        return cls(kind, options, [len(side) for side in sides], sides)
-
-    @property
-    def groups(self) -> list[list[int]]:
-        """The sides of each pairing."""
-        count = len(self.sides)
-        return [[k] for k in range(count)] if self.kind == "persistent" else [list(range(count))]
-
-    def gaussians(self) -> list[Gaussian]:
-        one_sided = bool(self.options.direction)
-        return [Gaussian(self.sides[group[0]].effective_n, one_sided) for group in self.groups]
-
-    def theory_thresholds(self) -> list[float]:
-        family = self.pair_family if self.in_each else self.paper_family
-        return [null.thresholds(family.pair_level(self.alpha)).item() for null in self.gaussians()]
-
-    def samples_needed(self) -> int | None:
-        """The fewest samples, in each treatment, that reach alpha; None if ties are to blame."""
-        level, one_sided = self.level_to_reach, bool(self.options.direction)
-        ranked = self.options.method in ("spearman", "rank-normal")
-        n = 3
-        while Gaussian(n, one_sided).level(HIGHEST_THRESHOLD) > level or (
-            ranked and math.lgamma(n + 1) < math.log(2) - level
-        ):
-            n += 1
-        n += max(side.n - side.effective_n for side in self.sides)
-        return n if n > min(side.n for side in self.sides) else None
-
-    def search(
-        self, scanner: Scanner, nulls: list[Null], labels: list[np.ndarray] | None = None
-    ) -> Search:
-        pairings = [
-            Pairing.of(
-                [self.sides[k] for k in group],
-                labels and [labels[k] for k in group],
-                null,
-                self.options.direction,
-                scanner,
-            )
-            for group, null in zip(self.groups, nulls, strict=True)
-        ]
-        if self.kind == "persistent":
-            ranks = np.argsort(np.argsort(pairings[0].rows.index))
-            positions = [np.argsort(own.rows.index).astype(np.int32)[ranks] for own in pairings]
-            return PersistentSearch(pairings, self.family, positions)
-        if self.hub_degree > 1:
-            return HubSearch(pairings, self.family, self.hub_degree)
-        return Search(pairings, self.family)
-
-
-def calibrate(design: Design, scanner: Scanner) -> tuple[Design, Calibrated]:
-    """The design, less the variables that cannot be tested, and how it is to be judged."""
-    options, orderings = design.options, min(map(_log_orderings, design.sides))
-    if options.calibration != "adaptive":
-        count = _permutations(design, orderings)
-        for group in design.groups if count else ():
-            sides = [design.sides[k] for k in group]
+def calibrate(screen: PreparedScreen, scanner: Scanner) -> tuple[PreparedScreen, Calibration]:
+    """The screen, less any variables that cannot be tested, and how it is to be judged."""
+    kind, nulls = screen.kind, screen.gaussian_nulls()
+    if kind.rule.controls == "familywise" and any(
+        null.log_p_of(HIGHEST_THRESHOLD) > kind.loosest_log_p for null in nulls
+    ):
+        search = screen.search(scanner, nulls)
+        return screen, Calibration(search, kind.loosest_log_p, enough_samples=False)
+    log_orderings = min(map(_log_orderings, screen.sides))
+    if screen.options.calibration == "adaptive":
+        return _adaptive(screen, log_orderings, scanner)
+    count, steps = _permutations(screen, log_orderings), [Step("gaussian null")]
+    if count:
+        steps = [Step("permutations", {"count": count})]
+        for sides in screen.grouped(screen.sides):
             if (variances := spread.sample_variances(sides)) is not None:
-                spread.note(sides[0], variances, allowed_for=False)
-        nulls: list[Null] = [*design.gaussians()]
-        return design, Calibrated(design.search(scanner, nulls), count, nulls)
+                note = spread.note(sides[0], variances, allowed_for=False)
+                steps.append(sides[0].data.step("check spread", note))
+    return screen, Calibration(screen.search(scanner, nulls), kind.log_p, count, nulls, steps=steps)
 
-    shapes = shapes_of(design, scanner.threads)
-    _check_shapes(design, shapes)
-    enough_samples = tails_reach(design.level, orderings)
-    if enough_samples and options.rho is None and not options.given("top"):
-        design, shapes, enough_samples = _without_untestable(design, shapes)
-        orderings = orderings if enough_samples else 0.0
-    count = _permutations(design, orderings)
-    nulls, effective = [], {}
-    shuffled_nulls: list[Null] = []
-    for group in design.groups:
-        lead = design.sides[group[0]]
-        fewest_shared = _fewest_shared(design, lead.n)
-        if fewest_shared > 3 and any(design.sides[k].draft.incomplete for k in group):
-            lead.draft.note(f"Pairs that share fewer than {fewest_shared} samples were not tested.")
+
+def _adaptive(
+    screen: PreparedScreen, log_orderings: float, scanner: Scanner
+) -> tuple[PreparedScreen, Calibration]:
+    options, rule, shapes = screen.options, screen.kind.rule, shapes_of(screen, scanner.threads)
+    _check_shapes(screen, shapes)
+    if rule.controls and screen.kind.null_suffices(log_orderings):
+        if testable := _testable(screen, shapes):
+            screen, shapes = testable
+        else:
+            log_orderings = 0.0
+    count, kind = _permutations(screen, log_orderings), screen.kind
+    nulls, shuffled_nulls, steps, effective, methods = [], [], [], [], set[str]()
+    for sides, their_shapes in zip(
+        screen.grouped(screen.sides), screen.grouped(shapes), strict=True
+    ):
+        lead, fewest = sides[0], _fewest_shared(screen, sides[0].n)
+        if fewest > 3 and any(side.data.has_missing for side in sides):
+            note = lead.data.about(f"Pairs that share fewer than {fewest} samples were not tested.")
+            steps.append(lead.data.step("fewest shared samples", note, count=fewest))
         tails = adaptive.estimate_tails(
-            *(shapes[k].take(design.sides[k].order) for k in group),
-            log_q=design.level - EXTRA_DEPTH * bool(count),
+            *(each.take(side.order) for side, each in zip(sides, their_shapes, strict=True)),
+            log_q=kind.log_p - (EXTRA_DEPTH if count else 0),
             sign=options.direction,
-            fewest_shared=fewest_shared,
-            to_rank=not enough_samples and not options.given("fdr"),
+            fewest_shared=fewest,
+            to_rank=bool(count) and rule.controls != "fdr",
             seed=options.seed,
             threads=scanner.threads,
             check=scanner.report,
         )
-        shuffled_nulls.append(Sampled(tails, lead.n, fewest_shared))
-        if (variances := spread.sample_variances([design.sides[k] for k in group])) is not None:
-            tails = tails.raised(partial(spread.widened, variances=variances))
-            effective[group[0]] = spread.note(lead, variances, allowed_for=True)
-        nulls.append(Sampled(tails, lead.n, fewest_shared))
-    search = design.search(scanner, nulls, [own.labels for own in shapes])
-    samples = [effective.get(k, float(design.sides[k].effective_n)) for k, *_ in design.groups]
-    return design, Calibrated(search, count, shuffled_nulls, samples if effective else None)
+        methods |= tails.methods
+        shuffled_nulls.append(Adaptive(tails, lead.n, fewest))
+        effective.append(float(lead.effective_n))
+        if (variances := spread.sample_variances(sides)) is not None:
+            tails = spread.widened_tails(tails, variances)
+            effective[-1] *= spread.effective_share(variances)
+            steps.append(lead.data.step("unequal spread", spread.note(lead, variances, True)))
+        nulls.append(Adaptive(tails, lead.n, fewest))
+    worth = effective if any(step.name == "unequal spread" for step in steps) else None
+    steps.append(Step("adaptive null", {"methods": sorted(methods)}))
+    if count:
+        steps.append(Step("permutations", {"count": count}))
+    search = screen.search(scanner, nulls, [each.labels for each in shapes])
+    return screen, Calibration(search, kind.log_p, count, shuffled_nulls, worth, steps=steps)
 
 
-def shapes_of(design: Design, threads: int) -> list[Shapes]:
-    def of(side: Side) -> Shapes:
+def shapes_of(screen: PreparedScreen, threads: int) -> list[Shapes]:
+    def of(side: UnitVectors, log_p: float) -> Shapes:
         if side.adjustment and not side.exchangeable:
-            values, fit = side.among(side.draft.unadjusted), side.adjustment
-            weights = fit.root_weights if design.options.sample_weights else None
+            values, fit = side.among(side.data.unadjusted), side.adjustment
+            weights = fit.root_weights if screen.options.sample_weights else None
             return adaptive.describe_residuals(
-                values, fit.design, design.level, root_weights=weights, threads=threads
+                values, fit.design, log_p, root_weights=weights, threads=threads
             )
-        gaps = side.draft.gap_counts()[side.columns]
         return adaptive.describe(
-            side.vectors, side.n, design.level, gaps=gaps, strata=side.strata, threads=threads
+            side.vectors,
+            side.n,
+            log_p,
+            gaps=side.missing_counts,
+            strata=side.strata,
+            threads=threads,
         )
 
-    return [of(side) for side in design.sides]
+    return [of(side, screen.kind.log_p) for side in screen.sides]
 
 
-def _fewest_shared(design: Design, n: int) -> int:
-    """On fewer samples, chance gives r = 1 more often than the level, and would hide all else."""
-    shared = 3
-    while design.options.rho is None and 2 * shared < n and math.lgamma(shared + 1) < -design.level:
+def samples_needed(screen: PreparedScreen) -> int | None:
+    """The fewest samples, in each treatment, that reach alpha; None if ties are to blame."""
+    log_p, one_sided = screen.kind.loosest_log_p, bool(screen.options.direction)
+    n = 3
+    while Gaussian(n, one_sided).log_p_of(HIGHEST_THRESHOLD) > log_p or (
+        screen.options.measure.uses_ranks and math.lgamma(n + 1) < math.log(2) - log_p
+    ):
+        n += 1
+    n += max(side.n - side.effective_n for side in screen.sides)
+    return n if n > min(side.n for side in screen.sides) else None
+
+
+def _fewest_shared(screen: PreparedScreen, n: int) -> int:
+    """On fewer samples, chance gives r = 1 too often for any pair to be significant."""
+    shared, log_p = 3, screen.kind.log_p
+    while screen.options.rho is None and 2 * shared < n and math.lgamma(shared + 1) < -log_p:
         shared += 1
     return shared
 
 
-def _check_shapes(design: Design, shapes: list[Shapes]) -> None:
-    for side, own in zip(design.sides, shapes, strict=True):
+def _check_shapes(screen: PreparedScreen, shapes: list[Shapes]) -> None:
+    for side, its_shapes in zip(screen.sides, shapes, strict=True):
         if side.exchangeable:
             continue
-        testable = own.take(np.flatnonzero(~own.untestable))
-        if not testable.holds_with_covariates(design.level):
+        testable = its_shapes.take(np.flatnonzero(~its_shapes.untestable))
+        if not testable.holds_with_covariates(screen.kind.log_p):
             raise InputError(
-                f"No error rate can be promised after {' and '.join(design.options.adjustments)}: "
-                f"{side.draft.name} has too many sparse or two-valued variables for its {side.n} "
+                f"No error rate can be promised after {' and '.join(screen.options.adjustments)}: "
+                f"{side.data.name} has too many sparse or two-valued variables for its {side.n} "
                 "samples. Leave those out with min_mean, use covariates that are groups, or "
                 f"{_GAUSSIAN_ONLY}"
             )
 
 
-def _log_orderings(side: Side) -> float:
+def _log_orderings(side: UnitVectors) -> float:
     """Of a variable without ties."""
     sizes = side.n if side.strata is None else np.bincount(side.strata)
     return float(np.sum(special.gammaln(sizes + 1)))
 
 
-def _without_untestable(design: Design, shapes: list[Shapes]) -> tuple[Design, list[Shapes], bool]:
-    """Drop variables with too few orderings to reach the level, unless that leaves no screen."""
-    tied = [own.untestable for own in shapes]
-    unwanted = [np.any(tied, axis=0)] * len(tied) if design.kind == "persistent" else tied
-    fewest = 1 if design.kind == "cross" else design.hub_degree + 1
-    if any(np.count_nonzero(~own) < fewest for own in unwanted):
-        return design, shapes, False
-    for side, own in zip(design.sides, tied, strict=True):
-        side.draft.dropped.append((UNTESTABLE, side.index[own]))
-    sides = [side.without(own) for side, own in zip(design.sides, unwanted, strict=True)]
-    shapes = [own.take(np.flatnonzero(~out)) for own, out in zip(shapes, unwanted, strict=True)]
-    # A probe keeps the sizes that it stands for.
-    whole = design.sizes == [len(side) for side in design.sides]
-    sizes = [len(side) for side in sides] if whole else design.sizes
-    return replace(design, sides=sides, sizes=sizes), shapes, True
+def _testable(
+    screen: PreparedScreen, shapes: list[Shapes]
+) -> tuple[PreparedScreen, list[Shapes]] | None:
+    """Less the variables with too few orderings to be significant; None if too few would remain."""
+    kind, tied = screen.kind, [each.untestable for each in shapes]
+    unwanted = [np.any(tied, axis=0)] * len(tied) if kind.shared == "variables" else tied
+    if any(np.count_nonzero(~out) < kind.fewest_variables for out in unwanted):
+        return None
+    sides = [
+        side.listing(its_tied, UNTESTABLE).without(out)
+        for side, its_tied, out in zip(screen.sides, tied, unwanted, strict=True)
+    ]
+    # An estimate screens a few variables, and keeps the sizes of the screen that they stand for.
+    if kind.sizes == list(map(len, screen.sides)):
+        kind = replace(kind, sizes=list(map(len, sides)))
+    shapes = [each.take(np.flatnonzero(~out)) for each, out in zip(shapes, unwanted, strict=True)]
+    return PreparedScreen(kind, sides), shapes
 
 
-def _permutations(design: Design, log_orderings: float) -> int:
-    """`Outline.permutations`, unless they cannot be run or could not show the error rate."""
-    if not (count := design.permutations(log_orderings)):
+def _permutations(screen: PreparedScreen, log_orderings: float) -> int:
+    """`Kind.permutations`, unless they cannot be run or could not show the error rate."""
+    if not (count := screen.kind.permutations(log_orderings)):
         return 0
-    options, alpha = design.options, design.alpha
+    options, alpha = screen.options, screen.options.error_rate
     needed_by = "A screen with so few samples or distinct values"
     if options.calibration == "permutation":
         needed_by = "calibration='permutation'"
-    if not all(side.exchangeable for side in design.sides):
+    if not all(side.exchangeable for side in screen.sides):
         raise InputError(
             f"{needed_by} shuffles samples that are alike, and after "
             f"{' and '.join(options.adjustments)} too few are. "

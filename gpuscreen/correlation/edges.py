@@ -1,19 +1,102 @@
-"""Stream every edge of a screen to a Parquet file."""
+"""Scan a screen, keep its strongest edges, and stream all of them to a file if asked to."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from gpuscreen.engine.collectors import Collector
+from gpuscreen.correlation import needs
+from gpuscreen.correlation.curve import discovery_curve
+from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.pairs import strongest
+from gpuscreen.correlation.pairs.search import Findings
+from gpuscreen.correlation.tables import Tables
+from gpuscreen.correlation.thresholds.base import Selection
+from gpuscreen.correlation.thresholds.p_values import FEWEST_RANKED, PValues, Ranks
+from gpuscreen.engine.collectors import Collector, Strongest
 from gpuscreen.engine.confirm import Pairs
+from gpuscreen.engine.graph import Components
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.runtime.files import publish
 
-Outcome = TypeVar("Outcome")
 ROW_GROUP = 1 << 19
+# Below this, a graph is seldom dense enough for a sample of its pairs to be worth drawing.
+DENSE_INFLATION = 1.2
+
+
+class Found(NamedTuple):
+    findings: Findings
+    p_values: PValues
+    edges: Strongest
+    components: Components | None
+    curve: pd.DataFrame | None
+
+
+def find_edges(screen: PreparedScreen, selection: Selection, inflation: float) -> Found:
+    options, search, lead = screen.options, selection.search, selection.search.lead
+    limit, floor, components = options.max_edges, 0.0, None
+    if options.fdr and limit is not None:
+        limit = max(limit, FEWEST_RANKED)
+    # In a dense graph, knowing early which edges are too weak to keep spares handling them.
+    one_plain_scan = type(selection) is Selection and search.reports_every_edge
+    if limit and one_plain_scan and inflation > DENSE_INFLATION:
+        floor = strongest.floor_of_edges(lead, selection.thresholds[0], limit, options.seed)
+    kept = Strongest(limit, floor, needs.check_edges)
+    collectors: list[Collector] = [kept]
+    if options.components:
+        offset = 0 if lead.within else len(lead.rows)
+        collectors.append(components := Components(offset + len(lead.columns), offset))
+
+    if options.fdr:  # An edge's p-value depends on all the others, so a file takes a second scan.
+        ranks = Ranks(search)
+        findings = selection.scan([*collectors, ranks] if options.edges_to else collectors)
+        p_values = selection.fdr_p_values(options.fdr, findings, ranks.with_edges(kept.held()))
+        if options.edges_to:
+            _scan_to_file(options.edges_to, screen, selection, [], p_values)
+    else:
+        p_values = selection.familywise_p_values()
+        if options.edges_to:
+            findings = _scan_to_file(options.edges_to, screen, selection, collectors, p_values)
+        else:
+            findings = selection.scan(collectors)
+    if limit and floor:
+        kept = strongest.at_least(min(limit, findings.edges), kept, lead, selection.thresholds[0])
+    curve = discovery_curve(screen, search) if options.curve else None
+    lead.scanner.finish()
+    return Found(findings, p_values, kept, components, curve)
+
+
+def _scan_to_file(
+    path: str,
+    screen: PreparedScreen,
+    selection: Selection,
+    collectors: Sequence[Collector],
+    p_values: PValues,
+) -> Findings:
+    """The Parquet file appears only if the scan succeeds."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tables, findings = Tables(screen, selection.search), []
+
+    def arrow(pairs: Pairs) -> pa.Table:
+        table = tables.edges(pairs, np.arange(len(pairs.r)), p_values.of_edges)
+        names = {end: "string" for end in ("source", "target") if table[end].dtype.kind == "O"}
+        return pa.Table.from_pandas(
+            table.astype(names), preserve_index=False
+        ).replace_schema_metadata()
+
+    def write(draft: Path) -> None:
+        with pq.ParquetWriter(draft, arrow(Pairs.joined([])).schema) as writer:
+            batches = _Batches(lambda pairs: writer.write_table(arrow(pairs)))
+            findings.append(selection.scan([*collectors, batches]))
+            batches.flush()
+
+    publish({Path(path): write}, digests=screen.digests)
+    return findings[0]
 
 
 class _Batches(Collector):
@@ -33,32 +116,3 @@ class _Batches(Collector):
     def flush(self) -> None:
         self._write(Pairs.joined(self._held))
         self._held, self._count = [], 0
-
-
-def streaming(
-    path: str,
-    digests: list[str],
-    as_table: Callable[[Pairs], pd.DataFrame],
-    work: Callable[[Collector], Outcome],
-) -> Outcome:
-    """Do `work` with a collector that writes to `path`. The file appears only if it succeeds."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def arrow(pairs: Pairs) -> pa.Table:
-        table = as_table(pairs)
-        names = {end: "string" for end in ("source", "target") if table[end].dtype.kind == "O"}
-        return pa.Table.from_pandas(
-            table.astype(names), preserve_index=False
-        ).replace_schema_metadata()
-
-    outcomes = []
-
-    def write(draft: Path) -> None:
-        with pq.ParquetWriter(draft, arrow(Pairs.joined([])).schema) as writer:
-            batches = _Batches(lambda pairs: writer.write_table(arrow(pairs)))
-            outcomes.append(work(batches))
-            batches.flush()
-
-    publish({Path(path): write}, digests=digests)
-    return outcomes[0]

@@ -1,15 +1,14 @@
 """The memory and the scratch space that a screen needs, from its sizes alone."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpuscreen.correlation.options import FOR_COUNTS, ScreenOptions
+from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.errors import InputError
 from gpuscreen.preprocess import counts
+from gpuscreen.preprocess.preprocessed import Preprocessed
+from gpuscreen.preprocess.transforms import FOR_COUNTS
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.arrays import is_sparse
-
-if TYPE_CHECKING:  # The server takes its figures from here, and must not load Numba.
-    from gpuscreen.preprocess.preprocessed import Draft
 
 # Bytes, from the peaks of measured runs.
 FIXED = 30_000_000
@@ -27,36 +26,36 @@ class Needs(NamedTuple):
     """The arrays of the size of the data, which may be in scratch files instead."""
 
 
-def _screened(draft: "Draft") -> int:
-    return draft.matrix.p if draft.wanted is None else int(draft.wanted.sum())
+def _screened(data: Preprocessed) -> int:
+    return data.matrix.p if data.wanted is None else int(data.wanted.sum())
 
 
-def _stays_sparse(draft: "Draft", options: ScreenOptions) -> bool:
-    if not is_sparse(draft.values) or options.adjustments or options.method == "bicor":
+def _stays_sparse(data: Preprocessed, options: ScreenOptions) -> bool:
+    if not is_sparse(data.values) or options.adjustments or not options.measure.keeps_sparse:
         return False
     if options.transform == "auto":  # Sparse counts are low, so they become residuals.
-        return not counts.looks_like_counts(draft.values, draft.matrix.format)
+        return not counts.looks_like_counts(data.values, data.matrix.format)
     return options.transform not in FOR_COUNTS
 
 
-def needs_of(drafts: list["Draft"], options: ScreenOptions, threads: int) -> Needs:
-    n, variables = max(own.matrix.n for own in drafts), sum(map(_screened, drafts))
+def needs_of(matrices: list[Preprocessed], options: ScreenOptions, threads: int) -> Needs:
+    n, variables = max(data.matrix.n for data in matrices), sum(map(_screened, matrices))
     block = 8 * n * storage.column_parts(n, variables or 1)[0].stop
     least = FIXED + PER_VARIABLE * variables + DIAGNOSTICS_PER_SAMPLE * n
     least += BLOCKS_PER_THREAD * block * threads
     if options.remove_pcs:
         least += 8 * 4 * n * min(n, variables)
-    sparse = [_stays_sparse(own, options) for own in drafts]
+    sparse = [_stays_sparse(data, options) for data in matrices]
     size = sum(
-        PER_SPARSE_ENTRY * own.values.nnz * _screened(own) / own.matrix.p
+        PER_SPARSE_ENTRY * data.values.nnz * _screened(data) / data.matrix.p
         if stays_sparse
-        else 8 * own.matrix.n * _screened(own)
-        for own, stays_sparse in zip(drafts, sparse, strict=True)
+        else 8 * data.matrix.n * _screened(data)
+        for data, stays_sparse in zip(matrices, sparse, strict=True)
     )
     # The scores and the kernel's form of them, then each further copy.
-    copies = 2.0 if is_sparse(drafts[0].values) else 1.25
+    copies = 2.0 if is_sparse(matrices[0].values) else 1.25
     copies += options.calibration != "theory"
-    copies += options.method != "pearson" or options.transform not in ("auto", "none")
+    copies += options.measure.changes_values or options.transform not in ("auto", "none")
     copies += bool(options.adjustments)
     return Needs(least, size * copies)
 
@@ -71,10 +70,10 @@ def check_edges(count: int) -> None:
         )
 
 
-def check_fits(drafts: list["Draft"], options: ScreenOptions, threads: int) -> None:
+def check_fits(matrices: list[Preprocessed], options: ScreenOptions, threads: int) -> None:
     """Refuse, before any work, a screen that scratch files cannot make room for."""
-    needs, budget = needs_of(drafts, options, threads), memory.budget()
-    pairs = sum(own.matrix.p for own in drafts) ** 2 / 2
+    needs, budget = needs_of(matrices, options, threads), memory.budget()
+    pairs = sum(data.matrix.p for data in matrices) ** 2 / 2
     asked = PER_EDGE * min(getattr(options, "top", None) or 0, pairs)
     if budget.given is None and needs.least + needs.arrays + asked < memory.UNASKED_BYTES:
         return

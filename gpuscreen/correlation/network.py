@@ -1,44 +1,14 @@
-"""The edges of a result as a sparse matrix or a graph, and their overlap between treatments."""
+"""The edges of a result as a sparse matrix or a graph."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from gpuscreen.declare import About
 from gpuscreen.errors import InputError
 
 if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
-
-MOST_OVERLAPS = 15
-
-
-@dataclass(frozen=True, kw_only=True)
-class Overlap:
-    treatments: Annotated[list[str], About("A set of treatments.")]
-    variables: Annotated[int, About("The variables with an edge in these and in no other.")]
-
-
-def overlaps(degrees: Sequence[np.ndarray], treatments: list[str] | None) -> list[Overlap] | None:
-    """The set of all treatments, then the commonest others, from each treatment's degrees."""
-    if treatments is None:
-        return None
-    linked = np.stack([own > 0 for own in degrees])
-    everywhere = linked.all(axis=0)
-    linked = linked.compress(linked.any(axis=0) & ~everywhere, axis=1)
-    linked = linked.take(np.lexsort(linked), axis=1)
-    starts = np.flatnonzero(np.diff(linked, prepend=False).any(axis=0))
-    counts = np.diff(starts, append=linked.shape[1])
-    return [Overlap(treatments=list(treatments), variables=int(everywhere.sum()))] + [
-        Overlap(
-            treatments=[treatments[t] for t in np.flatnonzero(linked[:, starts[k]])],
-            variables=int(counts[k]),
-        )
-        for k in np.argsort(-counts, kind="stable")[: MOST_OVERLAPS - 1]
-    ]
 
 
 def _all_edges(result: "ScreenResult") -> pd.DataFrame:
@@ -58,14 +28,14 @@ def adjacency(result: "ScreenResult") -> Any:
     matrix = sparse.csr_array(
         (edges["r"].to_numpy(), ends), tuple(np.broadcast_to(result.p_input, 2))
     )
-    return matrix if result.kind == "cross" else matrix + matrix.T
+    return matrix if result.bipartite else matrix + matrix.T
 
 
 def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
-    edges, found, cross = _all_edges(result), result.discoveries, result.kind == "cross"
+    edges, found, bipartite = _all_edges(result), result.discoveries, result.bipartite
     # Variables are numbered through both sides.
-    first_of_b = np.broadcast_to(result.p_input, 2)[0] * cross
-    known = found["index"].to_numpy() + (first_of_b * (found["side"] == "b") if cross else 0)
+    first_of_b = np.broadcast_to(result.p_input, 2)[0] * bipartite
+    known = found["index"].to_numpy() + (first_of_b * (found["side"] == "b") if bipartite else 0)
     ends = np.concatenate([edges["source_index"], edges["target_index"] + first_of_b])
     rows, numbers = pd.factorize(np.concatenate([known, ends]))
     rows, nodes = rows[len(found) :], found.reset_index(drop=True)
@@ -74,17 +44,17 @@ def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
         names = np.empty(len(numbers), object)
         names[rows] = np.concatenate([edges["source"], edges["target"]], dtype=object)
         names[: len(found)] = found["variable"]
-        in_b = (numbers >= first_of_b) & cross
+        in_b = (numbers >= first_of_b) & bipartite
         # Counts and flags take types that can be missing.
         whole = found.select_dtypes(["integer", "bool"]).convert_dtypes()
         nodes = nodes.astype(whole.dtypes.to_dict())
         nodes = nodes.reindex(range(len(numbers))).assign(
             variable=pd.Series(names).infer_objects(),
             index=numbers - first_of_b * in_b,
-            **({"side": np.where(in_b, "b", "a")} if cross else {}),
+            **({"side": np.where(in_b, "b", "a")} if bipartite else {}),
         )
 
-    places = (nodes["side"].astype(str) if cross else "") + nodes["index"].astype(str)
+    places = (nodes["side"].astype(str) if bipartite else "") + nodes["index"].astype(str)
     spelled = nodes["variable"].astype(str) + " [" + places + "]"
     repeated = nodes["variable"].duplicated(keep=False)
     nodes.insert(0, "name", nodes["variable"].astype(object).mask(repeated, spelled))

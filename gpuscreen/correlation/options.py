@@ -1,24 +1,26 @@
-"""The options of the three screens, declared once for Python, the command line and HTTP."""
+"""The options that all screens share, declared once for Python, the command line and HTTP."""
 
-from collections.abc import Sequence
+import numbers
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+
+import numpy as np
 
 from gpuscreen.declare import About
+from gpuscreen.engine.confirm import RESOLUTION
 from gpuscreen.errors import InputError
-from gpuscreen.preprocess.covariates import Continuous, Covariates, Factors
+from gpuscreen.preprocess.options import PreprocessingOptions
 
 DEFAULT_ALPHA = 0.05
-
-Transform = Literal[
-    "auto", "none", "log2", "log1p", "logit", "counts", "log-normalise", "residuals"
-]
-FOR_COUNTS = ("counts", "log-normalise", "residuals")
+RULE_OPTIONS = ("alpha", "rho", "fdr", "top")
+"""Each of these chooses a rule of `thresholds.RULES`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScreenOptions:
-    """What every screen takes."""
+class ThresholdOptions:
+    """Which pairs pass, and how that is judged."""
 
     alpha: Annotated[
         float | None,
@@ -64,39 +66,12 @@ class ScreenOptions:
             at_most=1_000_000,
         ),
     ] = None
-    method: Annotated[
-        Literal["pearson", "spearman", "rank-normal", "bicor"], About("The measure of correlation.")
-    ] = "pearson"
-    transform: Annotated[
-        Transform | Sequence[Transform],
-        About(
-            "Applied to the values first; one, or one for each matrix. "
-            "'counts' removes sequencing depth, by whichever of 'log-normalise' and 'residuals' "
-            "suits them. 'auto' does that to evident raw counts, and changes nothing else."
-        ),
-    ] = "auto"
-    min_mean: Annotated[
-        float | None, About("Leave out variables whose mean, before any log, is below this.")
-    ] = None
-    most_variable: Annotated[
-        int | None, About("Keep this many variables, those of largest variance.", at_least=1)
-    ] = None
-    covariates: Covariates = None
-    factors: Factors = None
-    continuous: Continuous = None
-    remove_pcs: Annotated[
-        int, About("Leading principal components to regress out.", at_least=0, at_most=1_000)
-    ] = 0
-    sample_weights: Annotated[
-        str | None,
-        About(
-            "A column of the sample sheet holding precision weights, or 'auto' to estimate them."
-        ),
-    ] = None
-    missing: Annotated[
-        Literal["pairwise", "drop", "error"],
-        About("Judge each pair on the samples it shares, drop incomplete variables, or refuse."),
-    ] = "pairwise"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenOptions(PreprocessingOptions, ThresholdOptions):
+    """What every screen takes."""
+
     max_edges: Annotated[
         int | None, About("The strongest edges to keep in the result; none keeps all.", at_least=0)
     ] = 1_000_000
@@ -134,14 +109,29 @@ class ScreenOptions:
     ] = None
     seed: Annotated[int, About("Seed of every random step.", at_least=0, below=2**53)] = 0
 
+    @staticmethod
+    def spelled_out(keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """The keywords, with text in place of the other forms that Python callers may give."""
+        spelled = dict(keywords)
+        if isinstance(path := keywords.get("edges_to"), os.PathLike):
+            spelled["edges_to"] = os.fspath(path)
+        if isinstance(size := keywords.get("memory_limit"), numbers.Real):
+            spelled["memory_limit"] = str(size)
+        # A result keeps its options, and must not keep a Dask client.
+        if not isinstance(cluster := keywords.get("cluster"), str | None):
+            spelled["cluster"] = type(cluster).__name__
+        if (names := keywords.get("variables")) is not None:
+            spelled["variables"] = list(map(str, np.ravel(np.array(names, object))))
+        return spelled
+
     def __post_init__(self) -> None:
-        cuts = [name for name in ("alpha", "rho", "fdr", "top") if self.given(name)]
-        if len(cuts) > 1:
+        rules = [name for name in RULE_OPTIONS if getattr(self, name, None) is not None]
+        if len(rules) > 1:
             raise InputError(
-                f"{' and '.join(cuts)} each set the threshold. Give only one of them; "
+                f"{' and '.join(rules)} each set the threshold. Give only one of them; "
                 "min_abs_r adds a floor on |r| to any."
             )
-        if not cuts:
+        if not rules:
             object.__setattr__(self, "alpha", DEFAULT_ALPHA)
         if self.permutations and self.calibration == "theory":
             raise InputError("calibration='theory' runs no permutations. Leave one of them out.")
@@ -150,20 +140,17 @@ class ScreenOptions:
                 "calibration='permutation' gives familywise rates only. "
                 "For fdr use the default, calibration='adaptive'."
             )
-        if self.method == "bicor" and self.adjustments:
-            raise InputError(
-                f"method='bicor' cannot be combined with {self.adjustments[0]}. "
-                "Use method='spearman' or 'rank-normal', which also resist outliers."
-            )
-
-    def given(self, name: str) -> bool:
-        return getattr(self, name, None) is not None
+        super().__post_init__()
 
     @property
-    def adjustments(self) -> list[str]:
-        """The options in use that regress something out of the variables."""
-        names = ("covariates", "remove_pcs", "sample_weights")
-        return [name for name in names if getattr(self, name)]
+    def error_rate(self) -> float:
+        """The one that was asked for or, under a rule that controls none, the customary one."""
+        return self.alpha or self.fdr or DEFAULT_ALPHA
+
+    @property
+    def min_r(self) -> float:
+        """The |r| that every edge exceeds, whatever its p-value."""
+        return max((self.min_abs_r or 0) - RESOLUTION / 2, self.rho or 0)
 
     @property
     def direction(self) -> int:
@@ -176,46 +163,3 @@ class PairOptions(ScreenOptions):
     """What auto and cross screens take as well."""
 
     top: Annotated[int | None, About("Keep this many pairs, the strongest.", at_least=1)] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class AutoOptions(PairOptions):
-    hub_degree: Annotated[
-        int,
-        About(
-            "Significant edges that a variable needs to be a discovery.", at_least=1, at_most=1_000
-        ),
-    ] = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.hub_degree > 1 and self.top:
-            raise InputError(
-                "top selects pairs, and hub_degree selects variables. "
-                "Use hub_degree with alpha, fdr or rho."
-            )
-
-
-@dataclass(frozen=True, kw_only=True)
-class CrossOptions(PairOptions):
-    variables: Annotated[
-        str | Sequence[str] | None,
-        About("Names of variables to screen against the rest of the first matrix, or the second."),
-    ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class PersistentOptions(ScreenOptions):
-    by: Annotated[
-        str | None, About("The column of the sample sheet that splits one matrix into treatments.")
-    ] = None
-    require: Annotated[
-        Literal["jointly", "each"],
-        About(
-            "Judge the treatments together, which finds more at the same error rate, "
-            "or ask for significance in each on its own."
-        ),
-    ] = "jointly"
-    subsets: Annotated[
-        bool, About("Also list the treatments in which each variable has an edge.")
-    ] = False

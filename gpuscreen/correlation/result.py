@@ -1,17 +1,23 @@
 """The result of a correlation screen, and the columns of its tables."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pandas as pd
 
 from gpuscreen.correlation import network
-from gpuscreen.correlation.background import Background
-from gpuscreen.correlation.network import Overlap
+from gpuscreen.correlation.kinds import KINDS
+from gpuscreen.correlation.kinds.persistent import Overlap
+from gpuscreen.correlation.nulls.background import Background
 from gpuscreen.correlation.summary import headline, summarise
 from gpuscreen.correlation.theory.fields import FalseDiscoveries, FalseEdges, FalsePositiveRate
 from gpuscreen.declare import About
 from gpuscreen.results import Notes, Result, Run
+
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[*KINDS]
 
 Name = Annotated[str | int, About("The variable's name; without names, its index.")]
 Index = Annotated[int, About("Its position in the input, before anything was dropped.")]
@@ -107,7 +113,7 @@ class ScreenResult(Result):
 
     tag = "correlation.screen"
 
-    kind: Annotated[Literal["auto", "cross", "persistent"], About("The screen.")]
+    kind: Annotated[KindName, About("The screen.")]
     n: Annotated[int | list[int], About("Samples; in a persistent screen, for each treatment.")]
     p: Annotated[
         int | tuple[int, int], About("Variables screened; in a cross screen, for each side.")
@@ -139,7 +145,7 @@ class ScreenResult(Result):
     ]
     subsets: Annotated[
         pd.DataFrame | None, About("Where each variable has edges, if asked for.", row=Membership)
-    ]
+    ] = None
     background: Annotated[
         list[Background] | None, About("Correlations of random pairs; one for each treatment.")
     ] = None
@@ -156,6 +162,11 @@ class ScreenResult(Result):
     ] = None
     notes: Notes
     run: Annotated[Run, About("How the result was made.")]
+
+    @property
+    def bipartite(self) -> bool:
+        """Whether every edge joins two sides, as in a cross screen."""
+        return isinstance(self.p, tuple)
 
     def summary(self) -> str:
         return summarise(self)

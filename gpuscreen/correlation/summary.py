@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from gpuscreen.correlation.kinds import KINDS
+from gpuscreen.errors import counted
+
 if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
 
@@ -12,10 +15,6 @@ SUBSETS_SHOWN = 15
 # At this inflation, shared variation is as large as chance in a typical correlation.
 DOMINANT_INFLATION = 2.0
 _UNRELATED = "no two variables are really correlated"
-_WHY_LOWERED_FAILS = {
-    "auto": "one lucky correlation with a module can make a false hub",
-    "persistent": "a variable with real edges in all treatments but one passes far more often",
-}
 _CALIBRATIONS = {
     "adaptive": "Calibrated on your data",
     "permutation": "By permutation",
@@ -54,12 +53,14 @@ def headline(result: "ScreenResult") -> str:
     if not len(result.discoveries):
         return (
             f"None of the {total:,} variables {_claim(result, 'is')} strongly enough to pass "
-            f"({_cut(result)}); weaker correlations may still exist."
+            f"({_threshold_in_brief(result)}); weaker correlations may still exist."
         )
     count, pairs = len(result.discoveries), counted(result.n_edges, "pair", "pairs")
-    detail, trust = f"{pairs}, with {_cut(result)}", _trust(result)
-    assumed = ["the data are Gaussian"] * (options["calibration"] == "theory")
-    if assumed := assumed + [_UNRELATED] * lowered(result):
+    detail, trust = f"{pairs}, with {_threshold_in_brief(result)}", _trust(result)
+    assumed = ["the data are Gaussian"] if options["calibration"] == "theory" else []
+    if result.lowered_threshold:
+        assumed.append(_UNRELATED)
+    if assumed:
         trust += f", provided that {' and that '.join(assumed)}"
     if result.inflation >= DOMINANT_INFLATION:
         trust += ", but many variables move together, which may be biology or a batch effect"
@@ -67,29 +68,13 @@ def headline(result: "ScreenResult") -> str:
     return f"{count:,} of {total:,} variables {claim} ({detail}); {trust}."
 
 
-def lowered(result: "ScreenResult") -> bool:
-    """Whether its threshold is the paper's for findings of several edges."""
-    if result.lowered_threshold is not None:
-        return result.lowered_threshold
-    # Results that were saved without the field had it under every calibration.
-    options = result.run.options
-    return options.get("hub_degree", 1) > 1 or options.get("require") == "jointly"
-
-
 def _claim(result: "ScreenResult", verb: str) -> str:
     options = result.run.options
     how = "" if options["sign"] == "both" else f"{options['sign']}ly "
-    partner = "another"
-    if result.treatments:
-        partner = f"another in each of the {len(result.treatments)} treatments"
-    elif result.kind == "cross":
-        partner = "one on the other side"
-    elif options["hub_degree"] > 1:
-        partner = f"at least {options['hub_degree']:,} others"
-    return f"{verb} {how}correlated with {partner}"
+    return f"{verb} {how}correlated with {KINDS[result.kind].partner(options, result.treatments)}"
 
 
-def _cut(result: "ScreenResult") -> str:
+def _threshold_in_brief(result: "ScreenResult") -> str:
     typical, alike = typical_threshold(result.thresholds), result.thresholds["rho"].nunique() == 1
     digits = 2 if 0.1 <= typical < 0.99 else 3
     # Rounded down, so that it stays true of the edges.
@@ -139,10 +124,6 @@ def _listed(values: float | list[float] | list[int], form: str) -> str:
     )
 
 
-def counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
-
-
 def _heading(result: "ScreenResult") -> str:
     size = " x ".join(f"{p:,}" for p in (result.p if isinstance(result.p, tuple) else [result.p]))
     treatments = f" in treatments {', '.join(result.treatments)}" if result.treatments else ""
@@ -153,35 +134,34 @@ def _heading(result: "ScreenResult") -> str:
 def _findings(result: "ScreenResult") -> list[str]:
     options, poisson = result.run.options, result.poisson
     kept = f" (the strongest {len(result.edges):,} are kept)" if result.edges_truncated else ""
-    cut = thresholds_in_words(result)
+    threshold = thresholds_in_words(result)
     if options.get("fdr"):
         among = "variables and among edges" if result.treatments else "edges"
-        cut += f", for a false discovery rate of {options['fdr']:g} among {among}"
+        threshold += f", for a false discovery rate of {options['fdr']:g} among {among}"
     bound = "at most " if _is_bound(result) else ""
-    # A false discovery rate lowers the cut because of what was found.
+    # A false discovery rate lowers the threshold because of what was found.
     unrelated = "at that cut, if nothing were related, " if options.get("fdr") else ""
     if unrelated and result.treatments:
         unrelated = "at that cut, "
     lines = [
         f"{counted(len(result.discoveries), 'discovery', 'discoveries')} and "
-        f"{counted(result.n_edges, 'edge', 'edges')}{kept} at {cut}.",
+        f"{counted(result.n_edges, 'edge', 'edges')}{kept} at {threshold}.",
         f"{_CALIBRATIONS[options['calibration']]}: {unrelated}chance of any false discovery {bound}"
         f"{result.false_positive_rate:.3g}; {result.expected_false_discoveries:.3g} expected.",
     ]
-    if lowered(result):
-        lines.append(
-            f"That assumes that {_UNRELATED}. Where some are, {_WHY_LOWERED_FAILS[result.kind]}."
-        )
+    if result.lowered_threshold:
+        caveat = KINDS[result.kind].lowered_threshold_caveat
+        lines.append(f"That assumes that {_UNRELATED}. Where some are, {caveat}.")
     # For these the formula describes the lowered threshold, and would mislead beside another.
     several_edges = result.treatments or options.get("hub_degree", 1) > 1
     if options["calibration"] != "theory" and not several_edges:
-        own = (
+        its_threshold = (
             f"threshold {poisson.rho_at_alpha:.4f}; "
             if options["alpha"] and poisson.rho_at_alpha
             else ""
         )
         lines.append(
-            f"The Poisson formula for Gaussian data: {own}if every pair were cut at "
+            f"The Poisson formula for Gaussian data: {its_threshold}if every pair were cut at "
             f"{result.rho:.4f}, chance {poisson.false_positive_rate:.3g} and "
             f"{poisson.expected_false_discoveries:.3g} expected."
         )
@@ -198,7 +178,7 @@ def thresholds_in_words(result: "ScreenResult") -> str:
     parts = [table[table["treatment"] == name] for name in result.treatments or ()] or [table]
     typical = _listed([typical_threshold(part) for part in parts], ".4f")
     return (
-        f"|r| > {typical} for a typical pair{' of each treatment' * (len(parts) > 1)} "
+        f"|r| > {typical} for a typical pair{' of each treatment' if result.treatments else ''} "
         f"({lowest} to {highest}, by the variables' shapes)"
     )
 

@@ -3,24 +3,21 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuscreen.correlation.calibration import Design
-from gpuscreen.correlation.pairs.pair_set import Cut, Pairing
-from gpuscreen.correlation.pairs.search import Findings, Links, PersistentSearch, Search
-from gpuscreen.correlation.thresholds.p_values import PValues
-from gpuscreen.correlation.thresholds.permutation import Adjust
+from gpuscreen.correlation.kinds.base import Columns, PreparedScreen
+from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
+from gpuscreen.correlation.pairs.search import Findings, Search, VariableEdges
+from gpuscreen.correlation.thresholds.p_values import Adjust, PValues
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.matrix import Matrix
-from gpuscreen.preprocess.prepare import Side
+from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.runtime.threads import for_each
 
-Columns = dict[str, Any]
-
 EDGES_AT_ONCE = 1 << 16
+_SIDES = np.array(["a", "b"], object)
 
 
 def frame(columns: Columns) -> pd.DataFrame:
@@ -28,77 +25,62 @@ def frame(columns: Columns) -> pd.DataFrame:
 
 
 class Tables:
-    """`treatments` names the pairings of a persistent screen."""
-
-    def __init__(self, design: Design, search: Search, treatments: list[str] | None) -> None:
-        self._design, self._search, self._treatments = design, search, treatments
-        self._lead = search.lead
+    def __init__(self, screen: PreparedScreen, search: Search) -> None:
+        self._screen, self._search, self._lead = screen, search, search.lead
+        self._treatments = screen.kind.treatments
 
     @cached_property
     def _names(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         """For the rows and for the columns, from index in the input to name."""
-        rows = _namer(self._lead.rows.draft.matrix)
-        return [rows, rows if self._lead.within else _namer(self._lead.columns.draft.matrix)]
+        namers = [_namer(side.data.matrix) for side in self._lead.sides]
+        return [namers[0], namers[-1]]
+
+    def named(self, positions: np.ndarray) -> Columns:
+        """The columns that identify some of the rows."""
+        index = self._lead.rows.index[positions]
+        return {"variable": self._names[0](index), "index": index}
 
     def discoveries(
         self, findings: Findings, p_values: PValues, roots: np.ndarray | None
     ) -> pd.DataFrame:
-        found, count = findings.discovered, len(self._lead.rows)
+        found, count, search = findings.discovered, len(self._lead.rows), self._search
         if self._lead.within:
-            columns = self._linked_rows(findings, found)
+            edges = [in_set.take(found) for in_set in findings.by_set]
+            in_each = map(self._described, search.pair_sets, edges, search.variables_in_each(found))
+            columns = self._screen.kind.discovery_columns(list(in_each))
         else:
-            sides = [
-                self._linked(self._lead, findings.links[0].take(own), own - side * count, side)
-                for side, own in enumerate([found[found < count], found[found >= count]])
-            ]
-            columns = {name: _joined([own[name] for own in sides]) for name in sides[0]}
-        levels = findings.levels[found]
-        log_p = p_values.of_variables(levels)
+            a, b = (
+                self._described(self._lead, findings.by_set[0].take(at), at - side * count, side)
+                for side, at in enumerate([found[found < count], found[found >= count]])
+            )
+            columns = {name: _joined([a[name], b[name]]) for name in a}
+        log_p = p_values.of_variables(findings.log_p[found])
         columns |= {"p_value": np.exp(log_p), "log10_p": log_p / math.log(10)}
         if not self._lead.within:
-            columns["side"] = np.array(["a", "b"], object)[(found >= count).astype(int)]
+            columns["side"] = _SIDES[(found >= count).astype(int)]
         if self._treatments:
-            columns["significant_in_each"] = (
-                p_values.in_each(levels) <= math.log(self._design.alpha) + 1e-12
-            )
+            allowed = math.log(self._screen.options.error_rate) + 1e-12
+            columns["significant_in_each"] = p_values.in_each(findings.log_p[found]) <= allowed
         order = np.lexsort((columns["index"], -np.abs(columns["max_r"]), log_p))
         columns = {name: values[order] for name, values in columns.items()}
         if roots is not None:
             columns["component"] = _numbered_by_size(roots[found][order])
         return frame(columns)
 
-    def _linked_rows(self, findings: Findings, found: np.ndarray) -> Columns:
-        search = self._search
-        if not isinstance(search, PersistentSearch):
-            return self._linked(self._lead, findings.links[0].take(found), found, 0)
-        each = [
-            self._linked(pairing, links.take(found), at[found], 0)
-            for pairing, links, at in zip(
-                search.pairings, findings.links, search.positions, strict=True
-            )
-        ]
-        weakest = np.argmin([np.abs(own["max_r"]) for own in each], axis=0), np.arange(len(found))
-        columns = each[0] | {"degree": np.min([own["degree"] for own in each], axis=0)}
-        columns |= {
-            name: np.stack([own[name] for own in each])[weakest] for name in ("max_r", "partner")
-        }
-        for treatment, own in zip(self._treatments or (), each, strict=True):
-            columns |= {f"{name}_{treatment}": own[name] for name in ("degree", "max_r", "partner")}
-        return columns
-
-    def _linked(self, pairing: Pairing, links: Links, positions: np.ndarray, side: int) -> Columns:
+    def _described(
+        self, pair_set: PairSet, edges: VariableEdges, positions: np.ndarray, side: int = 0
+    ) -> Columns:
         """The columns that describe variables of the rows (side 0) or of the columns (side 1)."""
-        own, other = (pairing.columns, pairing.rows) if side else (pairing.rows, pairing.columns)
-        ends = (links.partner, positions) if side else (positions, links.partner)
-        index = own.index[positions]
+        sides = pair_set.rows, pair_set.columns
+        i, j = (edges.partner, positions) if side else (positions, edges.partner)
+        strongest = Pairs(i.astype(np.int32), j.astype(np.int32), edges.strength)
+        index = sides[side].index[positions]
         return {
             "variable": self._names[side](index),
             "index": index,
-            "degree": links.degree,
-            "max_r": pairing.r_of(
-                Pairs(ends[0].astype(np.int32), ends[1].astype(np.int32), links.strength)
-            )[0],
-            "partner": self._names[1 - side](other.index[links.partner]),
+            "degree": edges.degree,
+            "max_r": pair_set.r_of(strongest)[0],
+            "partner": self._names[1 - side](sides[1 - side].index[edges.partner]),
         }
 
     def edges(self, pairs: Pairs, order: np.ndarray, adjust: Adjust) -> pd.DataFrame:
@@ -107,7 +89,7 @@ class Tables:
         if len(order) > EDGES_AT_ONCE:
             first, columns = (
                 columns,
-                {name: np.empty(len(order), own.dtype) for name, own in columns.items()},
+                {name: np.empty(len(order), values.dtype) for name, values in columns.items()},
             )
             for name, values in first.items():
                 columns[name][:EDGES_AT_ONCE] = values
@@ -131,55 +113,48 @@ class Tables:
         source, target = self._lead.rows.index[pairs.i], self._lead.columns.index[pairs.j]
         if self._lead.within:
             source, target = np.minimum(source, target), np.maximum(source, target)
-        each = list(zip(self._search.pairings, self._search.in_each(pairs), strict=True))
-        measured = [pairing.r_of(own) for pairing, own in each]
-        r, shared = measured[0]
-        further: Columns = {} if shared is None else {"n": shared}
-        if self._treatments:
-            all_r = np.stack([own[0] for own in measured])
-            r = all_r[np.abs(all_r).argmin(axis=0), np.arange(len(r))]
-            further = {f"r_{name}": own for name, own in zip(self._treatments, all_r, strict=True)}
-            further["same_sign"] = (np.sign(all_r) == np.sign(r)).all(axis=0)
-        levels = np.maximum.reduce([pairing.levels(own) for pairing, own in each])
+        in_each = self._search.edges_in_each(pairs)
+        r, shared = zip(*map(PairSet.r_of, self._search.pair_sets, in_each), strict=True)
+        correlations = self._screen.kind.edge_columns(list(r), shared[0])
+        log_p = self._search.log_p(in_each)
         return {
             "source_index": source,
             "target_index": target,
-            "r": r,
-            "p_value": np.exp(adjust(levels)),
-            "p_unadjusted": np.exp(levels),
-        } | further
+            "r": correlations["r"],
+            "p_value": np.exp(adjust(log_p)),
+            "p_unadjusted": np.exp(log_p),
+        } | correlations
 
-    def thresholds(self, cuts: list[Cut]) -> pd.DataFrame:
+    def thresholds(self, thresholds: list[Threshold]) -> pd.DataFrame:
         parts = []
-        for k, (pairing, cut) in enumerate(zip(self._search.pairings, cuts, strict=True)):
-            pairs = pairing.class_pairs
+        for k, (pair_set, threshold) in enumerate(
+            zip(self._search.pair_sets, thresholds, strict=True)
+        ):
+            pairs = pair_set.class_pairs
             a, b = np.nonzero(pairs)
-            part: Columns = {"rho": np.clip(cut.strength[a, b], cut.r, 1), "pairs": pairs[a, b]}
+            part: Columns = {
+                "rho": np.clip(threshold.strength[a, b], threshold.r, 1),
+                "pairs": pairs[a, b],
+            }
             if self._treatments:
                 part["treatment"] = np.full(len(a), self._treatments[k], object)
             parts.append(part | ({"class_a": a, "class_b": b} if pairs.size > 1 else {}))
         return frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
     def dropped(self) -> pd.DataFrame:
-        cross, sides = self._design.kind == "cross", self._design.sides
-        parts = (
-            [self._dropped_from([side], k) for k, side in enumerate(sides)]
-            if cross
-            else [self._dropped_from(sides, 0)]
-        )
-        columns = {name: _joined([part[name] for part in parts]) for name in parts[0]}
-        if cross:
-            columns["side"] = np.repeat(
-                np.array(["a", "b"], object), [len(part["index"]) for part in parts]
-            )
-        return frame(columns)
+        sides = self._screen.sides
+        if self._lead.within:
+            return frame(self._dropped_from(sides, 0))
+        a, b = (self._dropped_from([side], k) for k, side in enumerate(sides))
+        columns = {name: _joined([a[name], b[name]]) for name in a}
+        return frame(columns | {"side": np.repeat(_SIDES, [len(a["index"]), len(b["index"])])})
 
-    def _dropped_from(self, sides: list[Side], side: int) -> Columns:
+    def _dropped_from(self, sides: list[UnitVectors], side: int) -> Columns:
         """Each variable once, with the first reason that any of `sides` had."""
         records = [
-            (f"{reason} in {own.draft.label}" if self._treatments else reason, index)
-            for own in sides
-            for reason, index in own.draft.dropped
+            (f"{reason} in {each.data.label}" if self._treatments else reason, index)
+            for each in sides
+            for reason, index in each.data.left_out
         ]
         reasons = np.repeat(
             np.array([why for why, _ in records], object), [len(index) for _, index in records]
@@ -188,23 +163,6 @@ class Tables:
             np.concatenate([np.empty(0, int), *(index for _, index in records)]), return_index=True
         )
         return {"variable": self._names[side](index), "index": index, "reason": reasons[first]}
-
-    def subsets(self, findings: Findings) -> pd.DataFrame:
-        """The variables with an edge in any treatment, those in most treatments first."""
-        names = self._treatments or []
-        linked = np.stack([links.degree > 0 for links in findings.links], axis=1)
-        found = np.flatnonzero(linked.any(axis=1))
-        index = self._lead.rows.index[found]
-        patterns, pattern = np.unique(~linked[found], axis=0, return_inverse=True)
-        order = np.lexsort((index, pattern.ravel(), patterns.sum(axis=1)[pattern.ravel()]))
-        labels = np.array([" & ".join(np.array(names)[~absent]) for absent in patterns], object)
-        columns = {
-            "variable": self._names[0](index),
-            "index": index,
-            "subset": labels[pattern.ravel()],
-        }
-        columns |= {f"in_{name}": own for name, own in zip(names, linked[found].T, strict=True)}
-        return frame({name: values[order] for name, values in columns.items()})
 
 
 def _namer(matrix: Matrix) -> Callable[[np.ndarray], np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.matrix import Matrix, check_fits
+from gpuscreen.matrix import Matrix, as_matrix, check_fits
 from gpuscreen.mixture.options import InputOptions, as_list
 from gpuscreen.mixture.permutations import Permutations
 from gpuscreen.mixture.scores import Scores
@@ -21,7 +21,8 @@ _MODERATED_BELOW_DF = 30  # From here on a prior hardly changes a variance.
 
 
 def from_matrix(data: Any, options: InputOptions, objects: dict[str, Any]) -> Scores:
-    matrix, columns = sample_sheet.with_labels(data, objects)
+    per_sample = {name: objects[name] for name in sample_sheet.PER_SAMPLE if name in objects}
+    matrix, columns = sample_sheet.attach(data, as_matrix(data), per_sample)
     options = replace(options, **columns)
     check_fits(matrix.n, matrix.p, matrix.source or "The matrix")
     matrix = covariates.typed(matrix, options)[0]

@@ -1,15 +1,15 @@
 """Regress covariates and principal components out of the variables, with sample weights."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.matrix import Matrix
 from gpuscreen.preprocess import covariates, sample_sheet
 from gpuscreen.preprocess.centring import centred
-from gpuscreen.preprocess.preprocessed import Draft
+from gpuscreen.preprocess.options import PreprocessingOptions
+from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.runtime import storage
 from gpuscreen.runtime.arrays import Array
 from gpuscreen.runtime.blocks import in_blocks
@@ -35,82 +35,96 @@ class Adjustment:
         return self.design.shape[1] - 1
 
 
-def adjust(drafts: list[Draft], options: ScreenOptions, threads: int) -> Adjustment:
-    """Replace the values of `drafts`, which share their samples, by the same model's residuals."""
-    lead = drafts[0]
+def adjusted(
+    matrices: list[Preprocessed], options: PreprocessingOptions, threads: int
+) -> tuple[list[Preprocessed], Adjustment]:
+    """The residuals of matrices that share their samples, all from the same model."""
+    lead, *others = matrices
     model = covariates.Model.of(lead.matrix, options.covariates)
     _check_room(lead, model.most_groups - 1)  # Before a column is made for each.
-    terms, continuous = model.design_matrix(), bool(model.continuous)
-    if options.covariates:
-        lead.note(f"Regressed out {model}.")
+    terms, roots = model.design_matrix(), np.ones(lead.matrix.n)
     _check_room(lead, _orthonormal(terms).shape[1] - 1 + options.remove_pcs)
-
-    def units(roots: np.ndarray) -> list[np.ndarray]:
-        return [_residuals(draft.values, terms, roots, threads)[0] for draft in drafts]
-
-    roots = _root_weights(lead, terms, options.sample_weights, units)
-    if options.remove_pcs:
-        components = _leading_components(units(roots), options.remove_pcs)
+    if options.covariates:
+        note = lead.about(f"Regressed out {model}.")
+        lead = lead.recording("covariates", note, names=list(model.columns), factors=model.factors)
+    if column := options.sample_weights:
+        if column == "auto":
+            roots = _estimated_root_weights(matrices, terms, threads)
+            note = (
+                f"Estimated sample weights span a factor of {(roots.max() / roots.min()) ** 2:.3g}."
+            )
+        else:
+            roots = _given_root_weights(lead.matrix, column)
+            note = f"Samples were weighted by {quoted(column)}."
+        roots /= roots.max()
+        lead = lead.recording("sample weights", lead.about(note), column=column)
+    if count := options.remove_pcs:
+        components = _leading_components(_unit_residuals(matrices, terms, roots, threads), count)
         terms = np.hstack([terms, components / roots[:, None]])
-    for draft in drafts:
-        residuals, constant, explained = _residuals(draft.values, terms, roots, threads)
-        kept = draft.drop(
-            {"constant": constant, "explained entirely by what was regressed out": explained}
-        )
-        draft.unadjusted, draft.values = draft.values, residuals
-        if not kept.all():
-            draft.values = storage.take_variables(residuals, np.flatnonzero(kept))
-    cells, strata = np.unique(terms, axis=0, return_inverse=True)
-    grouped = not (continuous or options.remove_pcs or options.sample_weights)
+        note = lead.about(f"Regressed out the first {count} of the principal components.")
+        lead = lead.recording("principal components", note, count=count)
+
     design = _orthonormal(terms * roots[:, None])
+    cells, strata = np.unique(terms, axis=0, return_inverse=True)
+    grouped = not (model.continuous or options.remove_pcs or options.sample_weights)
     # Crossing several covariates can leave most samples alone in their cell, with nothing to swap.
     grouped &= len(cells) <= max(len(terms) / 2, design.shape[1])
-    if options.remove_pcs:
-        lead.note(f"Regressed out the first {options.remove_pcs} of the principal components.")
-    return Adjustment(design, roots, strata.ravel() if grouped else None)
+    residuals = [_as_residuals(data, terms, roots, threads) for data in (lead, *others)]
+    return residuals, Adjustment(design, roots, strata.ravel() if grouped else None)
 
 
-def _check_room(draft: Draft, terms: int) -> None:
-    if draft.matrix.n - terms < 3:
+def _as_residuals(
+    data: Preprocessed, terms: np.ndarray, roots: np.ndarray, threads: int
+) -> Preprocessed:
+    residuals, constant, explained = _residuals(data.values, terms, roots, threads)
+    data = data.without(
+        {"constant": constant, "explained entirely by what was regressed out": explained}
+    )
+    if explained.any():
+        residuals = storage.take_variables(residuals, np.flatnonzero(~explained))
+    return replace(data, values=residuals, unadjusted=data.values)
+
+
+def _check_room(data: Preprocessed, terms: int) -> None:
+    if data.matrix.n - terms < 3:
         raise InputError(
-            f"Regressing out {terms} terms leaves nothing to correlate in the {draft.matrix.n} "
-            f"samples of {draft.name}. Use at most {draft.matrix.n - 3}: each principal component, "
+            f"Regressing out {terms} terms leaves nothing to correlate in the {data.matrix.n} "
+            f"samples of {data.name}. Use at most {data.matrix.n - 3}: each principal component, "
             "number, and group after a covariate's first is one. If a measurement was taken for "
             "groups, name it in continuous."
         )
 
 
-def _root_weights(
-    lead: Draft,
-    terms: np.ndarray,
-    name: str | None,
-    units: Callable[[np.ndarray], list[np.ndarray]],
+def _estimated_root_weights(
+    matrices: list[Preprocessed], terms: np.ndarray, threads: int
 ) -> np.ndarray:
-    """What each sample is multiplied by: the square root of its weight."""
-    roots = np.ones(lead.matrix.n)
-    if name == "auto":
-        for _ in range(WEIGHTING_ROUNDS):
-            free = 1 - (_orthonormal(terms * roots[:, None]) ** 2).sum(axis=1)
-            shares = np.zeros(len(roots))
-            for block in _blocks(units(roots)):
+    """What to multiply each sample by, so that all have the same share of the residual variance."""
+    roots = np.ones(len(terms))
+    for _ in range(WEIGHTING_ROUNDS):
+        free = 1 - (_orthonormal(terms * roots[:, None]) ** 2).sum(axis=1)
+        shares = np.zeros(len(roots))
+        for residuals in _unit_residuals(matrices, terms, roots, threads):
+            for _, block in storage.blocks(residuals):
                 shares += _lengths(block.T) ** 2
-            usable = (free > EXPLAINED) & (shares > 0)
-            roots[usable] /= np.sqrt(shares[usable] / free[usable] * free.sum() / shares.sum())
-        lead.note(
-            f"Estimated sample weights span a factor of {(roots.max() / roots.min()) ** 2:.3g}."
+        usable = (free > EXPLAINED) & (shares > 0)
+        roots[usable] /= np.sqrt(shares[usable] / free[usable] * free.sum() / shares.sum())
+    return roots
+
+
+def _given_root_weights(matrix: Matrix, column: str) -> np.ndarray:
+    weights = sample_sheet.as_numbers(sample_sheet.column(matrix, column, "sample_weights"), column)
+    if weights is None or not (weights > 0).all():
+        raise InputError(
+            f"sample_weights must be numbers above 0, and {quoted(column)} has others. "
+            "To give a sample no weight, remove it."
         )
-    elif name:
-        weights = sample_sheet.as_numbers(
-            sample_sheet.column(lead.matrix, name, "sample_weights"), name
-        )
-        if weights is None or not (weights > 0).all():
-            raise InputError(
-                f"sample_weights must be numbers above 0, and {quoted(name)} has others. "
-                "To give a sample no weight, remove it."
-            )
-        roots = np.sqrt(weights)
-        lead.note(f"Samples were weighted by {quoted(name)}.")
-    return roots / roots.max()
+    return np.sqrt(weights)
+
+
+def _unit_residuals(
+    matrices: list[Preprocessed], terms: np.ndarray, roots: np.ndarray, threads: int
+) -> list[np.ndarray]:
+    return [_residuals(data.values, terms, roots, threads)[0] for data in matrices]
 
 
 def _residuals(
@@ -139,19 +153,15 @@ def _lengths(columns: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
-def _blocks(matrices: list[np.ndarray]) -> Iterator[np.ndarray]:
-    return (block for values in matrices for _, block in storage.blocks(values))
-
-
 def _leading_components(units: list[np.ndarray], count: int) -> np.ndarray:
-    n, p = len(units[0]), sum(own.shape[1] for own in units)
+    n, p = len(units[0]), sum(block.shape[1] for block in units)
     if count >= p - 1:
         raise InputError(
             f"remove_pcs={count} leaves nothing of {p} variables. Remove far fewer than there are."
         )
     # From the smaller of the two Gram matrices.
     if n <= p:
-        return np.linalg.eigh(sum(own @ own.T for own in units))[1][:, -count:]
+        return np.linalg.eigh(sum(block @ block.T for block in units))[1][:, -count:]
     joined = np.hstack(units) if len(units) > 1 else units[0]
     loadings = np.linalg.eigh(joined.T @ joined)[1][:, : -count - 1 : -1]
     return np.linalg.qr(joined @ loadings)[0]

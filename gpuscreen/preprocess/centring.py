@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from gpuscreen.runtime import storage
 from gpuscreen.runtime.arrays import Array, dense
+from gpuscreen.runtime.blocks import in_blocks
 from gpuscreen.runtime.compiled import kernel
 
 
@@ -16,6 +18,17 @@ def centred(block: Array) -> np.ndarray:
     copy = np.array(dense(block), np.float64, order="C")
     _centre(copy, *np.zeros((4, copy.shape[1])))
     return copy
+
+
+def with_missing_at_mean(values: np.ndarray, threads: int) -> np.ndarray:
+    """Samples x variables, `centred`, so that a missing value adds nothing to a product."""
+    filled = storage.new_like(values)
+
+    def fill_block(part: slice) -> None:
+        filled[:, part] = centred(values[:, part])
+
+    in_blocks(fill_block, values, threads)
+    return filled
 
 
 @kernel(error_model="numpy")

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.matrix import Matrix, are_row_labels, as_matrix
+from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.names import spellings
 from gpuscreen.parsing.spelling import evident_decimal_mark
 
 PER_SAMPLE = ("covariates", "sample_weights", "by", "groups", "outcome")
@@ -16,41 +17,25 @@ PER_SAMPLE = ("covariates", "sample_weights", "by", "groups", "outcome")
 _BLANKS = ("", "na", "nan", "n/a", "null", "<na>", "#n/a")
 
 
-def attach(keywords: dict[str, Any], matrices: list[Matrix]) -> list[Matrix]:
-    """Move options given as arrays into `sample_info`, leaving their column names in `keywords`."""
+def attach(data: Any, matrix: Matrix, keywords: Mapping[str, Any]) -> tuple[Matrix, dict[str, Any]]:
+    """Move the options that have a value for each sample into the sample sheet.
+
+    `matrix` was made of `data`, whose index lines up any options that have one. Returns the new
+    matrix, and the keywords with the names of its new columns in place of those values.
+    """
+    named = dict(keywords)
     for option in PER_SAMPLE:
         value = keywords.get(option)
         if isinstance(value, list | tuple) and not value:
-            keywords[option] = value = None
-        if not are_values(option, value):
-            continue
-        table = _as_table(option, value)
-        has_index = isinstance(value, pd.Series | pd.DataFrame)
-        matrices = [_with_columns(matrix, option, table, has_index) for matrix in matrices]
-        keywords[option] = list(table) if option == "covariates" else table.columns[0]
-    return matrices
-
-
-def with_labels(data: Any, given: dict[str, Any]) -> tuple[Matrix, dict[str, Any]]:
-    """The matrix with any labels given as values in its sample sheet, and their columns' names."""
-    matrix = as_matrix(data)
-    labels = {name: given[name] for name in PER_SAMPLE if name in given}
-    for option, values in labels.items():
-        if isinstance(values, Mapping) and option != "covariates":
-            if matrix.samples is None:
-                raise InputError(f"{option} names samples, and the matrix does not. Give a list.")
-            labels[option] = pd.Series(values)
-        elif isinstance(values, pd.Series | pd.DataFrame):
-            # A DataFrame's row numbers may have been shuffled with its rows; an array has none.
-            if (
-                isinstance(data, pd.DataFrame)
-                and values.index.is_unique
-                and data.index.isin(values.index).all()
-            ):
-                labels[option] = values.loc[data.index].reset_index(drop=True)
-            elif matrix.samples is None:
-                labels[option] = values.reset_index(drop=True)
-    return attach(labels, [matrix])[0], labels
+            named[option] = None
+        elif are_values(option, value):
+            table = matrix.in_sample_order(_lined_up(option, value, data, matrix), option)
+            sheet = matrix.sample_info
+            sheet = pd.DataFrame(index=range(matrix.n)) if sheet is None else sheet
+            columns = {str(name): values.array for name, values in table.items()}
+            matrix = replace(matrix, sample_info=sheet.assign(**columns))
+            named[option] = list(table) if option == "covariates" else table.columns[0]
+    return matrix, named
 
 
 def are_values(option: str, value: Any) -> bool:
@@ -74,13 +59,23 @@ def _as_table(option: str, value: Any) -> pd.DataFrame:
     )
 
 
-def _with_columns(matrix: Matrix, option: str, table: pd.DataFrame, has_index: bool) -> Matrix:
-    if has_index and matrix.samples and are_row_labels(matrix.samples, len(table)):
-        table = table.set_axis(table.index.tolist())  # Then even 0, 1, 2... are names.
-    table = matrix.in_sample_order(table, option)
-    info = pd.DataFrame(index=range(matrix.n)) if matrix.sample_info is None else matrix.sample_info
-    columns = {str(name): values.array for name, values in table.items()}
-    return replace(matrix, sample_info=info.assign(**columns))
+def _lined_up(option: str, value: Any, data: Any, matrix: Matrix) -> pd.DataFrame:
+    """In the order of the samples, or else indexed by their names."""
+    if isinstance(value, Mapping) and option != "covariates":
+        if matrix.samples is None:
+            raise InputError(f"{option} names samples, and the matrix does not. Give a list.")
+        value = pd.Series(value)
+    table = _as_table(option, value)
+    # Row numbers count as names here, since they may have been shuffled with the rows.
+    samples = matrix.samples
+    if samples is None and isinstance(data, pd.DataFrame) and len(table) == matrix.n:
+        samples = range(matrix.n)
+    if samples is None:
+        return table.reset_index(drop=True)
+    has_index = isinstance(value, pd.Series | pd.DataFrame) and table.index.is_unique
+    if has_index and pd.Index(list(samples)).isin(table.index).all():
+        return table.loc[list(samples)].reset_index(drop=True)
+    return table
 
 
 def heading(matrix: Matrix, name: str, option: str) -> Hashable:
@@ -92,9 +87,8 @@ def heading(matrix: Matrix, name: str, option: str) -> Hashable:
             "Give one as sample_sheet."
         )
     headings = [str(heading) for heading in info.columns]
-    matches = [k for k, heading in enumerate(headings) if heading == name] or [
-        k for k, heading in enumerate(headings) if heading.casefold() == name.casefold()
-    ]
+    meant = spellings(name, headings)
+    matches = [k for k, heading in enumerate(headings) if heading in meant]
     if len(matches) != 1:
         raise InputError(
             f"{option} names {quoted(name)}, but the sample sheet has "
@@ -128,11 +122,11 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
     """The column as numbers, with NaN where one is missing; or None if it is text."""
     import pyarrow as pa  # Slow to import, and most screens have no sheet.
 
-    from gpuscreen.parsing.numbers import spellings, to_numbers
+    from gpuscreen.parsing import numbers as parser
 
     cells = as_text(values).tolist()
     mark = evident_decimal_mark(cells)
-    numbers, written = to_numbers(pa.array(cells, pa.string()), mark)
+    numbers, written = parser.to_numbers(pa.array(cells, pa.string()), mark)
     finite, words = np.isfinite(numbers), np.isinf(numbers)
     if words.any():
         # Groups such as 1, 2 and "pool" repeat; a measurement with a stray word mostly does not.
@@ -144,7 +138,7 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
             )
         return None
     # Where every cell has a comma, the two readings differ only in scale.
-    ways = {} if mark else spellings(written, points_may_group=False)
+    ways = {} if mark else parser.spellings(written, points_may_group=False)
     if ",?" in ways and "," not in ways and len(ways) > 1:
         raise InputError(
             f"In {quoted(name)}, {quoted(cells[ways[',?']])} could be a decimal or a number of "

@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from gpuscreen.correlation.kinds import KINDS
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import parameters
@@ -27,11 +28,6 @@ _TITLES = {
     Screen: "Screen of cases",
     Multistage: "Screen in stages",
     Design: "Design of a study in stages",
-}
-_KINDS = {
-    "auto": "Correlation",
-    "cross": "Cross-correlation",
-    "persistent": "Persistent correlation",
 }
 
 
@@ -88,7 +84,7 @@ def report_html(result: Result, *, data: Any = None, title: str | None = None) -
 def default_title(result: Result, input_names: Iterable[str | None] = ()) -> str:
     kind = _TITLES.get(type(result), "Result")
     if isinstance(result, ScreenResult):
-        kind = f"{_KINDS[result.kind]} screen"
+        kind = KINDS[result.kind].title
     named = ", ".join(dict.fromkeys(filter(None, input_names)))
     return f"{kind}: {named}" if named else kind
 

@@ -5,38 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import numpy as np
-
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import counted, lowered, thresholds_in_words, typical_threshold
 from gpuscreen.declare import About
-from gpuscreen.errors import percent
-from gpuscreen.figures.theme import r_text
+from gpuscreen.errors import counted, percent
 from gpuscreen.mixture import Design, Detection, Discovery, Fit, Multistage, Screen
 from gpuscreen.mixture.options import as_list
 from gpuscreen.mixture.phases import Boundaries, LimitLaw
 from gpuscreen.mixture.result import MixtureResult
-from gpuscreen.preprocess.counts.residuals import CLIP
+from gpuscreen.report import screen_methods
+from gpuscreen.report.phrases import BENJAMINI_HOCHBERG, SIZE_FACTORS, TRANSFORMS, listed
 from gpuscreen.report.references import REFERENCES
 from gpuscreen.results import Result
 from gpuscreen.version import __version__
 
-_MEASURES = {
-    "pearson": "Pearson correlation",
-    "spearman": "Spearman rank correlation",
-    "rank-normal": "Pearson correlation of rank-based normal scores",
-    "bicor": "biweight midcorrelation (Langfelder and Horvath, 2012)",
-}
-_TRANSFORMS = {
-    "log2": "log2-transformed",
-    "log1p": "transformed to log(1 + x)",
-    "logit": "logit-transformed",
-    "rank": "replaced by their ranks",
-}
-_SIZE_FACTORS = (
-    "size factors (the median of ratios of Anders and Huber, 2010, or totals if few genes were "
-    "seen in every sample)"
-)
 _CRITICISM = "Higher Criticism (Donoho and Jin, 2004)"
 _TESTS = {
     "simes": "Simes's statistic (Simes, 1986)",
@@ -52,15 +33,14 @@ _TESTS = {
     "simes-and-sign": "both Simes's statistic (Simes, 1986) and the balance of extreme scores of "
     "either sign",
 }
-_BH = "the Benjamini-Hochberg procedure (Benjamini and Hochberg, 1995)"
-_FILTERING = "adaptive filtering (Wang, Gui, Su, Sabatti and Owen, 2022)"
 _SIGN_RULE = "a rule that counts false claims from scores of the opposite sign"
 _RULES = {
     "lfdr": "their local false discovery rates (Cai and Sun, 2017)",
-    "bh": _BH,
-    "permutation-bh": f"{_BH} on p-values pooled over permutations of the sample labels",
+    "bh": BENJAMINI_HOCHBERG,
+    "permutation-bh": f"{BENJAMINI_HOCHBERG} on p-values pooled over permutations of the "
+    "sample labels",
     "sign": _SIGN_RULE,
-    "bh-and-sign": f"both {_BH} and {_SIGN_RULE}",
+    "bh-and-sign": f"both {BENJAMINI_HOCHBERG} and {_SIGN_RULE}",
     "oracle": "the oracle threshold on the local false discovery rate (Cai and Sun, 2017)",
     "bayes": "the Bayes classification rule (Cai and Sun, 2017)",
     "min-p": "the smallest p-value",
@@ -89,9 +69,7 @@ def methods(result: Result) -> Methods:
 
 def _sentences(result: Result) -> Iterator[str]:
     if isinstance(result, ScreenResult):
-        yield from _screened(result)
-        yield from _preparation(result)
-        yield from _calibration(result)
+        yield from screen_methods.sentences(result)
     elif isinstance(result, MixtureResult | Multistage):
         cases = counted(result.n, "case", "cases")
         yield f"The analysis covered {cases} and used gpuscreen {result.run.version}."
@@ -111,142 +89,13 @@ def _sentences(result: Result) -> Iterator[str]:
         )
 
 
-def _listed(items: Any) -> str:
-    *others, last = [items] if isinstance(items, str) else map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _screened(result: ScreenResult) -> Iterator[str]:
-    options = result.run.options
-    if isinstance(result.p, tuple):
-        what = (
-            f"All pairs between {counted(result.p[0], 'variable', 'variables')} and "
-            f"{counted(result.p[1], 'other', 'others')}, measured in {result.n:,} samples,"
-        )
-    elif result.treatments:
-        each = zip(result.treatments, np.atleast_1d(result.n), strict=True)
-        sizes = _listed([f"{name} (n = {n:,})" for name, n in each])
-        what = f"In each of the treatments {sizes}, all pairs of {result.p:,} variables"
-    else:
-        what = f"All pairs of {result.p:,} variables, measured in {result.n:,} samples,"
-    sign = "" if options["sign"] == "both" else f"{options['sign']} "
-    yield (
-        f"{what} were screened for {sign}{_MEASURES[options['method']]} with gpuscreen "
-        f"{result.run.version}, following the correlation screening framework (Hero and "
-        "Rajaratnam, 2011)."
-    )
-    need = "at least one pair"
-    if options.get("hub_degree", 1) > 1:
-        need = f"at least {options['hub_degree']:,} pairs"
-    where = " in every treatment, not necessarily with the same partner" * bool(result.treatments)
-    yield f"A variable was a discovery if it had {need} above the threshold{where}."
-
-
-def _preparation(result: ScreenResult) -> Iterator[str]:
-    options, notes = result.run.options, " ".join(result.notes)
-    transforms = np.atleast_1d(options["transform"]).tolist()
-    owners = result.treatments or ["side a", "side b"]
-    for name in dict.fromkeys(transforms):
-        own = [owner for owner, used in zip(owners, transforms, strict=False) if used == name]
-        scope = f" of {_listed(own)}" if len(transforms) > 1 else ""
-        if name in _TRANSFORMS:
-            yield f"The values{scope} were first {_TRANSFORMS[name]}."
-        elif name == "residuals":
-            yield (
-                f"The counts{scope} were replaced by their Pearson residuals under a negative "
-                f"binomial model with a depth for each sample, clipped at {CLIP} either way."
-            )
-        elif name == "log-normalise":
-            thinned = "thinned at random" in notes  # Only in saved results.
-            how = "thinned to a common depth, as measured by" if thinned else "divided by"
-            yield f"The counts{scope} were {how} {_SIZE_FACTORS} and transformed to log(1 + x)."
-    if options["min_mean"] is not None:
-        yield f"Variables needed a mean of at least {options['min_mean']:g}."
-    if len(result.dropped):
-        reasons = result.dropped["reason"].str.partition(" in treatment ")[0].value_counts()
-        listed = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
-        left_out = counted(len(result.dropped), "was", "were")
-        yield f"Of the variables given, {left_out} left out ({listed})."
-    terms = [_listed(options["covariates"])] if options["covariates"] else []
-    if count := options["remove_pcs"]:
-        terms.append(counted(count, "leading principal component", "leading principal components"))
-    if terms:
-        ranked = ", after ranking" * (options["method"] != "pearson")
-        yield f"The effects of {_listed(terms)} were removed by linear regression{ranked}."
-    if weights := options["sample_weights"]:
-        by = "precisions estimated from the data" if weights == "auto" else weights
-        yield f"Samples were weighted by {by}."
-    if "n" in result.edges or "judged on the samples it shares" in notes:
-        yield "Each pair was correlated and judged on the samples in which both had values."
-
-
-def _calibration(result: ScreenResult) -> Iterator[str]:
-    options = result.run.options
-    count, seed = options["permutations"], result.run.seed
-    shuffled = f"{count or 0:,} screens in which each variable's samples were permuted"
-    source = {
-        "theory": "the null distribution of independent Gaussian variables",
-        "permutation": f"{shuffled} (seed {seed})",
-        "adaptive": "permutation null distributions sampled for classes of variables of similar "
-        f"kurtosis{f', and from {shuffled}' if count else ''} (seed {seed})",
-    }[options["calibration"]]
-    if not result.attainable:
-        yield (
-            f"No threshold below 0.999 could hold the familywise error rate to "
-            f"{percent(options['alpha'])}, so nothing was discovered."
-        )
-        return
-    scopes = {"jointly": " over all treatments jointly", "each": " in each treatment on its own"}
-    scope, rule = scopes.get(options.get("require", ""), ""), _BH
-    if options.get("require") == "jointly" and not lowered(result):
-        scope, rule = f"{scope}, by {_FILTERING}", _FILTERING
-    if options["alpha"]:
-        yield (
-            f"Thresholds were set for a familywise error rate of {percent(options['alpha'])}"
-            f"{scope}, from {source}."
-        )
-    elif options.get("fdr"):
-        among = "variables, and among pairs," if result.treatments else "pairs"
-        yield (
-            f"The false discovery rate among {among} was held to {percent(options['fdr'])} by "
-            f"{rule}, with p-values from {source}."
-        )
-    else:
-        cut = f"The {options['top']:,} strongest pairs were" if options.get("top") else None
-        yield (
-            f"{cut or 'Pairs above a fixed threshold were'} kept, which controls no error rate. "
-            f"Judged from {source}, unrelated variables would give "
-            f"{result.expected_false_discoveries:.3g} discoveries on average."
-        )
-    if lowered(result):
-        yield "That rate assumes that no two variables are really correlated."
-    if result.effective_samples:
-        worth = _listed([f"{n:,.0f}" for n in result.effective_samples])
-        yield (
-            "The null distributions were widened for the unequal variances of the samples "
-            f"(effective sample size {worth})."
-        )
-    if options["min_abs_r"]:
-        yield f"Pairs also needed |r| of at least {options['min_abs_r']:g}."
-    found = counted(len(result.discoveries), "discovery", "discoveries")
-    pairs = counted(result.n_edges, "pair", "pairs")
-    if not result.treatments:
-        yield f"At {thresholds_in_words(result)}, this gave {found} and {pairs}."
-        return
-    tables = result.thresholds.groupby("treatment", sort=False, observed=True)
-    each = _listed([f"{r_text(typical_threshold(own), 4)} in {name}" for name, own in tables])
-    varies = tables["rho"].nunique().max() > 1
-    yield f"The threshold on |r|{' for the median pair' * int(varies)} was {each}."
-    yield f"This gave {found}, and {pairs} that passed in every treatment."
-
-
 def _scores(result: MixtureResult | Multistage) -> Iterator[str]:
     options = result.run.options
     notes = [note.removeprefix("Stage 1: ") for note in result.notes]
     for note in notes:
         if note.startswith("The values look like raw sequencing counts"):
             log = "log2" if "log2(1 + x)" in note else "log"
-            yield f"Counts were divided by {_SIZE_FACTORS} and transformed to {log}(1 + x)."
+            yield f"Counts were divided by {SIZE_FACTORS} and transformed to {log}(1 + x)."
             if re.search(r"\. [1-9][\d,]* genes with low counts", note):
                 yield "Genes with low counts were tested on negative binomial Pearson residuals."
         if left_out := re.search(r"([1-9][\d,]*) (with fewer than \d+ reads|rows were not)", note):
@@ -254,8 +103,8 @@ def _scores(result: MixtureResult | Multistage) -> Iterator[str]:
                 "rows that had not been tested" if "rows" in left_out[2] else f"genes {left_out[2]}"
             )
             yield f"The {left_out[1]} {which} were left out."
-    if options["transform"] in _TRANSFORMS:
-        yield f"The values were first {_TRANSFORMS[options['transform']]}."
+    if options["transform"] in TRANSFORMS:
+        yield f"The values were first {TRANSFORMS[options['transform']]}."
     described = [note for note in notes if note.startswith("Scores are ")]
     kind = options["kind"]
     for note in described:
@@ -271,7 +120,7 @@ def _scores(result: MixtureResult | Multistage) -> Iterator[str]:
         if signs := re.fullmatch(r"Their signs are those of (.*)\.", note, re.DOTALL):
             yield f"Each took its sign from {signs[1]}."
     if options["where"]:
-        yield f"Only the rows with {_listed(options['where'])} were used."
+        yield f"Only the rows with {listed(options['where'])} were used."
     # Results of the first release count the rows that where left out as missing.
     counts_others = options["where"] and "covariates" not in options
     if (missing := len(getattr(result, "missing", ()))) and not counts_others:

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 import gpuscreen as gs
-from gpuscreen.correlation.kinds.base import Outline
+from gpuscreen.correlation.kinds import KINDS
+from gpuscreen.correlation.kinds.auto import Auto, AutoOptions
 from gpuscreen.correlation.nulls.shuffling import Shuffle
-from gpuscreen.correlation.options import AutoOptions, PersistentOptions
 from studies import findings
 from studies.error_rates import SCREENS, familywise_error
 from studies.null_data import FAMILIES, shuffled
@@ -36,7 +36,7 @@ def test_the_default_holds_its_level_where_theory_does_not(screen):
 def test_few_samples_are_calibrated_by_permutation(rng):
     assert gs.auto(rng.normal(size=(9, 300))).run.options["permutations"] == 999
     assert gs.auto(rng.normal(size=(20, 300))).run.options["permutations"] is None
-    assert Outline("auto", AutoOptions(), [20_000]).permutations(math.lgamma(9 + 1)) == 199
+    assert Auto(AutoOptions(), [20_000]).permutations(math.lgamma(9 + 1)) == 199
     assert familywise_error(FAMILIES["t3"], "auto", 9, 300, 5, 200) < 0.08
 
 
@@ -182,6 +182,6 @@ def test_the_outline_foresees_the_permutations(rng, kind, n, p, options):
     result = (
         gs.auto(values[0], **options) if kind == "auto" else gs.persistent([*values], **options)
     )
-    declared = {"auto": AutoOptions, "persistent": PersistentOptions}[kind](**options)
-    outline = Outline(kind, declared, [p] * (1 if kind == "auto" else 2))
-    assert outline.permutations(math.lgamma(n + 1)) == (result.run.options["permutations"] or 0)
+    declared = KINDS[kind].option_class(**options)
+    planned = KINDS[kind](declared, [p] * (1 if kind == "auto" else 2))
+    assert planned.permutations(math.lgamma(n + 1)) == (result.run.options["permutations"] or 0)

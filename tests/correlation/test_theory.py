@@ -78,7 +78,7 @@ def outputs_of_case(kind, inputs):
         family = (poisson.PersistentEdges if "edge" in kind else poisson.Persistent)(p, len(n))
     else:
         family = poisson.Auto(p)
-    return outputs | {"p0": math.exp(family.pair_level(inputs["alpha"]))}
+    return outputs | {"p0": math.exp(family.pair_log_p(inputs["alpha"]))}
 
 
 def test_tabulated_cases(tabulated):

@@ -10,7 +10,6 @@ from scipy.sparse.csgraph import connected_components
 
 import gpuscreen as gs
 from gpuscreen.correlation.pairs import strongest
-from gpuscreen.correlation.thresholds import p_values
 from tests.support.brute_force import (
     at_edges,
     correlations,
@@ -132,7 +131,7 @@ def test_p_values_under_fdr_hardly_depend_on_the_edges_kept(values, tmp_path, mo
     assert few.edges.equals(whole.edges[:10])
     assert few.discoveries.equals(whole.discoveries)
 
-    monkeypatch.setattr(p_values, "FEWEST_RANKED", 100)
+    monkeypatch.setattr("gpuscreen.correlation.edges.FEWEST_RANKED", 100)
     assert gs.auto(values, fdr=0.05, max_edges=0).discoveries["p_value"].max() <= 0.05
     gs.auto(values, fdr=0.05, max_edges=0, edges_to=tmp_path / "edges.parquet")
     both = pd.read_parquet(tmp_path / "edges.parquet").merge(whole.edges, on=ends)
@@ -200,7 +199,7 @@ def test_a_cancelled_screen_leaves_an_earlier_file_as_it_was(values, tmp_path):
 
 @pytest.mark.parametrize("unlucky", [False, True])
 def test_a_sampled_floor_leaves_the_strongest_edges_as_they_are(monkeypatch, unlucky):
-    random, floors, sampled = np.random.default_rng(0), [], strongest.likely_floor
+    random, floors, sampled = np.random.default_rng(0), [], strongest.floor_of_edges
     values = random.standard_normal((40, 500)) + random.standard_normal((40, 1))
     everything = gs.auto(values, rho=0.3, max_edges=None).edges
 
@@ -208,7 +207,7 @@ def test_a_sampled_floor_leaves_the_strongest_edges_as_they_are(monkeypatch, unl
         floors.append(0.8 if unlucky else sampled(*arguments))
         return floors[-1]
 
-    monkeypatch.setattr(strongest, "likely_floor", likely_floor)
+    monkeypatch.setattr(strongest, "floor_of_edges", likely_floor)
     assert gs.auto(values, rho=0.3, max_edges=5_000).edges.equals(everything[:5_000])
     assert (5_000 < (everything["r"].abs() > floors[0]).sum() < 15_000) != unlucky
 
@@ -216,5 +215,5 @@ def test_a_sampled_floor_leaves_the_strongest_edges_as_they_are(monkeypatch, unl
 def test_the_strongest_pairs_are_found_though_the_sample_misleads(monkeypatch):
     values = np.random.default_rng(0).standard_normal((40, 300))
     sizes = np.sort(np.abs(np.triu(np.corrcoef(values.T), 1)), None)[::-1]
-    monkeypatch.setattr(strongest, "_floor", lambda *_: sizes[10])
+    monkeypatch.setattr(strongest, "likely_floor", lambda *_: sizes[10])
     assert gs.auto(values, top=200).edges["r"].abs().to_numpy() == pytest.approx(sizes[:200])

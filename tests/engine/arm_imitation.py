@@ -51,7 +51,7 @@ if __name__ == "__main__":
     code = instructions.Code
     code.isa, code.lanes, code.vector = ARM, ARM.lanes, ir.VectorType(simd.I32, ARM.lanes)
     code.call, simd.Code.inline = call_or_imitate, classmethod(inline_and_assemble)
-    runpy.run_module("kernel_check", run_name="__main__")
+    runpy.run_module("tests.engine.kernel_check", run_name="__main__")
     # Four kernels multiply bytes, and one multiplies 16-bit numbers, each a register at a time.
     assert ASSEMBLED["sdot"] >= 4 * ARM.strip * ARM.registers
     assert ASSEMBLED["smull"] >= ARM.strip * ARM.registers

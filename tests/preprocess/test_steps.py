@@ -9,7 +9,7 @@ from scipy import special, stats
 from scipy.sparse import csc_array
 
 import gpuscreen as gs
-from gpuscreen.preprocess.measures.ranks import measured
+from gpuscreen.preprocess.measures import MEASURES
 from studies.null_data import FAMILIES
 from tests.support.brute_force import at_edges, correlations, modular
 
@@ -223,7 +223,9 @@ def test_most_variable_at_extreme_scales(scale):
 
 def test_ranks_tell_apart_values_that_differ_in_their_last_bit(rng):
     values = rng.integers(-3, 4, (70, 12)) * (1 + rng.integers(3, size=(70, 12)) * 2.0**-52)
-    np.testing.assert_array_equal(measured(values, "spearman", 1), stats.rankdata(values, axis=0))
+    np.testing.assert_array_equal(
+        MEASURES["spearman"].apply(values, 1), stats.rankdata(values, axis=0)
+    )
 
 
 @pytest.mark.parametrize("method", ["spearman", "rank-normal"])
@@ -232,7 +234,9 @@ def test_sparse_ranks_are_the_dense_ones_less_a_constant(rng, method):
     values[:, -1] += 0.5
     stored = csc_array(values)
     stored.data[::7] = 0
-    shifts = measured(stored, method, 1).toarray() - measured(stored.toarray(), method, 1)
+    shifts = MEASURES[method].apply(stored, 1).toarray() - MEASURES[method].apply(
+        stored.toarray(), 1
+    )
     np.testing.assert_allclose(np.ptp(shifts, axis=0), 0, atol=1e-12)
 
 

@@ -83,7 +83,7 @@ COUNTS = np.random.default_rng(0).poisson(np.linspace(30, 90, 12)[:, None], (12,
         ),
         (
             lambda: gs.cross(M, M, transform=["log2", "none"], rho=0.5, **THEORY),
-            ["values of side a were first log2", "controls no error rate"],
+            ["values of matrix a were first log2", "controls no error rate"],
             ["side b", "familywise"],
             "Hero",
         ),

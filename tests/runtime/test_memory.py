@@ -263,7 +263,7 @@ def test_an_estimate_refuses_what_the_screen_would():
         gs.estimate("auto", np.broadcast_to(1.0, (20, 5_000_000)), memory_limit="500MB")
     with pytest.raises(gs.InputError, match="at least 3 samples"):
         gs.estimate("auto", np.zeros((0, 500)))
-    with pytest.raises(gs.InputError, match="Give 'auto'"):
+    with pytest.raises(gs.InputError, match="Give one of 'auto'"):
         gs.estimate("all", np.eye(5))
 
 

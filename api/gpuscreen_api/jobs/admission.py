@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from gpuscreen.correlation import needs
-from gpuscreen.correlation.kinds.base import Outline
+from gpuscreen.correlation.kinds import KINDS
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.options import InputOptions
 from gpuscreen_api.calls import Call
@@ -92,17 +92,16 @@ def _estimate(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
 
 def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
     sizes = [min(dataset.p, options.get("most_variable") or dataset.p) for dataset in datasets]
-    if call.name == "cross":
+    if len(call.fields) > 1:
         chosen = options.get("variables")
         first = len(chosen) if isinstance(chosen, list) else 1 if chosen else sizes[0]
         sides, pairs, groups = [first, sizes[-1]], first * sizes[-1], [datasets[0].n]
     else:
         groups = _samples_by_treatment(datasets, options.get("by"))
         sides, pairs = [min(sizes)] * len(groups), min(sizes) ** 2 // 2
-    plan, scans = Outline(call.name, call.owner(**options), sides), 1
-    scans += plan.jointly and not plan.lowers_threshold
-    if max(sides) > plan.hub_degree:  # Otherwise the screen itself says what is wrong.
-        scans += plan.permutations(math.lgamma(min(groups) + 1))
+    kind = KINDS[call.name](call.owner(**options), sides)
+    # With no pair at all, the screen itself says what is wrong.
+    scans = kind.scans(kind.permutations(math.lgamma(min(groups) + 1)) if pairs else 0)
     edges = min(options.get("top") or 0, pairs)
     return Size(
         pairs * (sum(groups) + _PER_PAIR) * scans + edges * _PER_EDGE,

@@ -9,9 +9,9 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 from pydantic import create_model
 
+from gpuscreen import calls
 from gpuscreen.correlation import theory
 from gpuscreen.declare import description
-from gpuscreen.mixture.calls import FROM_SIZES
 from gpuscreen.results import plain
 from gpuscreen_api.calls import JOBS
 from gpuscreen_api.openapi.schemas import query_parameters, response_model
@@ -46,5 +46,5 @@ def _add_route(group: str, function: Callable[..., Any]) -> None:
 
 for _name in theory.__all__:
     _add_route("theory", getattr(theory, _name))
-for _call in FROM_SIZES:
-    _add_route("mixture", _call)
+for _name in ("design", *calls.QUERIES):
+    _add_route("mixture", calls.call(_name).function)

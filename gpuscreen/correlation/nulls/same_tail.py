@@ -31,8 +31,10 @@ def on_all_samples(size: np.ndarray, shared: np.ndarray, n: int) -> np.ndarray:
     """For each |r| on its `shared` samples, the |r| on `n` that is as unlikely."""
     strength, counts = size.copy(), np.flatnonzero(np.bincount(shared)[3:n]) + 3
     if n > _MOST_TABULATED:
-        gapped = np.flatnonzero((shared >= 3) & (shared < n) & (size > 0))
-        strength[gapped] = _solved(np.minimum(size[gapped], STRONGEST), shared[gapped], n)
+        incomplete = np.flatnonzero((shared >= 3) & (shared < n) & (size > 0))
+        strength[incomplete] = _solved(
+            np.minimum(size[incomplete], STRONGEST), shared[incomplete], n
+        )
     elif len(counts):
         slots = np.full(n + 1, -1)
         slots[counts] = np.arange(len(counts))

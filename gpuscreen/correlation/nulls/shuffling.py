@@ -43,15 +43,15 @@ class Shuffle:
         in_blocks(shuffle_block, source.T, threads)
 
     def of_observed(self, source: np.ndarray, target: np.ndarray, threads: int) -> None:
-        """`of_rows`, with each gap left in its place, since variables have theirs in common."""
+        """`of_rows`, with missing values left in place, since variables have theirs in common."""
         self.of_rows(source, target, 0, threads)
 
-        def restore_gaps(rows: slice) -> None:
+        def restore_missing(rows: slice) -> None:
             block, observed = target[rows], ~np.isnan(source[rows])
             block[observed] = block[~np.isnan(block)]
             block[~observed] = np.nan
 
-        in_blocks(restore_gaps, source.T, threads)
+        in_blocks(restore_missing, source.T, threads)
 
     def of_vectors(self, units: AnyVectors, first: int, threads: int = 1) -> AnyVectors:
         """`units` have a coordinate for each sample, and are the variables from `first` on."""

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from gpuscreen.correlation.nulls.adaptive import Tails
 from gpuscreen.correlation.theory.tail import Floats
-from gpuscreen.preprocess.prepare import Side
-from gpuscreen.preprocess.uscores import in_samples
+from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.runtime.threads import single_threaded_blas
 
 _VALUES = 1 << 18
@@ -30,7 +30,7 @@ _NOTABLE_SHARE = 0.95
 _DEPTHS = np.geomspace(1e-6, 30, 48)
 
 
-def sample_variances(sides: list[Side]) -> Floats | None:
+def sample_variances(sides: list[UnitVectors]) -> Floats | None:
     """Of each sample, relative to the others'; None unless they differ by more than chance."""
     count = int(np.clip(_VALUES // sides[0].n, *_VARIABLES)) // len(sides)
     units, observed = map(np.vstack, zip(*(_draw(side, count) for side in sides), strict=True))
@@ -62,34 +62,37 @@ def _variances(units: np.ndarray, observed: np.ndarray, expected: Floats) -> Flo
     return (1 + deviations) ** 2 if deviations.any() else None
 
 
-def note(side: Side, variances: Floats, allowed_for: bool) -> float:
-    """Say that samples have unequal spread, and return the equal samples that they are worth."""
-    share = float(variances.mean() ** 2 / np.mean(variances**2))
-    if share < _NOTABLE_SHARE:
-        side.draft.note(
-            f"Some samples vary more than others, up to {math.sqrt(variances.max()):.1f} times as "
-            f"much as the average, so the {side.effective_n:,} are worth about "
-            f"{share * side.effective_n:,.0f} equal ones. "
-            + (
-                "The thresholds allow for that."
-                if allowed_for
-                else "Permutations do not allow for that, so their error rates are too low. "
-                "The default calibration does."
-            )
-        )
-    return share * side.effective_n
+def effective_share(variances: Floats) -> float:
+    """How many equal samples each sample is worth."""
+    return float(variances.mean() ** 2 / np.mean(variances**2))
 
 
-def _draw(side: Side, count: int) -> tuple[np.ndarray, np.ndarray]:
+def note(side: UnitVectors, variances: Floats, allowed_for: bool) -> str | None:
+    if (share := effective_share(variances)) >= _NOTABLE_SHARE:
+        return None
+    outcome = (
+        "The thresholds allow for that."
+        if allowed_for
+        else "Permutations do not allow for that, so their error rates are too low. "
+        "The default calibration does."
+    )
+    return side.data.about(
+        f"Some samples vary more than others, up to {math.sqrt(variances.max()):.1f} times as "
+        f"much as the average, so the {side.effective_n:,} are worth about "
+        f"{share * side.effective_n:,.0f} equal ones. {outcome}"
+    )
+
+
+def _draw(side: UnitVectors, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Some variables' unit scores by sample, and where they have values."""
     drawn = side.order[np.linspace(0, len(side) - 1, min(count, len(side))).astype(int)]
-    units = in_samples(side.vectors.rows(drawn), side.n)
-    if not side.draft.incomplete:
+    units = side.by_sample(drawn)
+    if not side.data.has_missing:
         return units, np.ones(units.shape, bool)
-    return units, ~np.isnan(side.draft.values[:, side.columns[drawn]].T)
+    return units, ~np.isnan(side.data.values[:, side.columns[drawn]].T)
 
 
-def _expected_variances(side: Side, units: np.ndarray) -> Floats:
+def _expected_variances(side: UnitVectors, units: np.ndarray) -> Floats:
     """What the null allows for already: the spread of each stratum, or what a regression leaves."""
     if side.strata is not None:
         sums = np.bincount(side.strata, np.einsum("ij,ij->j", units, units))
@@ -128,6 +131,10 @@ def _common_factors(units: np.ndarray) -> np.ndarray:
     shared = sizes**2 - squares @ components**2
     by_chance = np.median(squares) * (1 + math.sqrt(n / count)) ** 2
     return components[:, (shared > by_chance) & ((components**2).max(axis=0) < _ONE_SAMPLE)]
+
+
+def widened_tails(tails: Tails, variances: Floats) -> Tails:
+    return tails.raised(lambda r: widened(r, variances))
 
 
 def widened(r: Floats, variances: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The CPU kernel for when the bounds of `overlap` would let many pairs through.
+"""The CPU kernel for when the bounds of `missing` would let many pairs through.
 
 For every pair it sums what the gaps of each variable take from the other's scores. That costs a
 step a gap for sixteen pairs, where masks would cost five more matrix products.
@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import njit
 
-from gpuscreen.correlation.pairs.missing import Gaps
+from gpuscreen.correlation.pairs.missing import Incomplete
 from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.kernels import base
@@ -31,7 +31,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), SIDE)
 
 
 def pays(
-    rows: AnyVectors, columns: AnyVectors, gaps: tuple[Gaps, Gaps], lowered: Thresholds
+    rows: AnyVectors, columns: AnyVectors, gaps: tuple[Incomplete, Incomplete], lowered: Thresholds
 ) -> bool:
     """Whether this is quicker than a scan at `lowered`, by rough cycles a pair."""
     n, excess = rows.dimension, base.sample(rows, columns, lowered).excess
@@ -51,7 +51,7 @@ class _Run(NamedTuple):
     """The gaps of variable v are `samples[starts[v] : starts[v + 1]]`."""
 
     @classmethod
-    def of(cls, units: np.ndarray, gaps: Gaps, span: range) -> "_Run":
+    def of(cls, units: np.ndarray, gaps: Incomplete, span: range) -> "_Run":
         own, n = slice(span.start, span.stop), gaps.values.shape[1]
         # An odd number of cache lines a sample, so that they do not compete for one set.
         scores = np.zeros((n, round_up(len(span), SIDE) | SIDE), np.float32)
@@ -60,13 +60,16 @@ class _Run(NamedTuple):
         return cls(scores, places.searchsorted(np.arange(scores.shape[1] + 1) * n), places % n)
 
 
-class GapKernel(BlasKernel):
+class MissingKernel(BlasKernel):
     """Yields pairs whose r on their shared samples may pass, unconfirmed and with 0 for it."""
 
     stretches = False  # A tile's scores are copied.
 
     def __init__(
-        self, problem: base.Problem, gaps: tuple[Gaps, Gaps], limits: Callable[[Tile], np.ndarray]
+        self,
+        problem: base.Problem,
+        gaps: tuple[Incomplete, Incomplete],
+        limits: Callable[[Tile], np.ndarray],
     ) -> None:
         """`limits` gives the |r| to exceed in a tile, by the number of shared samples."""
         super().__init__(problem)

@@ -1,25 +1,25 @@
 """One set of pairs, within a matrix or across two, and the null that they are judged against."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuscreen.correlation.nulls import Null
 from gpuscreen.correlation.nulls.adaptive import CLASSES
+from gpuscreen.correlation.nulls.base import Null
 from gpuscreen.correlation.pairs import missing, missing_kernel
-from gpuscreen.correlation.pairs.missing import Gaps
+from gpuscreen.correlation.pairs.missing import Incomplete
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.engine.collectors import Collector, Relay, deliver
 from gpuscreen.engine.confirm import Pairs, products
 from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.tiles import Thresholds, Tile, classes_of
-from gpuscreen.preprocess.prepare import Side
+from gpuscreen.preprocess.unit_vectors import UnitVectors
 
 
-class Cut(NamedTuple):
+class Threshold(NamedTuple):
     """A pair passes if its strength exceeds that for its classes, and its |r| exceeds `r`."""
 
     strength: np.ndarray
@@ -27,46 +27,48 @@ class Cut(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pairing:
+class PairSet:
     """Pairs that it hands out carry their strength, with the sign of r, in place of r."""
 
-    rows: Side
-    columns: Side
+    rows: UnitVectors
+    columns: UnitVectors
     """Within one matrix, the very same object as `rows`."""
     null: Null
     direction: int
     scanner: Scanner
-    gaps: tuple[Gaps, Gaps] | None
+    incomplete: tuple[Incomplete, Incomplete] | None
+    """The values of the rows and of the columns, if any are missing."""
 
     @classmethod
     def of(
         cls,
-        sides: Sequence[Side],
-        labels: Sequence[np.ndarray] | None,
+        sides: Sequence[UnitVectors],
+        classes: Sequence[np.ndarray],
         null: Null,
         direction: int,
         scanner: Scanner,
     ) -> Self:
-        """Pair one side with itself, or two, after sorting their variables by class."""
-        incomplete = any(side.draft.incomplete for side in sides)
-        counts = [missing.gap_counts(side) for side in sides if incomplete]
-        most = max((int(own.max()) for own in counts), default=0)
-        arranged, gaps = [], []
+        """Pair one side with itself, or two, after sorting their variables by any `classes`."""
+        has_missing = any(side.data.has_missing for side in sides)
+        most = max(int(side.missing_counts.max()) for side in sides) if has_missing else 0
+        arranged, incomplete = [], []
         for k, side in enumerate(sides):
-            own, bounds = np.zeros(len(side), np.uint8), side.class_bounds
-            if labels:
-                own = labels[k]
-                bounds = (0, *np.bincount(own, minlength=CLASSES).cumsum().tolist())
-            if incomplete:
-                side, own_gaps = missing.arrange(
-                    side, own, bounds, counts[k], most, scanner.threads
-                )
-                gaps.append(own_gaps)
-            elif labels:
-                side = side.take(np.argsort(own, kind="stable"), bounds, scanner.threads)
+            labels, bounds = np.zeros(len(side), np.uint8), side.class_bounds
+            if classes:
+                labels = classes[k]
+                bounds = (0, *np.bincount(labels, minlength=CLASSES).cumsum().tolist())
+            if has_missing:
+                side, values = missing.arrange(side, labels, bounds, most, scanner.threads)
+                incomplete.append(values)
+            elif classes:
+                side = side.take(np.argsort(labels, kind="stable"), bounds, scanner.threads)
             arranged.append(side)
-        both_gaps = (gaps[0], gaps[-1]) if gaps else None
-        return cls(arranged[0], arranged[-1], null, direction, scanner, both_gaps)
+        both = (incomplete[0], incomplete[-1]) if has_missing else None
+        return cls(arranged[0], arranged[-1], null, direction, scanner, both)
+
+    @property
+    def sides(self) -> list[UnitVectors]:
+        return [self.rows] if self.within else [self.rows, self.columns]
 
     @property
     def within(self) -> bool:
@@ -83,51 +85,53 @@ class Pairing:
         pairs = np.outer(sizes, np.diff(self.columns.class_bounds))
         return np.triu(pairs, 1) + np.diag(sizes * (sizes - 1) // 2) if self.within else pairs
 
-    def cut(self, level: float | None = None, r: float = 0.0) -> Cut:
+    def threshold(self, log_p: float | None = None, r: float = 0.0) -> Threshold:
         shape = len(self.rows.class_bounds) - 1, len(self.columns.class_bounds) - 1
         strength = np.zeros(shape)
-        if level is not None:
-            strength += self.null.thresholds(level)
-        return Cut(strength, r)
+        if log_p is not None:
+            strength += self.null.thresholds(log_p)
+        return Threshold(strength, r)
 
     def classes_of(self, tile: Tile) -> tuple[int, int]:
         return classes_of(tile, self.rows.class_bounds, self.columns.class_bounds)
 
-    def scan(self, cut: Cut, collectors: Sequence[Collector]) -> None:
+    def scan(self, threshold: Threshold, collectors: Sequence[Collector]) -> None:
         """Hand `collectors` every pair that passes."""
         bounds = self.rows.class_bounds, self.columns.class_bounds
-        thresholds = Thresholds(*bounds, np.maximum(cut.strength, cut.r))
-        if self.gaps:
-            self._scan_around_gaps(self.gaps, cut, thresholds, collectors)
+        by_class = Thresholds(*bounds, np.maximum(threshold.strength, threshold.r))
+        if self.incomplete:
+            self._scan_with_missing(self.incomplete, threshold, by_class, collectors)
         elif self.direction:
             wanted = Relay(lambda pairs, _: pairs.where(self._wanted(pairs.r)), collectors)
-            self._scan(thresholds, [wanted])
+            self._scan(by_class, [wanted])
         else:
-            self._scan(thresholds, collectors)
+            self._scan(by_class, collectors)
 
     def _scan(
         self,
-        thresholds: Thresholds,
+        by_class: Thresholds,
         collectors: Sequence[Collector],
         kernel: MakeKernel | None = None,
     ) -> None:
         columns = None if self.within else self.columns.vectors
-        self.scanner.scan(self.rows.vectors, columns, thresholds, collectors, kernel)
+        self.scanner.scan(self.rows.vectors, columns, by_class, collectors, kernel)
 
-    def _scan_around_gaps(
+    def _scan_with_missing(
         self,
-        gaps: tuple[Gaps, Gaps],
-        cut: Cut,
+        incomplete: tuple[Incomplete, Incomplete],
+        threshold: Threshold,
         by_class: Thresholds,
         collectors: Sequence[Collector],
     ) -> None:
         """Find every pair that may pass, and judge each on its own samples."""
-        (rows, columns), n = gaps, self.rows.n
+        (rows, columns), n = incomplete, self.rows.n
         counts = np.arange(max(n - rows.counts.max() - columns.counts.max(), 3), n + 1)
         # For each pair of classes, the |r| to exceed on each number of shared samples.
-        limits = np.ones((*cut.strength.shape, n + 1))
-        for a, b in np.argwhere(cut.strength < 1):
-            limits[a, b, counts] = np.maximum(self.null.actual(cut.strength[a, b], counts), cut.r)
+        limits = np.ones((*threshold.strength.shape, n + 1))
+        for a, b in np.argwhere(threshold.strength < 1):
+            limits[a, b, counts] = np.maximum(
+                self.null.actual(threshold.strength[a, b], counts), threshold.r
+            )
 
         def limits_in(tile: Tile) -> np.ndarray:
             return limits[self.classes_of(tile)]
@@ -141,10 +145,10 @@ class Pairing:
             return judge(missing.may_pass(rows, columns, pairs, limits_in(tile)), tile)
 
         vectors = self.rows.vectors, self.columns.vectors
-        lowered = missing.thresholds(gaps, (self.rows, self.columns), limits)
-        if self.scanner.on_own_cores and missing_kernel.pays(*vectors, gaps, lowered):
-            own_kernel = partial(missing_kernel.GapKernel, gaps=gaps, limits=limits_in)
-            self._scan(by_class, [Relay(judge, collectors)], own_kernel)
+        lowered = missing.thresholds(incomplete, (self.rows, self.columns), limits)
+        if self.scanner.on_local_cpu and missing_kernel.pays(*vectors, incomplete, lowered):
+            kernel = partial(missing_kernel.MissingKernel, gaps=incomplete, limits=limits_in)
+            self._scan(by_class, [Relay(judge, collectors)], kernel)
         else:
             self._scan(lowered, [Relay(sift, collectors)])
 
@@ -156,23 +160,25 @@ class Pairing:
 
     def correlate(self, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The r of each pair and, if values are missing, the samples that it shares."""
-        if self.gaps:
-            r, shared = missing.correlate(*self.gaps, i, j)
+        if self.incomplete:
+            r, shared = missing.correlate(*self.incomplete, i, j)
             return r, shared
         return products(self.rows.vectors, self.columns.vectors, i, j), None
 
     def r_of(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray | None]:
-        """`correlate` for pairs that this pairing handed out."""
-        return self.correlate(pairs.i, pairs.j) if self.gaps else (pairs.r, None)
+        """`correlate` for pairs that this set handed out."""
+        return self.correlate(pairs.i, pairs.j) if self.incomplete else (pairs.r, None)
 
-    def judge(self, i: np.ndarray, j: np.ndarray, cut: Cut | None = None) -> Pairs:
-        """The given pairs, with strength 0 for those of the wrong sign or short of `cut`."""
+    def judge(self, i: np.ndarray, j: np.ndarray, threshold: Threshold | None = None) -> Pairs:
+        """The given pairs, with strength 0 for those of the wrong sign or short of `threshold`."""
         r, shared = self.correlate(i, j)
         strength = self._signed(r, shared)
         passed = self._wanted(r)
-        if cut:
-            passed &= np.abs(r) > cut.r
-            passed &= np.abs(strength) > cut.strength[self.rows.classes(i), self.columns.classes(j)]
+        if threshold:
+            passed &= np.abs(r) > threshold.r
+            passed &= (
+                np.abs(strength) > threshold.strength[self.rows.classes(i), self.columns.classes(j)]
+            )
         return Pairs(i, j, strength * passed)
 
     def random_pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -181,11 +187,11 @@ class Pairing:
         j = rng.integers(len(self.columns) - self.within, size=count, dtype=np.int32)
         return i, j + (j >= i) if self.within else j
 
-    def levels(self, pairs: Pairs) -> np.ndarray:
-        levels = np.empty(len(pairs.r))
+    def log_p(self, pairs: Pairs) -> np.ndarray:
+        log_p = np.empty(len(pairs.r))
         for a, b, members in self._by_classes(pairs):
-            levels[members] = self.null.levels(np.abs(pairs.r[members]), a, b)
-        return levels
+            log_p[members] = self.null.log_p(np.abs(pairs.r[members]), a, b)
+        return log_p
 
     def replay(self, pairs: Pairs, collectors: Sequence[Collector]) -> None:
         """Hand `collectors` pairs that were kept from a scan."""
@@ -204,6 +210,3 @@ class Pairing:
         for code, members in enumerate(np.split(order, counts.cumsum()[:-1])):
             if len(members):
                 yield *divmod(code, CLASSES), members
-
-    def against(self, null: Null) -> Self:
-        return replace(self, null=null)

@@ -40,10 +40,10 @@ class Scanner:
         return self.cluster.hardware if self.cluster else self.placement.described()
 
     @property
-    def on_own_cores(self) -> bool:
+    def on_local_cpu(self) -> bool:
         return not (self.cluster or self.placement.on_gpu)
 
-    def home(self, size: float) -> devices.Placement:
+    def placement_for(self, size: float) -> devices.Placement:
         """Where to keep scores of `size` bytes. A GPU that has no room is sent them in panels."""
         needed = COPIES_ON_GPU * size
         fits = not self.placement.on_gpu or needed <= self.placement.room()
@@ -64,9 +64,9 @@ class Scanner:
 
     def single_threaded(self) -> Self:
         """For a thread that has scans of its own. It reports nothing."""
-        own = copy.copy(self)
-        own.threads, own._progress = 1, None
-        return own
+        single = copy.copy(self)
+        single.threads, single._progress = 1, None
+        return single
 
     def finish(self) -> None:
         self._done = self._expected = max(self._expected, 1)

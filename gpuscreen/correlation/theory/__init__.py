@@ -110,7 +110,7 @@ def threshold(
     [0.953, 0.563]
     """
     study, given = describe(threshold, locals())
-    return study.at_level(tail.rho_at, given["alpha"])
+    return study.at_alpha(tail.rho_at, given["alpha"])
 
 
 def critical_threshold(
@@ -318,15 +318,15 @@ def plan(
     """
     study, given = describe(plan, locals())
     family, alpha = study.family, given["alpha"]
-    level = family.pair_level(alpha)
+    log_p = family.pair_log_p(alpha)
     has_power = min(study.n) >= FEWEST_SAMPLES_FOR_POWER
     return Plan(
-        rho=study.at_level(tail.rho_at, alpha),
-        one_minus_rho=study.at_level(tail.one_minus_rho_at, alpha),
+        rho=study.at_alpha(tail.rho_at, alpha),
+        one_minus_rho=study.at_alpha(tail.one_minus_rho_at, alpha),
         rho_c=study.critical_threshold(),
-        false_positive_rate=family.false_positive_rate(level),
-        expected_false_discoveries=family.expected_discoveries(level),
-        expected_false_edges=family.expected_edges(level),
+        false_positive_rate=family.false_positive_rate(log_p),
+        expected_false_discoveries=family.expected_discoveries(log_p),
+        expected_false_edges=family.expected_edges(log_p),
         minimum_detectable_correlation=(
             study.minimum_detectable(given["power"], alpha) if has_power else None
         ),

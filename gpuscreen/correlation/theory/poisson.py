@@ -32,12 +32,16 @@ class Family(ABC):
     J: float
     treatments: int = 1
 
-    def pair_level(self, alpha: float) -> float:
+    def pair_log_p(self, alpha: float) -> float:
         """The log of the P0, the same in every treatment, at which the error rate is `alpha`."""
         log_unit = (math.log(-math.log1p(-alpha)) - math.log(self._units)) / self.treatments
         if log_unit >= 0:
             return 0.0
         return min(self._log_pair_giving(log_unit) - math.log(self.J), 0.0)
+
+    @abstractmethod
+    def critical_threshold(self, n: Sequence[int]) -> float | list[float] | None:
+        """From the samples in each treatment. Below it, false discoveries multiply."""
 
     def rate(self, log_p0: LogTails) -> float:
         """The Poisson rate: the mean number of false units."""
@@ -100,9 +104,9 @@ class Auto(Family):
     p: int
     J: float = 1.0
 
-    def critical_threshold(self, n: int) -> float | None:
+    def critical_threshold(self, n: Sequence[int]) -> float | None:
         """Equation (3.11)."""
-        return _first_order_knee(n, (self.p - 1) * self.J)
+        return _first_order_knee(n[0], (self.p - 1) * self.J)
 
 
 @dataclass(frozen=True)
@@ -122,9 +126,9 @@ class Cross(Family):
         """The log of the chance that a given null variable of side a is discovered."""
         return float(log_any(self.log_pair_p(log_p0), self.p_b))
 
-    def critical_threshold(self, n: int) -> float | None:
+    def critical_threshold(self, n: Sequence[int]) -> float | None:
         """Equation (3.14), counting the discoveries of side a."""
-        return _first_order_knee(n, self.p_b * self.J)
+        return _first_order_knee(n[0], self.p_b * self.J)
 
     @property
     def _pairs(self) -> float:
@@ -151,7 +155,7 @@ class Hub(Family):
     def log_variable_p(self, log_p0: LogTails) -> float:
         return self._log_unit(self._log_pairs(log_p0)).item()
 
-    def critical_threshold(self, n: int) -> float | None:
+    def critical_threshold(self, n: Sequence[int]) -> float | None:
         """The largest threshold at which the expected share of hubs has slope -1, if any."""
         others = self.p - 1
         log_scale = math.log(self.degree) + _log_choose(others, self.degree)
@@ -160,7 +164,7 @@ class Hub(Family):
             log_rest_fail = special.xlog1py(others - self.degree, -math.exp(log_pair))
             return log_scale + (self.degree - 1) * log_pair + log_rest_fail
 
-        knees = _knees(log_growth, math.log(self.degree / self.p), [n], self.J)
+        knees = _knees(log_growth, math.log(self.degree / self.p), n, self.J)
         return knees[0] if knees else None
 
     @property

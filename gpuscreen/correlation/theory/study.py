@@ -70,15 +70,12 @@ Power = Annotated[
     float, About("Wanted chance that a true pair passes in every treatment.", above=0, below=1)
 ]
 
-SingleFamily = poisson.Auto | poisson.Cross | poisson.Hub
-PersistentFamily = poisson.Persistent | poisson.PersistentEdges
-
 
 @dataclass(frozen=True)
 class Study:
     """A family of tests and its sample sizes."""
 
-    family: SingleFamily | PersistentFamily
+    family: poisson.Family
     n: list[int]
     """As given: one count for all treatments, or one for each."""
 
@@ -93,10 +90,10 @@ class Study:
     def shaped_like_n(self, values: list[float]) -> float | list[float]:
         return values if len(self.n) > 1 else values[0]
 
-    def at_level(self, inverse: Callable[[float, int], float], alpha: float) -> float | list[float]:
-        """Apply one of the tail's inverses at the per-pair level that gives `alpha`."""
-        level = self.family.pair_level(alpha)
-        return self.shaped_like_n([inverse(level, size) for size in self.n])
+    def at_alpha(self, inverse: Callable[[float, int], float], alpha: float) -> float | list[float]:
+        """Apply one of the tail's inverses at the per-pair p-value that gives `alpha`."""
+        log_p = self.family.pair_log_p(alpha)
+        return self.shaped_like_n([inverse(log_p, size) for size in self.n])
 
     def log_tails(self, name: str, correlations: float | list[float]) -> list[float]:
         """log P0 in each treatment, for the parameter called `name`."""
@@ -104,10 +101,8 @@ class Study:
         return [tail.log_tail(abs(r), size) for r, size in zip(each, self.sizes, strict=True)]
 
     def critical_threshold(self) -> float | list[float] | None:
-        if isinstance(self.family, SingleFamily):
-            return self.family.critical_threshold(self.n[0])
         knees = self.family.critical_threshold(self.sizes)
-        return self.shaped_like_n(knees) if knees else None
+        return self.shaped_like_n(knees) if isinstance(knees, list) else knees
 
     def power(self, r: float, alpha: float) -> float:
         return math.exp(self._log_power(math.atanh(abs(r)), self._fisher_thresholds(alpha)))
@@ -131,8 +126,8 @@ class Study:
                 f"Power is not defined for n = {min(self.n)}, because it rests on Fisher's z. "
                 f"Give n of at least {FEWEST_SAMPLES_FOR_POWER}."
             )
-        level = self.family.pair_level(alpha)
-        return [tail.fisher_z_at(level, size) for size in self.sizes]
+        log_p = self.family.pair_log_p(alpha)
+        return [tail.fisher_z_at(log_p, size) for size in self.sizes]
 
     def _log_power(self, z: float, thresholds: list[float]) -> float:
         """The bias-corrected normal approximation, for a true correlation of tanh(z)."""
@@ -168,7 +163,7 @@ def describe(
     return Study(_family(given, default_treatments=max(len(n), 2)), n), given
 
 
-def _family(given: Mapping[str, Any], default_treatments: int) -> SingleFamily | PersistentFamily:
+def _family(given: Mapping[str, Any], default_treatments: int) -> poisson.Family:
     kind, p, degree, J = given["kind"], _as_list(given["p"]), given["hub_degree"], given["J"]
     if degree > 1 and kind != "auto":
         raise InputError(f"hub_degree is for auto screens, not kind={kind!r}. Leave one out.")

@@ -1,7 +1,7 @@
-"""Adaptive filtering: where to cut so that what passes in every treatment is real in every one.
+"""Adaptive filtering: thresholds at which what passes in every treatment is real in every one.
 
 A variable with real edges in all treatments but one has to be lucky only once. So the mean number
-of false variables at a level is at most the chance of that, times the variables that pass the level
+of false variables at a threshold is at most the chance of that, times the variables that pass it
 in all but their weakest treatment (Wang, Gui, Su, Sabatti and Owen, 2022). A false pair needs such
 a variable to be lucky with one particular partner, so the familywise bound covers the pairs too.
 """
@@ -9,17 +9,24 @@ a variable to be lucky with one particular partner, so the familywise bound cove
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuscreen.correlation.pairs import strongest
-from gpuscreen.correlation.pairs.pair_set import Cut, Pairing
-from gpuscreen.correlation.pairs.search import Feed, Findings, PersistentSearch, Search
+from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.pairs.pair_set import Threshold
+from gpuscreen.correlation.pairs.search import LOG_P_MARGIN, Findings, Search
+from gpuscreen.correlation.pairs.treatments import PersistentSearch, TreatmentTallies
 from gpuscreen.correlation.theory import poisson
 from gpuscreen.correlation.theory.tail import Floats
-from gpuscreen.correlation.thresholds.permutation import BELOW, Shuffler, log_mean_count
+from gpuscreen.correlation.thresholds import error_rates, p_values
+from gpuscreen.correlation.thresholds.base import Calibration, Selection, Unattainable, out_of_reach
+from gpuscreen.correlation.thresholds.error_rates import ErrorRates
+from gpuscreen.correlation.thresholds.fdr import step_up
+from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
+from gpuscreen.correlation.thresholds.permutation import Shuffler, log_mean_count
 from gpuscreen.engine.collectors import EVERYTHING, Collector, Count, Strongest, deliver
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Tile
@@ -29,71 +36,183 @@ EDGES_HELD = 4
 _BISECTIONS = 60
 _DEEPEST = -200.0
 
-NullLevels = tuple[np.ndarray, Floats]
-"""Variables that had an edge in a permuted screen of their weakest treatment, and its level."""
+
+def select(
+    search: PersistentSearch, calibration: Calibration, options: ScreenOptions, jointly: bool
+) -> Selection:
+    """Scan as far as the loosest thresholds that could be chosen, and then choose."""
+    loosest, rate, p = None, options.error_rate, len(search.lead.rows)
+    if options.rho is None:  # That at which one unrelated variable has an edge with this chance.
+        loosest = float(poisson.log_any(math.log(rate), 1 / (p - 1)))
+    thresholds = search.thresholds(loosest, options.min_r)
+    tallies, held = TreatmentTallies(search, thresholds, []), []
+    for tally, threshold in zip(tallies.each, thresholds, strict=True):
+        tally.pair_set.scan(threshold, [*tally.collectors, edges := Strongest(EDGES_HELD * p)])
+        held.append(edges.held() if len(edges) < EDGES_HELD * p else None)
+    by_treatment, permuted = _by_treatment(tallies.findings()), None
+    if count := calibration.permutations:
+        shuffled = search.against(calibration.shuffled_nulls)
+        at = shuffled.thresholds(loosest, options.min_r)
+        permuted = _permuted(shuffled, at, by_treatment.argmax(axis=0), count, options.seed)
+    false_variables, log_p = FalseVariables(by_treatment, jointly, permuted), 0.0
+    if loosest is not None:
+        log_p = false_variables.loosest_holding(rate, bool(options.fdr), loosest)
+        thresholds = search.thresholds_beyond(log_p, options.min_r)
+        if options.alpha and out_of_reach(thresholds):
+            return Unattainable(search, thresholds)
+    return _Filtered(
+        search, thresholds, held=held, false_variables=false_variables, log_p=log_p, fdr=options.fdr
+    )
 
 
-def loosest_level(search: Search, alpha: float) -> float:
-    """That at which a single unrelated variable has an edge with the chance `alpha`."""
-    return float(poisson.log_any(math.log(alpha), 1 / (len(search.lead.rows) - 1)))
+class PermutedEdges(NamedTuple):
+    """Each time that a variable had an edge in a permuted screen of its weakest treatment."""
+
+    variables: np.ndarray
+    log_p: Floats
+    screens: int
 
 
-class FirstScan:
-    """Each variable's level in each treatment, as far as the loosest cuts that could be chosen."""
+def _permuted(
+    search: Search, thresholds: list[Threshold], weakest: np.ndarray, count: int, seed: int
+) -> PermutedEdges:
+    found = []
 
-    def __init__(self, search: PersistentSearch, cuts: list[Cut]) -> None:
-        self._search, self.cuts = search, cuts
-        self._most = EDGES_HELD * len(search.lead.rows)
-        self._held = [Strongest(self._most) for _ in cuts]
+    def screen(_: int, shuffled: Search) -> None:
+        log_p = _by_treatment(shuffled.find(thresholds))[weakest, np.arange(len(weakest))]
+        found.append((np.flatnonzero(log_p < np.inf), log_p[log_p < np.inf]))
 
-        def feed(k: int, collectors: Sequence[Collector]) -> None:
-            search.pairings[k].scan(cuts[k], [*collectors, self._held[k]])
-
-        feeds = [partial(feed, k) for k in range(len(cuts))]
-        self.levels = _by_treatment(search.find_in_each(feeds, cuts, None))
-
-    def permuted(self, search: Search, cuts: list[Cut], count: int, seed: int) -> NullLevels:
-        weakest, found = self.levels.argmax(axis=0), []
-
-        def screen(_: int, shuffled: Search) -> None:
-            levels = _by_treatment(shuffled.find(cuts))[weakest, np.arange(len(weakest))]
-            found.append((np.flatnonzero(levels < np.inf), levels[levels < np.inf]))
-
-        Shuffler(search, seed).run(screen, range(count))
-        variables, levels = zip(*found, strict=True)
-        return np.concatenate(variables), np.concatenate(levels)
-
-    def find(self, cuts: list[Cut], fdr: float | None, collectors: Sequence[Collector]) -> Findings:
-        """At `cuts`, which are no looser than those of this scan."""
-        search = self._search
-        feeds: list[Feed] = [
-            partial(_replay, pairing, held.held(), cut)
-            if len(held) < self._most
-            else partial(pairing.scan, cut)
-            for pairing, held, cut in zip(search.pairings, self._held, cuts, strict=True)
-        ]
-        if not fdr:
-            return search.find_in_each(feeds, cuts, collectors)
-        count = Count()
-        pairs = _PairsUnderFdr(search, [count, *collectors])
-        findings = search.find_in_each(feeds, cuts, [pairs])
-        pairs.finish(fdr, findings.candidate_pairs)
-        return replace(findings, edges=count.total)
+    Shuffler(search, seed).run(screen, range(count))
+    variables, log_p = map(np.concatenate, zip(*found, strict=True))
+    return PermutedEdges(variables, log_p, count)
 
 
 def _by_treatment(findings: Findings) -> Floats:
-    return np.array([links.level for links in findings.links])
+    return np.array([edges.log_p for edges in findings.by_set])
 
 
-def _replay(pairing: Pairing, held: Pairs, cut: Cut, collectors: Sequence[Collector]) -> None:
-    pairing.replay(held.where(pairing.judge(held.i, held.j, cut).r != 0), collectors)
+def _candidate_pairs(findings: Findings) -> int:
+    """No fewer than pass in all treatments but one: each is in one of any two treatments."""
+    return sum(sorted(int(edges.degree.sum()) // 2 for edges in findings.by_set)[:2])
+
+
+@dataclass(frozen=True, eq=False)
+class FalseVariables:
+    """The mean number of variables that would be reported falsely, at any threshold."""
+
+    log_p: Floats
+    """Treatments x variables."""
+    jointly: bool
+    """Otherwise every variable counts, whatever it does in the other treatments."""
+    permuted: PermutedEdges | None
+
+    def log_count(self, log_p: Floats) -> Floats:
+        if self.permuted:
+            return log_mean_count(self._counted_from, self.permuted.screens, log_p)
+        filtered = np.searchsorted(self._counted_from, log_p + LOG_P_MARGIN / 2, side="right")
+        return poisson.log_any(log_p, self.log_p.shape[1] - 1) + np.log(np.maximum(filtered, 1))
+
+    def familywise_log_p(self, log_p: Floats) -> Floats:
+        return poisson.log_at_least_one(self.log_count(log_p))
+
+    @cached_property
+    def _counted_from(self) -> Floats:
+        """The sorted log p-values from which each variable, or each permuted edge, counts."""
+        elsewhere = self.elsewhere(self.log_p)
+        if self.permuted:
+            return np.sort(np.maximum(self.permuted.log_p, elsewhere[self.permuted.variables]))
+        return np.sort(elsewhere)
+
+    def elsewhere(self, log_p: Floats) -> Floats:
+        """What each variable reaches in all but its weakest treatment."""
+        return np.sort(log_p, axis=0)[-2] if self.jointly else np.full(log_p.shape[1], -np.inf)
+
+    @cached_property
+    def candidates(self) -> Ranked:
+        """The log p-values at which variables pass in every treatment."""
+        everywhere = self.log_p.max(axis=0)
+        everywhere = np.sort(everywhere[everywhere < np.inf])
+        return Ranked(everywhere, np.arange(1, len(everywhere) + 1))
+
+    def loosest_holding(self, rate: float, is_fdr: bool, loosest: float) -> float:
+        """The largest log p-value that holds the familywise, or false discovery, `rate`."""
+        allowed = -math.log1p(-rate)
+        if is_fdr:
+            log_p, ranks = self.candidates
+            allowed = rate * ranks[self.log_count(log_p) <= np.log(rate * ranks)].max(initial=1)
+        low, high = _DEEPEST, loosest
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            holds = self.log_count(np.array([middle]))[0] <= math.log(allowed)
+            low, high = (middle, high) if holds else (low, middle)
+        return low
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Filtered(Selection):
+    search: PersistentSearch = field(kw_only=False)
+    held: list[Pairs | None]
+    """The edges that the first scan found in each treatment, if they were few."""
+    false_variables: FalseVariables
+    log_p: float
+    fdr: float | None
+
+    def scan(self, collectors: Sequence[Collector]) -> Findings:
+        if not self.fdr:
+            return self._find(collectors)
+        pairs = _PairsUnderFdr(self.search, [count := Count(), *collectors])
+        findings = self._find([pairs])
+        pairs.finish(self.fdr, _candidate_pairs(findings))
+        return replace(findings, edges=count.total)
+
+    def _find(self, collectors: Sequence[Collector]) -> Findings:
+        tallies = TreatmentTallies(self.search, self.thresholds, collectors)
+        for tally, held, threshold in zip(tallies.each, self.held, self.thresholds, strict=True):
+            if held is None:
+                tally.pair_set.scan(threshold, tally.collectors)
+            else:
+                passed = tally.pair_set.judge(held.i, held.j, threshold).r != 0
+                tally.pair_set.replay(held.where(passed), tally.collectors)
+        return tallies.findings()
+
+    def familywise_p_values(self) -> PValues:
+        # An edge in every treatment makes its ends discoveries, so their p-value bounds its own.
+        joint, each = self.false_variables, replace(self.false_variables, jointly=False)
+        return PValues(joint.familywise_log_p, joint.familywise_log_p, each.familywise_log_p)
+
+    def fdr_p_values(self, fdr: float, findings: Findings, edges: Ranked) -> PValues:
+        joint, each = self.false_variables, replace(self.false_variables, jointly=False)
+        return PValues(
+            p_values.stepped_up(joint.log_count, joint.candidates),
+            p_values.benjamini_hochberg(fdr, max(_candidate_pairs(findings), 1), edges).of_edges,
+            p_values.stepped_up(each.log_count, joint.candidates),
+        )
+
+    def error_rates(self, findings: Findings, seed: int) -> ErrorRates:
+        """Were each variable and pair unrelated in the treatment in which it is weakest."""
+        search, joint = self.search, self.false_variables
+        chances = error_rates.chances_by_class(search, self.thresholds, seed)
+        if joint.permuted:
+            discoveries = math.exp(joint.log_count(np.array([self.log_p - LOG_P_MARGIN]))[0])
+        else:
+            each = zip(search.pair_sets, chances, search.positions, strict=True)
+            of_an_edge = [
+                error_rates.chances_of_an_edge(pair_set, by_class)[pair_set.rows.classes(positions)]
+                for pair_set, by_class, positions in each
+            ]
+            weakest = joint.log_p.argmax(axis=0), np.arange(len(search.lead.rows))
+            counted = joint.elsewhere(_by_treatment(findings)) < np.inf
+            discoveries = float(np.array(of_an_edge)[weakest] @ counted)
+        per_pair = max(map(error_rates.mean_chance, search.pair_sets, chances))
+        edges = per_pair * _candidate_pairs(findings)
+        return ErrorRates(-math.expm1(-discoveries), discoveries, edges)
 
 
 class _PairsUnderFdr(Collector):
     """Benjamini-Hochberg on the pairs that pass everywhere, out of those that pass in all but one.
 
-    Twice as many pairs as there are variables would be rejected even at the loosest level, so no
-    more than that wait to be judged.
+    Twice as many pairs as there are variables would be rejected even at the loosest threshold, so
+    no more than that wait to be judged.
     """
 
     floor = EVERYTHING
@@ -115,64 +234,6 @@ class _PairsUnderFdr(Collector):
     def finish(self, fdr: float, candidates: int) -> None:
         pairs = Pairs.joined(self._waiting)
         if self._seen < self._enough:
-            pairs = pairs.where(strongest.step_up(self._search.levels(pairs), fdr, candidates))
+            log_p = self._search.log_p(self._search.edges_in_each(pairs))
+            pairs = pairs.where(step_up(log_p, fdr, candidates))
         self._search.lead.replay(pairs, self._collectors)
-
-
-@dataclass(frozen=True, eq=False)
-class FalseVariables:
-    """The mean number of variables that would be reported falsely, at any level."""
-
-    levels: Floats
-    """Treatments x variables."""
-    jointly: bool
-    """Otherwise every variable counts, whatever it does in the other treatments."""
-    null_levels: NullLevels | None
-    permutations: int
-
-    def log_count(self, levels: Floats) -> Floats:
-        if self.null_levels is not None:
-            return log_mean_count(self._reached, self.permutations, levels)
-        filtered = np.searchsorted(self._reached, levels + BELOW / 2, side="right")
-        return poisson.log_any(levels, self.levels.shape[1] - 1) + np.log(np.maximum(filtered, 1))
-
-    @cached_property
-    def _reached(self) -> Floats:
-        """The sorted levels from which each variable, or each permuted finding, counts."""
-        elsewhere = self._elsewhere(self.levels)
-        if self.null_levels is None:
-            return np.sort(elsewhere)
-        variables, levels = self.null_levels
-        return np.sort(np.maximum(levels, elsewhere[variables]))
-
-    def _elsewhere(self, levels: Floats) -> Floats:
-        """The level that each variable reaches in all but its weakest treatment."""
-        return np.sort(levels, axis=0)[-2] if self.jointly else np.full(levels.shape[1], -np.inf)
-
-    @cached_property
-    def candidates(self) -> Floats:
-        """The sorted levels at which variables pass in every treatment."""
-        everywhere = self.levels.max(axis=0)
-        return np.sort(everywhere[everywhere < np.inf])
-
-    def level_for(self, rate: float, is_fdr: bool, loosest: float) -> float:
-        """The loosest level that holds the familywise, or false discovery, `rate`."""
-        allowed = -math.log1p(-rate)
-        if is_fdr:
-            ranks = np.arange(1, len(self.candidates) + 1)
-            passing = self.log_count(self.candidates) <= np.log(rate * ranks)
-            allowed = rate * ranks[passing].max(initial=1)
-        low, high = _DEEPEST, loosest
-        for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            holds = self.log_count(np.array([middle]))[0] <= math.log(allowed)
-            low, high = (middle, high) if holds else (low, middle)
-        return low
-
-    def at_cut(self, level: float, findings: Findings, chances: Floats) -> float:
-        """`chances` are those of an edge for each unrelated variable, in each treatment."""
-        if self.null_levels is not None:
-            return math.exp(self.log_count(np.array([level - BELOW]))[0])
-        counted = self._elsewhere(_by_treatment(findings)) < np.inf
-        weakest = self.levels.argmax(axis=0)
-        return float(chances[weakest, np.arange(len(weakest))] @ counted)

@@ -1,129 +1,104 @@
-"""Settle where a screen cuts, in whichever way its options ask, and find what passes."""
+"""What a threshold rule is given, and what it returns."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import cast
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
 
-import numpy as np
+from gpuscreen.correlation.nulls.base import Null
+from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.pairs.pair_set import Threshold
+from gpuscreen.correlation.pairs.search import Findings, Search
+from gpuscreen.correlation.thresholds import error_rates, p_values
+from gpuscreen.correlation.thresholds.error_rates import ErrorRates
+from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
+from gpuscreen.correlation.thresholds.permutation import Permuted, at_thresholds
+from gpuscreen.engine.collectors import Collector
+from gpuscreen.results import Step
 
-from gpuscreen.correlation.calibration import HIGHEST_THRESHOLD, Calibrated, Design
-from gpuscreen.correlation.pairs import strongest
-from gpuscreen.correlation.pairs.pair_set import Cut
-from gpuscreen.correlation.pairs.search import Findings, PersistentSearch, Search
-from gpuscreen.correlation.thresholds import adaptive_filtering, permutation
-from gpuscreen.correlation.thresholds.permutation import Permuted
-from gpuscreen.engine.collectors import Collector, Relay
-from gpuscreen.engine.confirm import RESOLUTION
+HIGHEST_THRESHOLD = 0.999
 
 
-@dataclass(eq=False)
-class Cutting:
-    find: Callable[[Sequence[Collector]], Findings]
-    """Scans, and hands the edges to collectors."""
-    cuts: list[Cut]
-    """One for each pairing. Under `fdr` they are final only after `find`."""
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A screen's pairs, with what they are judged against."""
+
+    search: Search
+    log_p: float
+    """The threshold on a pair's p-value at which the null gives the familywise error rate."""
+    permutations: int = 0
+    """How many permuted screens settle the error rates; 0 where the null alone does."""
+    shuffled_nulls: Sequence[Null] = ()
+    """What those are judged against: shuffling gives all samples the same spread."""
+    effective_samples: list[float] | None = None
+    """For each set of pairs, if the samples of any have unequal spread."""
+    enough_samples: bool = True
+    """False if not even Gaussian variables could reach the error rate."""
+    steps: list[Step] = field(default_factory=list)
+
+    def shuffled_search(self) -> Search:
+        """For any edge at all, since no discovery of any kind is false without a false edge."""
+        return Search(self.search.pair_sets, self.search.family).against(self.shuffled_nulls)
+
+    def permuted_at(self, thresholds: list[Threshold], seed: int) -> Permuted | None:
+        """What the permuted screens, if there are to be any, find at thresholds already set."""
+        if not self.permutations:
+            return None
+        return at_thresholds(self.shuffled_search(), thresholds, self.permutations, seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """How a screen's edges are found. Here they are the pairs above thresholds known beforehand."""
+
+    search: Search
+    thresholds: list[Threshold]
     permuted: Permuted | None = None
-    attainable: bool = True
-    false_variables: adaptive_filtering.FalseVariables | None = None
-    """Where adaptive filtering or permutations judge a persistent screen."""
-    level: float = 0.0
-    """That at which `false_variables` had the screen cut."""
-    fdr_scale: float = 1.0
-    """The share of `fdr` that was spent."""
+    attainable: ClassVar[bool] = True
+
+    def scan(self, collectors: Sequence[Collector]) -> Findings:
+        """Hand `collectors` the edges. Calling it again gives the same ones."""
+        return self.search.find(self.thresholds, collectors)
+
+    def familywise_p_values(self) -> PValues:
+        return p_values.familywise(self.search.family, self.permuted)
+
+    def fdr_p_values(self, fdr: float, findings: Findings, edges: Ranked) -> PValues:
+        return p_values.benjamini_hochberg(fdr, self.search.pairs, edges)
+
+    def error_rates(self, findings: Findings, seed: int) -> ErrorRates:
+        if permuted := self.permuted:
+            return ErrorRates(permuted.false_positive_rate, permuted.discoveries, permuted.edges)
+        return error_rates.from_null(self.search, findings.thresholds, seed)
 
 
-def settle(design: Design, calibrated: Calibrated) -> Cutting:
-    options, search, count = design.options, calibrated.search, calibrated.permutations
-    least_r = max((options.min_abs_r or 0) - RESOLUTION / 2, options.rho or 0)
-    search.lead.scanner.expect(search.pairs * (scans(design, count) + options.curve))
-    if _counts_false_variables(design, count):
-        return _over_treatments(design, calibrated, least_r)
-    # A false hub needs a false edge, so permuted screens look for those.
-    shuffled = Search(search.pairings, search.family).against(calibrated.shuffled_nulls)
-    if options.rho is not None or options.given("top"):
-        cutting = _fixed(design, search, least_r)
-        if count:
-            cutting.permuted = permutation.at_cuts(shuffled, cutting.cuts, count, options.seed)
-        return cutting
-    permuted, cuts = None, search.cuts(design.level, least_r)
-    if count:
-        permuted = permutation.at_alpha(shuffled, design.alpha, least_r, count, options.seed)
-        cuts = permutation.cuts_below(search, permuted.level, least_r)
-    if options.fdr:
-        return _step_up(design, search, least_r, permuted)
-    if _out_of_reach(cuts):
-        return unattainable(search, cuts)
-    return Cutting(partial(search.find, cuts), cuts, permuted)
+class Unattainable(Selection):
+    """Finds nothing, because no correlation that could be trusted reaches the thresholds."""
+
+    attainable = False
+
+    def scan(self, collectors: Sequence[Collector]) -> Findings:
+        findings = self.search.find(self.search.thresholds(r=1.0), collectors)
+        return replace(findings, thresholds=self.thresholds)
+
+    def error_rates(self, findings: Findings, seed: int) -> ErrorRates:
+        return ErrorRates(0.0, 0.0, 0.0)
 
 
-def scans(design: Design, permutations: int) -> int:
-    """The most passes over all pairs that finding the edges takes."""
-    return 1 + permutations + _counts_false_variables(design, permutations)
+def out_of_reach(thresholds: list[Threshold]) -> bool:
+    return any(threshold.strength.min() > HIGHEST_THRESHOLD for threshold in thresholds)
 
 
-def _counts_false_variables(design: Design, permutations: int) -> bool:
-    if design.kind != "persistent" or design.lowers_threshold:
-        return False
-    return design.jointly or bool(design.options.fdr or permutations)
+@dataclass(frozen=True)
+class Rule(ABC):
+    value: float
+    """That of the option which chose the rule."""
+    controls: ClassVar[Literal["familywise", "fdr"] | None] = None
+    """The error rate that it holds to `value`, if any."""
 
+    @abstractmethod
+    def select(self, calibration: Calibration, options: ScreenOptions) -> Selection: ...
 
-def _out_of_reach(cuts: list[Cut]) -> bool:
-    return any(cut.strength.min() > HIGHEST_THRESHOLD for cut in cuts)
-
-
-def _over_treatments(design: Design, calibrated: Calibrated, least_r: float) -> Cutting:
-    options, search = design.options, cast(PersistentSearch, calibrated.search)
-    loosest = (
-        None if options.rho is not None else adaptive_filtering.loosest_level(search, design.alpha)
-    )
-    first = adaptive_filtering.FirstScan(search, search.cuts(loosest, least_r))
-    null_levels = None
-    if count := calibrated.permutations:
-        shuffled = search.against(calibrated.shuffled_nulls)
-        null_levels = first.permuted(shuffled, shuffled.cuts(loosest, least_r), count, options.seed)
-    false_variables = adaptive_filtering.FalseVariables(
-        first.levels, design.jointly, null_levels, count
-    )
-    level, cuts = 0.0, first.cuts
-    if loosest is not None:
-        level = false_variables.level_for(design.alpha, bool(options.fdr), loosest)
-        cuts = permutation.cuts_below(search, level, least_r)
-        if options.alpha and _out_of_reach(cuts):
-            return unattainable(search, cuts)
-    find = partial(first.find, cuts, options.fdr)
-    return Cutting(find, cuts, false_variables=false_variables, level=level)
-
-
-def unattainable(search: Search, cuts: list[Cut]) -> Cutting:
-    return Cutting(partial(search.find, search.cuts(r=1.0)), cuts, attainable=False)
-
-
-def _fixed(design: Design, search: Search, least_r: float) -> Cutting:
-    cuts = search.cuts(r=least_r)
-    if not (top := getattr(design.options, "top", None)):
-        return Cutting(partial(search.find, cuts), cuts)
-    pairs = strongest.strongest(search.lead, top, least_r, design.options.seed)
-    if len(pairs.r) == top:
-        cuts = [Cut(cuts[0].strength + abs(pairs.r[-1]) - RESOLUTION / 2, least_r)]
-    return Cutting(partial(search.find_in, partial(search.lead.replay, pairs)), cuts)
-
-
-def _step_up(design: Design, search: Search, least_r: float, permuted: Permuted | None) -> Cutting:
-    # After permutations the null's far tail is in doubt, so it is scaled to hold as they show.
-    scale = math.exp(min(permuted.level - design.level, 0)) if permuted else 1.0
-    pairing, fdr = search.lead, design.alpha * scale
-
-    def feed(collectors: Sequence[Collector]) -> None:
-        if least_r:
-            strong = Relay(
-                lambda pairs, _: pairs.where(np.abs(pairing.r_of(pairs)[0]) > least_r), collectors
-            )
-            collectors = [strong]
-        level = strongest.benjamini_hochberg(pairing, fdr, design.options.seed, collectors)
-        cuts[:] = search.cuts(level, least_r)
-
-    # Were `feed` to refer to the Cutting, the cycle would keep the scores after the screen.
-    cuts = search.cuts(design.level, least_r)
-    return Cutting(partial(search.find_in, feed), cuts, fdr_scale=scale)
+    @abstractmethod
+    def description(self, over_treatments: bool) -> str:
+        """The start of a sentence for the methods text."""

@@ -1,16 +1,13 @@
-"""How often a screen errs at the thresholds in force."""
+"""How often a screen errs at the thresholds in force, going by its null."""
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuscreen.correlation.calibration import Design
 from gpuscreen.correlation.pairs import missing
-from gpuscreen.correlation.pairs.pair_set import Cut, Pairing
-from gpuscreen.correlation.pairs.search import Findings, PersistentSearch, Search
-from gpuscreen.correlation.thresholds.adaptive_filtering import FalseVariables
-from gpuscreen.correlation.thresholds.base import Cutting
+from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
+from gpuscreen.correlation.pairs.search import Search
 
 # Pairs drawn to see how many samples they share.
 OVERLAPS_DRAWN = 20_000
@@ -23,86 +20,57 @@ class ErrorRates(NamedTuple):
     expected_false_edges: float
 
 
-def error_rates(design: Design, search: Search, cutting: Cutting, findings: Findings) -> ErrorRates:
-    if not cutting.attainable:
-        return ErrorRates(0.0, 0.0, 0.0)
-    if permuted := cutting.permuted:
-        rates = ErrorRates(permuted.false_positive_rate, permuted.discoveries, permuted.edges)
-    else:
-        cuts = zip(search.pairings, cutting.cuts, strict=True)
-        chances = [_chances(pairing, cut, design.options.seed) for pairing, cut in cuts]
-        if cutting.false_variables:
-            persistent = cast(PersistentSearch, search)
-            rates = _over_treatments(persistent, chances, cutting, findings)
-        else:
-            rates = _from_null(design, search.pairings, chances)
-    chance, discoveries, edges = rates
-    if design.hub_degree > 1 and not design.lowers_threshold:
-        # False edges come in bunches where their other ends are related, so only their sum tells.
-        discoveries = min(discoveries, 2 * edges / design.hub_degree)
-    return ErrorRates(min(chance, design.options.alpha or 1), discoveries, edges)
+def from_null(search: Search, thresholds: list[Threshold], seed: int) -> ErrorRates:
+    family, chances = search.family, chances_by_class(search, thresholds, seed)
+    means = map(mean_chance, search.pair_sets, chances)
+    log_p = [math.log(mean) if mean else _NEVER for mean in means]
+    if family.treatments == 1:  # A finding must pass in each set, so the loosest sets the rate.
+        log_p = [max(log_p)]
+    discoveries = family.expected_discoveries(log_p)
+    if len(chances) == 1 and chances[0].size > 1:
+        discoveries = _expected_linked(search.lead, chances[0])
+    return ErrorRates(family.false_positive_rate(log_p), discoveries, family.expected_edges(log_p))
 
 
-def _from_null(design: Design, pairings: list[Pairing], chances: list[np.ndarray]) -> ErrorRates:
-    family, means = design.family, list(map(_mean_chance, pairings, chances))
-    levels = [math.log(mean) if mean else _NEVER for mean in means]
-    if design.in_each:
-        levels = [max(levels)]
-    discoveries = family.expected_discoveries(levels)
-    if len(pairings) == 1 and chances[0].size > 1:
-        discoveries = _expected_linked(pairings[0], chances[0])
-    return ErrorRates(
-        family.false_positive_rate(levels), discoveries, family.expected_edges(levels)
-    )
+def chances_by_class(search: Search, thresholds: list[Threshold], seed: int) -> list[np.ndarray]:
+    each = zip(search.pair_sets, thresholds, strict=True)
+    return [_chances(pair_set, threshold, seed) for pair_set, threshold in each]
 
 
-def _over_treatments(
-    search: PersistentSearch,
-    chances: list[np.ndarray],
-    cutting: Cutting,
-    findings: Findings,
-) -> ErrorRates:
-    """Were each variable and pair unrelated in the treatment in which it is weakest."""
-    by_variable = [
-        _chances_of_an_edge(pairing, own)[pairing.rows.classes(at)]
-        for pairing, own, at in zip(search.pairings, chances, search.positions, strict=True)
-    ]
-    false_variables = cast(FalseVariables, cutting.false_variables)
-    discoveries = false_variables.at_cut(cutting.level, findings, np.array(by_variable))
-    edges = max(map(_mean_chance, search.pairings, chances)) * findings.candidate_pairs
-    return ErrorRates(-math.expm1(-discoveries), discoveries, edges)
+def mean_chance(pair_set: PairSet, chances: np.ndarray) -> float:
+    return float((chances * pair_set.class_pairs).sum()) / pair_set.count
 
 
-def _mean_chance(pairing: Pairing, chances: np.ndarray) -> float:
-    return float((chances * pairing.class_pairs).sum()) / pairing.count
-
-
-def _chances(pairing: Pairing, cut: Cut, seed: int) -> np.ndarray:
+def _chances(pair_set: PairSet, threshold: Threshold, seed: int) -> np.ndarray:
     """For each pair of classes, the chance that a null pair passes."""
-    strengths, weights = np.array([cut.r]), np.ones(1)
-    if pairing.gaps and cut.r:
-        drawn = pairing.random_pairs(OVERLAPS_DRAWN, np.random.default_rng(seed))
-        shared, counts = np.unique(missing.correlate(*pairing.gaps, *drawn)[1], return_counts=True)
+    strengths, weights = np.array([threshold.r]), np.ones(1)
+    if pair_set.incomplete and threshold.r:
+        drawn = pair_set.random_pairs(OVERLAPS_DRAWN, np.random.default_rng(seed))
+        shared, counts = np.unique(
+            missing.correlate(*pair_set.incomplete, *drawn)[1], return_counts=True
+        )
         shared, weights = shared[shared >= 3], counts[shared >= 3] / OVERLAPS_DRAWN
-        strengths = pairing.null.equivalent(np.full(len(shared), cut.r), shared)
-    chances = np.zeros(cut.strength.shape)
-    pairs = pairing.class_pairs
-    for a, b in np.argwhere((pairs + pairs.T if pairing.within else pairs) * (cut.strength < 1)):
-        levels = pairing.null.levels(np.maximum(strengths, cut.strength[a, b]), a, b)
-        chances[a, b] = np.exp(levels) @ weights
+        strengths = pair_set.null.equivalent(np.full(len(shared), threshold.r), shared)
+    chances = np.zeros(threshold.strength.shape)
+    pairs = pair_set.class_pairs
+    for a, b in np.argwhere(
+        (pairs + pairs.T if pair_set.within else pairs) * (threshold.strength < 1)
+    ):
+        log_p = pair_set.null.log_p(np.maximum(strengths, threshold.strength[a, b]), a, b)
+        chances[a, b] = np.exp(log_p) @ weights
     return chances
 
 
-def _expected_linked(pairing: Pairing, chances: np.ndarray) -> float:
+def _expected_linked(pair_set: PairSet, chances: np.ndarray) -> float:
     """The mean number of variables with an edge, where the chance of one differs by class."""
-    rows, columns = np.diff(pairing.rows.class_bounds), np.diff(pairing.columns.class_bounds)
-    if pairing.within:
-        return float(rows @ _chances_of_an_edge(pairing, chances))
+    rows, columns = np.diff(pair_set.rows.class_bounds), np.diff(pair_set.columns.class_bounds)
+    if pair_set.within:
+        return float(rows @ chances_of_an_edge(pair_set, chances))
     log_misses = np.log1p(-np.minimum(chances, 1 - 1e-16))
     return float(rows @ -np.expm1(log_misses @ columns) + columns @ -np.expm1(rows @ log_misses))
 
 
-def _chances_of_an_edge(pairing: Pairing, chances: np.ndarray) -> np.ndarray:
+def chances_of_an_edge(pair_set: PairSet, chances: np.ndarray) -> np.ndarray:
     """For an unrelated variable of each class, within one matrix."""
     log_misses = np.log1p(-np.minimum(chances, 1 - 1e-16))
-    return -np.expm1(log_misses @ np.diff(pairing.rows.class_bounds) - log_misses.diagonal())
+    return -np.expm1(log_misses @ np.diff(pair_set.rows.class_bounds) - log_misses.diagonal())

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuscreen.correlation.network import MOST_OVERLAPS
+from gpuscreen.correlation.kinds.persistent import MOST_OVERLAPS
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import counted
+from gpuscreen.errors import counted
 from gpuscreen.figures.correlation.network import SIDES, click_data
 from gpuscreen.figures.theme import (
     BLUE,

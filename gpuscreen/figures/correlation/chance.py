@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from gpuscreen.correlation.background import Background
-from gpuscreen.correlation.curve import saturating_level
-from gpuscreen.correlation.nulls import Gaussian
+from gpuscreen.correlation.curve import saturating_log_p
+from gpuscreen.correlation.nulls.background import Background
+from gpuscreen.correlation.nulls.gaussian import Gaussian
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import counted, thresholds_in_words, typical_threshold
+from gpuscreen.correlation.summary import thresholds_in_words, typical_threshold
 from gpuscreen.correlation.theory import poisson, tail
+from gpuscreen.errors import counted
 from gpuscreen.figures.theme import (
     BLUE,
     GREY,
@@ -36,22 +37,22 @@ _VISIBLE = 5e-3  # A narrower band would hide behind the line.
 
 def phase_transition(result: ScreenResult) -> Plot:
     one_sided = result.run.options["sign"] != "both"
-    nulls = [Gaussian(own.effective_n, one_sided) for own in result.background or ()]
+    nulls = [Gaussian(each.effective_n, one_sided) for each in result.background or ()]
     widest = max(nulls, key=lambda null: null.n)
     sizes, degree = np.atleast_1d(result.p), result.run.options.get("hub_degree", 1)
-    partners = sizes.min() - (result.kind != "cross")
+    partners = sizes.min() - (not result.bipartite)
     critical = None if result.rho_c is None else float(np.min(result.rho_c))
     thresholds = _thresholds_drawn(result, nulls, widest)
     marks = [*thresholds, *([critical] if critical else [])]
     x, observed = _observed(result, nulls, widest, thresholds[0])
 
-    low = min(widest.thresholds(saturating_level(partners, degree)).item(), *marks)
+    low = min(widest.thresholds(saturating_log_p(partners, degree)).item(), *marks)
     high = max(*marks, x.max(initial=0, where=observed > 0))
     margin = 0.04 * (high - low) or 0.01
     low, high = max(low - margin, 0), min(high + margin, 1)
     rho = np.linspace(low, high, POINTS)
     family = _family(result)
-    predicted = [family.expected_discoveries(level) for level in widest.levels(rho).tolist()]
+    predicted = [family.expected_discoveries(log_p) for log_p in widest.log_p(rho).tolist()]
     reach = [FEWEST_SHOWN, 2 * sizes.sum()]
 
     hover = "%{y:,.4~r} at |r| > %{x:.4f}"
@@ -120,7 +121,7 @@ def _family(result: ScreenResult) -> poisson.Family:
 def _at_same_tail(rho: pd.Series, null: Gaussian, widest: Gaussian) -> np.ndarray:
     """The |r| that is as surprising in the treatment with most samples."""
     size, grid = rho.abs().to_numpy(), np.linspace(0, 1, 10_001)
-    return size if null == widest else np.interp(-null.levels(size), -widest.levels(grid), grid)
+    return size if null == widest else np.interp(-null.log_p(size), -widest.log_p(grid), grid)
 
 
 def _thresholds_drawn(result: ScreenResult, nulls: list[Gaussian], widest: Gaussian) -> list[float]:
@@ -129,8 +130,8 @@ def _thresholds_drawn(result: ScreenResult, nulls: list[Gaussian], widest: Gauss
     if result.treatments:
         parts = [parts[0][parts[0]["treatment"] == name] for name in result.treatments]
     every = pd.concat(
-        own.assign(rho=_at_same_tail(own["rho"], null, widest))
-        for own, null in zip(parts, nulls, strict=True)
+        each.assign(rho=_at_same_tail(each["rho"], null, widest))
+        for each, null in zip(parts, nulls, strict=True)
     ).reset_index()
     typical = typical_threshold(parts[nulls.index(widest)])
     low, high = (typical_threshold(every, share) for share in (0.05, 0.95))
@@ -157,7 +158,9 @@ def _observed(
     if result.treatments:
         # A variable lasts as long as its least surprising treatment does.
         each = zip(nulls, result.treatments, strict=True)
-        lasts = np.min([_at_same_tail(found[f"max_r_{t}"], own, widest) for own, t in each], axis=0)
+        lasts = np.min(
+            [_at_same_tail(found[f"max_r_{t}"], each, widest) for each, t in each], axis=0
+        )
     elif (degree := result.run.options.get("hub_degree", 1)) > 1:
         lasts = _strength_of_edge(result, degree)
         if result.edges_truncated:
@@ -190,8 +193,8 @@ def correlations(result: ScreenResult) -> Plot:
         for name in names
     ]
     signs = {"both": (-1, 1), "positive": (1,), "negative": (-1,)}[result.run.options["sign"]]
-    contents = [_histogram(own, cut, signs) for own, cut in zip(backgrounds, cuts, strict=True)]
-    reach = min(1.05 * max(*cuts, *(own.reach for own in backgrounds)), 1)
+    contents = [_histogram(each, cut, signs) for each, cut in zip(backgrounds, cuts, strict=True)]
+    reach = min(1.05 * max(*cuts, *(each.reach for each in backgrounds)), 1)
     spread = (
         f"{'In the widest treatment, their' if result.treatments else 'Their'} mean square is "
         f"{result.inflation:.2f} times that of unrelated variables."
@@ -240,4 +243,6 @@ def _histogram(background: Background, cut: float, signs: tuple[int, ...]) -> li
 
 def first_panels(result: ScreenResult) -> str:
     count = len(result.treatments or ())
-    return f" The first {MOST_PANELS} of {count} treatments are shown." * (count > MOST_PANELS)
+    return (
+        f" The first {MOST_PANELS} of {count} treatments are shown." if count > MOST_PANELS else ""
+    )

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import counted
 from gpuscreen.declare import About
-from gpuscreen.errors import InputError
+from gpuscreen.errors import InputError, counted
 from gpuscreen.figures.correlation import arrangement
 from gpuscreen.figures.correlation.arrangement import CANVAS
 from gpuscreen.figures.correlation.chance import first_panels
-from gpuscreen.figures.correlation.names import only
 from gpuscreen.figures.theme import (
     AMBER,
     BLUE,
@@ -31,6 +29,7 @@ from gpuscreen.figures.theme import (
     r_text,
     shortened,
 )
+from gpuscreen.parsing.names import position
 
 STRONGEST = 100
 """The edges drawn of a large network. One of up to `WHOLE` is drawn whole."""
@@ -89,7 +88,7 @@ def click_data(nodes: pd.DataFrame) -> list[Json]:
 
 def _keys(result: ScreenResult, edges: pd.DataFrame) -> np.ndarray:
     """A number for each end of each edge, which tells the sides of a cross screen apart."""
-    return 2 * edges[["source_index", "target_index"]].to_numpy(int) + [0, result.kind == "cross"]
+    return 2 * edges[["source_index", "target_index"]].to_numpy(int) + [0, result.bipartite]
 
 
 def _discovered(result: ScreenResult) -> pd.DataFrame:
@@ -109,7 +108,7 @@ def _nodes(result: ScreenResult, edges: pd.DataFrame) -> tuple[pd.DataFrame, np.
         },
         index=keys,
     )
-    if result.kind == "cross":
+    if result.bipartite:
         nodes["side"] = np.where(keys % 2, "b", "a")
     # In a hub screen, an end that is no hub has no recorded degree.
     nodes["degree"] = _discovered(result)["degree"].reindex(keys, fill_value=0)
@@ -161,7 +160,7 @@ def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
     """The key and name of the variable asked for."""
     if options.variable is not None and options.index is not None:
         raise InputError("variable and index each name the centre. Give one of them.")
-    if options.side and result.kind != "cross":
+    if options.side and not result.bipartite:
         raise InputError("side is for cross screens. Leave it out.")
     known = _discovered(result)["variable"]
     if result.run.options.get("hub_degree", 1) > 1:
@@ -172,7 +171,7 @@ def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
     if options.side:
         known = known[known.index % 2 == (options.side == "b")]
     if options.variable is not None:
-        known = known.iloc[[only(options.variable, known, "the variables that have an edge")]]
+        known = known.iloc[[position(options.variable, known, "the variables that have an edge")]]
     else:
         known = known[known.index // 2 == options.index]
     if len(known) != 1:

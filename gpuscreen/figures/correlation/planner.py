@@ -82,7 +82,7 @@ def detectable(options: PlannerOptions) -> Plot:
     sizes = planner.sizes(*([planner.needed(options.r)] if options.r else []))
     studies = [planner.with_samples(n) for n in sizes]
     weakest = [own.minimum_detectable(options.power, alpha) for own in studies]
-    thresholds = [own.at_level(tail.rho_at, alpha) for own in studies]
+    thresholds = [own.at_alpha(tail.rho_at, alpha) for own in studies]
     critical = [own.critical_threshold() for own in studies]
     hover: Json = {"hovertemplate": "%{y:.3f} with %{x:,} samples"}
     data = [

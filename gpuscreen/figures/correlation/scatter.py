@@ -11,8 +11,7 @@ from gpuscreen.declare import About
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation import arrangement
 from gpuscreen.figures.correlation.chance import first_panels
-from gpuscreen.figures.correlation.names import only
-from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, drafts_of, prepared_pair
+from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again, prepared_pair
 from gpuscreen.figures.theme import (
     AMBER,
     BLUE,
@@ -34,8 +33,10 @@ from gpuscreen.figures.theme import (
     shortened,
 )
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.names import position
 from gpuscreen.preprocess import sample_sheet
-from gpuscreen.preprocess.preprocessed import Draft
+from gpuscreen.preprocess.measures import MEASURES
+from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.preprocess.uscores import near_one
 
 MOST_POINTS = 3_000
@@ -61,7 +62,6 @@ _TRANSFORMED = {
     "log-normalise": "log normalised count",
     "residuals": "Pearson residual",
 }
-_MEASURED = {"spearman": "rank", "rank-normal": "normal score", "bicor": "biweighted deviation"}
 _Index = Annotated[int | None, About("Or its position in the input.", at_least=0, below=2**31)]
 
 
@@ -103,29 +103,33 @@ def _adjusted(result: ScreenResult) -> bool:
 
 def _centred(result: ScreenResult) -> bool:
     """Whether the screen took away each variable's plain mean."""
-    return not result.run.options["sample_weights"] and result.run.options["method"] != "bicor"
+    return (
+        not result.run.options["sample_weights"]
+        and MEASURES[result.run.options["method"]].subtracts_mean
+    )
 
 
 def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_sample: Any) -> Plot:
-    drafts = drafts_of(result, data, per_sample)
-    cross = result.kind == "cross"
-    matrices = drafts[0].matrix, drafts[cross].matrix
+    request = aligned_again(result, data, per_sample)
+    aligned = request.matrices
+    bipartite = result.bipartite
+    matrices = aligned[0].matrix, aligned[bipartite].matrix
     pair = _pair(result, matrices, options)
     names = [
         str(k if m.variables is None else m.variables[k])
         for m, k in zip(matrices, pair, strict=True)
     ]
-    treatments = drafts[:1] if cross else drafts
+    treatments = aligned[:1] if bipartite else aligned
     groups = _groups(treatments, options.colour_by)
 
     contents, found = [], []
-    for k, values in enumerate(prepared_pair(result, drafts, pair)):
+    for k, values in enumerate(prepared_pair(result, request, pair)):
         shared = np.flatnonzero(~np.isnan(values).any(axis=1))
         values = values[shared] * (np.sqrt(len(values) - 1) if _adjusted(result) else 1)
         r, fitted = _fit(values, _centred(result), names)
         found.append(r)
         if k < MOST_PANELS:
-            samples = _sample_names(treatments[k].matrix, drafts[-1].matrix if cross else None)
+            samples = _sample_names(treatments[k].matrix, aligned[-1].matrix if bipartite else None)
             marks = _marks(values, samples[shared], groups[k][shared], len(treatments))
             contents.append([line(None, fitted[:, 0], fitted[:, 1], GREY, width=1.2), *marks])
 
@@ -140,7 +144,7 @@ def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_samp
         for name, r in zip(result.treatments or [""], found, strict=True)
     ]
     axes = [
-        axis(_axis_title(result, "Variable " * (matrix.variables is None) + names[end], end))
+        axis(_axis_title(result, names[end] if matrix.variables else f"Variable {names[end]}", end))
         for end, matrix in enumerate(matrices)
     ]
     return Plot(title, caption, alt, *panels(contents, titles[:MOST_PANELS], *axes))
@@ -160,7 +164,7 @@ def _pair(
                 "target_index."
             )
         if index is None:
-            index = only(name, matrix.variables or range(matrix.p), "the variables")
+            index = position(name, matrix.variables or range(matrix.p), "the variables")
         if index >= matrix.p:
             raise InputError(
                 f"There is no variable at index {index:,}. Give one below {matrix.p:,}."
@@ -170,7 +174,7 @@ def _pair(
 
 
 def _is_edge(result: ScreenResult, pair: tuple[int, int], r: float) -> bool:
-    source, target = pair if result.kind == "cross" else sorted(pair)
+    source, target = pair if result.bipartite else sorted(pair)
     edges = result.edges
     recorded = edges["r"][(edges["source_index"] == source) & (edges["target_index"] == target)]
     if len(recorded) and abs(abs(recorded.iloc[0]) - abs(r)) > _SAME_R:
@@ -202,16 +206,16 @@ def _sample_names(matrix: Matrix, other: Matrix | None) -> np.ndarray:
     return np.array(list(map(str, names or (f"Sample {k}" for k in range(matrix.n)))), object)
 
 
-def _groups(treatments: list[Draft], column: str | None) -> list[pd.Categorical]:
+def _groups(treatments: list[Preprocessed], column: str | None) -> list[pd.Categorical]:
     """Each sample's group, with the same categories in every treatment."""
     if column is None:
-        return [pd.Categorical(np.full(draft.matrix.n, "", object)) for draft in treatments]
+        return [pd.Categorical(np.full(treatment.matrix.n, "", object)) for treatment in treatments]
     each = [
-        sample_sheet.column(draft.matrix, column, "colour_by", blanks_allowed=True)
+        sample_sheet.column(treatment.matrix, column, "colour_by", blanks_allowed=True)
         .map(str, na_action="ignore")
         .astype(object)
         .fillna("(blank)")
-        for draft in treatments
+        for treatment in treatments
     ]
     names = sorted(pd.concat(each).unique())
     if len(names) > len(_GROUPS):
@@ -219,7 +223,7 @@ def _groups(treatments: list[Draft], column: str | None) -> list[pd.Categorical]
             f"colour_by names {quoted(column)}, which has {len(names):,} different values. "
             f"Choose a column with at most {len(_GROUPS)}."
         )
-    return [pd.Categorical(own, names) for own in each]
+    return [pd.Categorical(groups, names) for groups in each]
 
 
 def _marks(
@@ -271,8 +275,8 @@ def _beside(x: float, y: float, rising: bool) -> str:
 def _axis_title(result: ScreenResult, name: str, end: int) -> str:
     options = result.run.options
     transforms = np.unique(options["transform"]).tolist()
-    if result.kind == "cross":
+    if result.bipartite:
         transforms = [np.broadcast_to(options["transform"], 2)[end]]
     unit = _TRANSFORMED[transforms[0]] if len(transforms) == 1 else "transformed"
-    unit = "residual" if _adjusted(result) else _MEASURED.get(options["method"], unit)
+    unit = "residual" if _adjusted(result) else MEASURES[options["method"]].unit or unit
     return escaped(name, 28) + (f" ({unit})" if unit else "")

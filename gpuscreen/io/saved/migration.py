@@ -6,6 +6,8 @@ names the result by its tag, and writes a record as a plain object. The data fil
 
 from typing import Any
 
+from gpuscreen.io.saved import screens_v1
+
 _TAG_OF_CLASS = {
     "Matrix": "matrix",
     "ScreenResult": "correlation.screen",
@@ -23,12 +25,13 @@ _TAG_OF_CLASS = {
 
 def from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
     """The version 2 manifest that holds what a version 1 manifest does."""
-    saved = manifest["result"]
+    saved, result = manifest["result"], _without_class_names(manifest["result"])
+    tag = _TAG_OF_CLASS.get(saved["class"], saved["class"]) if _is_record(saved) else None
     return {
         "format": manifest["format"],
         "format_version": 2,
-        "tag": _TAG_OF_CLASS.get(saved["class"], saved["class"]) if _is_record(saved) else None,
-        "result": _without_class_names(saved),
+        "tag": tag,
+        "result": screens_v1.completed(result) if tag == "correlation.screen" else result,
         "digests": manifest["digests"],
     }
 

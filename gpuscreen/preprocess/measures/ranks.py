@@ -1,45 +1,50 @@
-"""Turn other measures of correlation into products of changed values. NaN stays NaN."""
+"""Spearman's correlation, and that of normal scores. Ties share their mean rank."""
 
 import numpy as np
 from scipy import special
 
-from gpuscreen.runtime import memory
-from gpuscreen.runtime.arrays import Array, dense, is_sparse
-from gpuscreen.runtime.blocks import entrywise, in_blocks
+from gpuscreen.preprocess.measures.base import Measure
+from gpuscreen.runtime.arrays import Array, is_sparse
+from gpuscreen.runtime.blocks import entrywise
 from gpuscreen.runtime.compiled import kernel
 
-# Tukey's biweight gives no weight beyond this many median absolute deviations.
-BIWEIGHT_REACH = 9
+
+class Spearman(Measure):
+    description = "Spearman rank correlation"
+    unit = "rank"
+    uses_ranks = keeps_sparse = True
+
+    def from_ranks(self, ranks: np.ndarray, present: np.ndarray | int) -> np.ndarray:
+        """`present` is the number of values that were ranked."""
+        return ranks
+
+    def change(self, rows: np.ndarray) -> None:
+        n, present = rows.shape[1], _rank(rows)
+        rows[:] = self.from_ranks(rows, n if (present == n).all() else present[:, None])
+
+    def apply(self, values: Array, threads: int) -> Array:
+        if not is_sparse(values):
+            return super().apply(values, threads)
+
+        def change_stored(stored: np.ndarray, _: np.ndarray, part: slice) -> np.ndarray:
+            """Less what each variable's zeros become, which centring would take away anyway."""
+            n, counts = values.shape[0], np.diff(values.indptr[part.start : part.stop + 1])
+            ranks, zero_ranks = _sparse_ranks(stored, counts, n)
+            return self.from_ranks(ranks, n) - np.repeat(self.from_ranks(zero_ranks, n), counts)
+
+        return entrywise(change_stored, values, threads)
 
 
-def measured(values: Array, method: str, threads: int) -> Array:
-    """Samples x variables whose cosines, after centring for all but bicor, are the measure."""
-    n = values.shape[0]
+class RankNormal(Spearman):
+    description = "Pearson correlation of rank-based normal scores"
+    unit = "normal score"
 
-    def from_ranks(ranks: np.ndarray, present: np.ndarray | int) -> np.ndarray:
-        return ranks if method == "spearman" else _normal_scores(ranks, present)
-
-    def stored_only(stored: np.ndarray, _: np.ndarray, part: slice) -> np.ndarray:
-        """Less what each variable's zeros become, which centring would take away anyway."""
-        counts = np.diff(values.indptr[part.start : part.stop + 1])
-        ranks, zeros = (from_ranks(own, n) for own in _sparse_ranks(stored, counts, n))
-        return ranks - np.repeat(zeros, counts)
-
-    if is_sparse(values) and method != "bicor":
-        return entrywise(stored_only, values, threads)
-    result = memory.zeros(values.shape[::-1])
-
-    def change_block(part: slice) -> None:
-        rows = result[part]
-        rows[:] = dense(values[:, part]).T
-        if method == "bicor":
-            _biweight(rows)
-        else:
-            present = _rank(rows)
-            rows[:] = from_ranks(rows, n if (present == n).all() else present[:, None])
-
-    in_blocks(change_block, values, threads)
-    return result.T
+    def from_ranks(self, ranks: np.ndarray, present: np.ndarray | int) -> np.ndarray:
+        """Blom's scores, from a table where that is shorter."""
+        if isinstance(present, np.ndarray) or ranks.size < 4 * present:
+            return special.ndtri((ranks - 0.375) / (present + 0.25))
+        table = special.ndtri((np.arange(2 * present + 2) / 2 - 0.375) / (present + 0.25))
+        return table.take((2 * ranks).astype(np.intp))
 
 
 def _rank(rows: np.ndarray) -> np.ndarray:
@@ -51,8 +56,8 @@ def _rank(rows: np.ndarray) -> np.ndarray:
     keys.sort(axis=1)
     _rank_in_order(rows, keys, places, present)
     for v in np.flatnonzero(present < 0):  # Those bits told some values apart.
-        own = slice(v, v + 1)
-        _rank_in_order(rows[own], np.argsort(rows[own]), places, present[own])
+        row = slice(v, v + 1)
+        _rank_in_order(rows[row], np.argsort(rows[row]), places, present[row])
     return present
 
 
@@ -96,40 +101,3 @@ def _sparse_ranks(stored: np.ndarray, counts: np.ndarray, n: int) -> tuple[np.nd
     others = n - counts - 1
     ranks = rows[held] + np.repeat(others, counts) * (np.sign(stored) + 1) / 2
     return ranks, rows[:, -1] + others / 2
-
-
-def _normal_scores(ranks: np.ndarray, present: np.ndarray | int) -> np.ndarray:
-    """Blom's scores, from a table where that is shorter."""
-    if isinstance(present, np.ndarray) or ranks.size < 4 * present:
-        return special.ndtri((ranks - 0.375) / (present + 0.25))
-    table = special.ndtri((np.arange(2 * present + 2) / 2 - 0.375) / (present + 0.25))
-    return table.take((2 * ranks).astype(np.intp))
-
-
-def _biweight(rows: np.ndarray) -> None:
-    """As in WGCNA, a variable whose median absolute deviation is 0 is centred as for Pearson."""
-    ordered = np.sort(rows, axis=1)
-    scales = np.ldexp(1.0, -np.frexp(np.abs(ordered[:, [0, -1]]).max(axis=1))[1].clip(-1_000))
-    _weigh(rows, ordered, scales)
-
-
-@kernel(error_model="numpy")
-def _weigh(rows: np.ndarray, ordered: np.ndarray, scales: np.ndarray) -> None:
-    n = rows.shape[1]
-    for v in range(len(rows)):
-        row, own, scale = rows[v], ordered[v], scales[v]
-        median = (own[(n - 1) // 2] * scale + own[n // 2] * scale) / 2
-        # The k-th least deviation is the least reach of any k consecutive values.
-        reach = 0.0
-        for last in ((n - 1) // 2, n // 2):
-            least = np.inf
-            for k in range(n - last):
-                least = min(least, max(median - own[k] * scale, own[k + last] * scale - median))
-            reach += BIWEIGHT_REACH * least / 2
-        mean = 0.0
-        for k in range(0 if reach else n):
-            mean += (row[k] * scale - median) / n
-        for k in range(n):
-            deviation = row[k] * scale - median
-            share = min(abs(deviation) / reach, 1.0)
-            row[k] = deviation * (1 - share * share) ** 2 if reach else deviation - mean

@@ -1,7 +1,7 @@
 """The estimated tails, read in either direction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Tails:
     """Falling from 0."""
     strengths: Floats
     """CLASSES x CLASSES x levels: where each tail reaches each level. 2 where there is no pair."""
+    methods: frozenset[str] = frozenset()
+    """How they were found: any of "closed form", "sampling" and "saddlepoint"."""
 
     def thresholds(self, log_level: float) -> Floats:
         """The strength to exceed in each pair of classes; 1 or more where none can."""
@@ -41,7 +43,7 @@ class Tails:
         """With a rising function applied to every strength that can be exceeded."""
         strengths, reachable = self.strengths.copy(), (self.strengths > 0) & (self.strengths < 1)
         strengths[reachable] = change(strengths[reachable])
-        return Tails(self.log_levels, strengths)
+        return replace(self, strengths=strengths)
 
     def log_tail(self, strength: Floats, a: int, b: int) -> Floats:
         """The natural log of the tail at each strength, for row class `a` and column class `b`."""

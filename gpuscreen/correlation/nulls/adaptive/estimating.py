@@ -59,14 +59,19 @@ def estimate_tails(
     light = all(own[LIGHT] > _MOSTLY * own.sum() for own in sizes)
     found = -_SPACING * np.arange(1, (_SPARE_DEPTH - log_q) / _SPACING + 1)
     sampled: set[Block] = set()
+    methods: set[str] = set()
 
     def of_complete(a: Shapes, b: Shapes, wanted: dict[Block, float]) -> dict[Block, Points]:
         points = {}
         if light and _BOTH_LIGHT in wanted and (to_rank or nearly_gaussian(a, b, log_q, sign)):
             points[_BOTH_LIGHT] = _GRID, _gaussian(a.n, sign)
+            methods.add("closed form")
         wanted = {block: share for block, share in wanted.items() if block not in points}
         sampled.update(wanted)
-        if a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2:
+        by_saddlepoint = a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2
+        if wanted:
+            methods.add("saddlepoint" if by_saddlepoint else "sampling")
+        if by_saddlepoint:
             points |= saddlepoint.approximate(a, b, [*wanted], found[-1], sign, threads, check)
         else:
             points |= sampling.sample(a, b, wanted, found[-1], sign, threads, check, seed)
@@ -96,7 +101,7 @@ def estimate_tails(
         strengths[a, b] = np.concatenate([[0], known, np.where(beyond < deepest, 2, further)])
         if within:
             strengths[b, a] = strengths[a, b]
-    return Tails(np.concatenate([[0], claimed, beyond]), strengths)
+    return Tails(np.concatenate([[0], claimed, beyond]), strengths, frozenset(methods))
 
 
 def _gaussian(n: int, sign: int) -> Floats:

@@ -1,0 +1,31 @@
+"""The default null, which pairs are judged against once its tails have been estimated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuscreen.correlation.nulls.adaptive.curves import Tails
+from gpuscreen.correlation.nulls.adaptive.gaps import actual_r, equivalent_r
+from gpuscreen.correlation.nulls.base import Null
+
+
+@dataclass(frozen=True)
+class Adaptive(Null):
+    """Permutation tails, estimated for each pair of classes from the variables' shapes."""
+
+    tails: Tails
+    n: int
+    fewest_shared: int
+    """A pair on fewer samples has no strength."""
+
+    def thresholds(self, log_p: float) -> np.ndarray:
+        return self.tails.thresholds(log_p)
+
+    def log_p(self, strength: np.ndarray, row_class: int, column_class: int) -> np.ndarray:
+        return self.tails.log_tail(strength, row_class, column_class)
+
+    def equivalent(self, size: np.ndarray, shared: np.ndarray) -> np.ndarray:
+        return equivalent_r(size, shared, self.n) * (shared >= self.fewest_shared)
+
+    def actual(self, strength: float, shared: np.ndarray) -> np.ndarray:
+        return np.where(shared < self.fewest_shared, 1, actual_r(strength, shared, self.n))

@@ -1,0 +1,119 @@
+"""Assemble the result of a screen."""
+
+from dataclasses import fields
+from typing import Any, get_args
+
+from gpuscreen.correlation.calibration import samples_needed
+from gpuscreen.correlation.diagnostics import Diagnosis, variables_screened
+from gpuscreen.correlation.edges import Found
+from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.result import Poisson, ScreenResult
+from gpuscreen.correlation.tables import Tables
+from gpuscreen.correlation.thresholds.base import Calibration, Selection
+from gpuscreen.preprocess.counts import normalising
+from gpuscreen.preprocess.options import Transform
+from gpuscreen.results import Run, Step
+
+
+def report(
+    screen: PreparedScreen,
+    diagnosis: Diagnosis,
+    calibration: Calibration,
+    selection: Selection,
+    found: Found,
+    seconds: dict[str, float],
+) -> ScreenResult:
+    kind, options, sides, search = screen.kind, screen.options, screen.sides, selection.search
+    findings, tables, hardware = (
+        found.findings,
+        Tables(screen, search),
+        search.lead.scanner.hardware,
+    )
+    pairs, order = found.edges.ranked()
+    edges = tables.edges(pairs, order[: options.max_edges], found.p_values.of_edges)
+    roots = found.components.roots() if found.components else None
+    lowest = [min(max(float(each.strength.min()), each.r), 1.0) for each in findings.thresholds]
+    chance, false_variables, false_edges = selection.error_rates(findings, options.seed)
+    steps = _steps(screen, [*diagnosis.steps, *calibration.steps])
+    # What changed the values comes first, then what the readers noticed.
+    notes = [
+        *normalising.notes([side.data for side in sides]),
+        *(note for side in sides for note in side.data.matrix.notes),
+        *(step.note for step in steps if step.note),
+        *diagnosis.notes,
+        *hardware.notes,
+    ]
+    p, p_input = zip(*((len(side), side.data.matrix.p) for side in search.lead.sides), strict=True)
+    return ScreenResult(
+        kind=kind.name,
+        n=[side.n for side in sides] if kind.treatments else sides[0].n,
+        p=p[0] if search.lead.within else p,
+        p_input=p_input[0] if search.lead.within else p_input,
+        treatments=kind.treatments,
+        rho=min(lowest),
+        thresholds=tables.thresholds(findings.thresholds),
+        rho_c=kind.paper_family.critical_threshold([null.n for null in screen.gaussian_nulls()]),
+        false_positive_rate=min(chance, options.alpha or 1),
+        expected_false_discoveries=search.false_discoveries(false_variables, false_edges),
+        expected_false_edges=false_edges,
+        attainable=selection.attainable,
+        samples_needed=None if selection.attainable else samples_needed(screen),
+        poisson=_poisson(screen, lowest),
+        inflation=diagnosis.inflation,
+        discoveries=tables.discoveries(findings, found.p_values, roots),
+        edges=edges,
+        n_edges=findings.edges,
+        edges_truncated=len(edges) < findings.edges,
+        dropped=tables.dropped(),
+        curve=found.curve,
+        background=diagnosis.background,
+        lowered_threshold=kind.lowers_threshold,
+        effective_samples=calibration.effective_samples,
+        **kind.result_fields(findings, tables.named),
+        notes=list(dict.fromkeys(notes)),
+        run=Run(
+            device=hardware.device,
+            kernel=hardware.kernel,
+            hardware=hardware.name,
+            seconds=seconds,
+            seed=options.seed,
+            options=_resolved(screen, calibration),
+            digests=screen.digests,
+            steps=steps,
+        ),
+    )
+
+
+def _steps(screen: PreparedScreen, after_preparing: list[Step]) -> list[Step]:
+    """Matrix by matrix."""
+    sides, measure = screen.sides, screen.options.measure
+    steps = [step for side in sides for step in side.data.steps] + after_preparing
+    steps += [step for side in sides for step in variables_screened(side, measure)]
+    labels = [*(side.data.label for side in sides), None]
+    return sorted(steps, key=lambda step: labels.index(step.matrix))
+
+
+def _poisson(screen: PreparedScreen, lowest: list[float]) -> Poisson:
+    family, nulls = screen.kind.paper_family, screen.gaussian_nulls()
+    log_p = [null.log_p_of(rho) for null, rho in zip(nulls, lowest, strict=True)]
+    return Poisson(
+        rate=family.rate(log_p),
+        false_positive_rate=family.false_positive_rate(log_p),
+        expected_false_discoveries=family.expected_discoveries(log_p),
+        rho_at_alpha=min(null.thresholds(screen.kind.paper_log_p).item() for null in nulls),
+    )
+
+
+def _resolved(screen: PreparedScreen, calibration: Calibration) -> dict[str, Any]:
+    options, scanner = screen.options, calibration.search.lead.scanner
+    transforms = [
+        next((step.name for step in side.data.steps if step.name in get_args(Transform)), "none")
+        for side in screen.sides
+    ]
+    return {field.name: getattr(options, field.name) for field in fields(options)} | {
+        "transform": transforms if len(set(transforms)) > 1 else transforms[0],
+        "permutations": calibration.permutations or None,
+        "device": scanner.hardware.device,
+        "kernel": scanner.hardware.kernel,
+        "threads": scanner.threads,
+    }

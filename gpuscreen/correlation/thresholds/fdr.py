@@ -1,0 +1,144 @@
+"""Benjamini and Hochberg's step-up rule on all pairs, in one scan.
+
+A random sample of pairs brackets the p-value at which the rule stops, so that the scan holds only
+the pairs inside the bracket. The result is exact unless that is wrong: a chance below 1e-9.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.pairs import strongest
+from gpuscreen.correlation.pairs.pair_set import PairSet
+from gpuscreen.correlation.pairs.search import Findings
+from gpuscreen.correlation.thresholds import p_values, permutation
+from gpuscreen.correlation.thresholds.base import (
+    Calibration,
+    Rule,
+    Selection,
+)
+from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
+from gpuscreen.engine.collectors import EVERYTHING, Collector, Relay, Sparing, deliver, sparing
+from gpuscreen.engine.confirm import Pairs
+from gpuscreen.engine.tiles import Tile
+from gpuscreen.errors import percent
+
+# Each Chernoff bound fails with a chance of exp(-SURETY) at most.
+SURETY = 40
+
+
+class FalseDiscoveryRate(Rule):
+    controls = "fdr"
+
+    def select(self, calibration: Calibration, options: ScreenOptions) -> Selection:
+        share = 1.0
+        if count := calibration.permutations:
+            # The null's far tail is in doubt, so the rate is lowered by as much as they show.
+            permuted = permutation.at_alpha(calibration.shuffled_search(), count, options)
+            share = math.exp(min(permuted.log_p - calibration.log_p, 0))
+        return _StepUp(calibration.search, [], options=options, share=share)
+
+    def description(self, over_treatments: bool) -> str:
+        among = "variables, and among pairs," if over_treatments else "pairs"
+        return f"The false discovery rate among {among} was held to {percent(self.value)}"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _StepUp(Selection):
+    """Its threshold is known only after the scan."""
+
+    options: ScreenOptions
+    share: float
+    """Of `fdr`, that which is spent."""
+
+    def scan(self, collectors: Sequence[Collector]) -> Findings:
+        pair_set, options, tally = self.search.lead, self.options, self.search.tally(collectors)
+
+        def above_min_r(pairs: Pairs, _: Tile) -> Pairs:
+            return pairs.where(np.abs(pair_set.r_of(pairs)[0]) > options.min_r)
+
+        takers = [Relay(above_min_r, tally.collectors)] if options.min_r else tally.collectors
+        log_p = _hand_over_rejected(pair_set, options.error_rate * self.share, options.seed, takers)
+        return tally.findings(self.search.thresholds(log_p, options.min_r))
+
+    def fdr_p_values(self, fdr: float, findings: Findings, edges: Ranked) -> PValues:
+        return p_values.benjamini_hochberg(fdr, self.search.pairs / self.share, edges)
+
+
+def _share_at_least(hits: np.ndarray, draws: int) -> np.ndarray:
+    return (hits - np.sqrt(2 * SURETY * hits) - 2 * SURETY / 3) / draws
+
+
+def _share_at_most(hits: np.ndarray, draws: int) -> np.ndarray:
+    return np.minimum((hits + SURETY + np.sqrt(SURETY**2 + 2 * SURETY * hits)) / draws, 1)
+
+
+def _bracket(pair_set: PairSet, fdr: float, sample: Pairs) -> tuple[float, float]:
+    """P-values between which the step-up rule must stop."""
+    sampled = np.exp(pair_set.log_p(sample))
+    draws, sampled = len(sampled), np.append(0, np.sort(sampled[sampled <= fdr]))
+    hits = np.arange(len(sampled))
+    highest = fdr * _share_at_most(hits, draws)
+    certain = sampled[sampled <= fdr * _share_at_least(hits, draws)].max(initial=0)
+    return certain, highest[sampled <= highest].max()
+
+
+class _Bracket(Collector):
+    """Counts and hands on the pairs that are surely rejected, and holds the others."""
+
+    floor = EVERYTHING
+
+    def __init__(
+        self, pair_set: PairSet, sure_above: np.ndarray, collectors: Sequence[Collector]
+    ) -> None:
+        self._pair_set, self._sure_above, self._collectors = pair_set, sure_above, collectors
+        self.undecided: list[Pairs] = []
+        self.sure_counts: list[int] = []
+
+    def add(self, pairs: Pairs, tile: Tile) -> None:
+        sure = np.abs(pairs.r) > self._sure_above[self._pair_set.classes_of(tile)]
+        self.undecided.append(pairs.where(~sure))
+        self.sure_counts.append(int(np.count_nonzero(sure)))
+        deliver(pairs.where(sure), tile, self._collectors)
+
+    def sparing(self, tile: Tile) -> Sparing | None:
+        if not (theirs := sparing(self._collectors, tile)):
+            return None
+
+        def tally(rows: np.ndarray, columns: np.ndarray) -> None:
+            self.sure_counts.append(int(rows.sum()))
+            theirs.tally(rows, columns)
+
+        return Sparing(theirs.up_to, tally, self._sure_above[self._pair_set.classes_of(tile)])
+
+
+def _hand_over_rejected(
+    pair_set: PairSet, fdr: float, seed: int, collectors: Sequence[Collector]
+) -> float:
+    """Hand `collectors` the pairs that the step-up rule rejects, and return its log p-value."""
+    largest = strongest.largest_sample(pair_set, divisor=4)
+    # In a sparse graph the bracket holds about 4 / draws of the pairs, so far fewer draws do.
+    draws = min(math.ceil(2 * math.sqrt(pair_set.count)), largest)
+    certain, highest = _bracket(pair_set, fdr, strongest.sample(pair_set, seed, draws))
+    if draws < largest and highest > 2 * fdr * _share_at_most(np.zeros(1), draws)[0]:
+        certain, highest = _bracket(pair_set, fdr, strongest.sample(pair_set, seed, largest))
+    high = math.log(highest)
+    low = math.log(certain) if certain else -math.inf
+    sure_above = pair_set.threshold(low).strength if certain else pair_set.threshold().strength + 2
+    bracket = _Bracket(pair_set, sure_above, collectors)
+    pair_set.scan(pair_set.threshold(high), [bracket])
+    held = Pairs.joined(bracket.undecided)
+    rejected = sum(bracket.sure_counts)
+    passed = step_up(pair_set.log_p(held), fdr, pair_set.count, rejected)
+    pair_set.replay(held.where(passed), collectors)
+    return math.log(fdr * max(rejected + int(passed.sum()), 1) / pair_set.count)
+
+
+def step_up(log_p: np.ndarray, fdr: float, tests: int, rejected: int = 0) -> np.ndarray:
+    """Which p-values Benjamini-Hochberg rejects, beside a number of stronger ones `rejected`."""
+    ordered = np.sort(log_p)
+    lines = np.log(fdr * (rejected + np.arange(1, len(log_p) + 1)) / max(tests, 1))
+    return log_p <= ordered[ordered <= lines].max(initial=-np.inf)

@@ -1,0 +1,43 @@
+"""Keep the `top` strongest pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.pairs import strongest
+from gpuscreen.correlation.pairs.pair_set import Threshold
+from gpuscreen.correlation.pairs.search import Findings
+from gpuscreen.correlation.thresholds.base import (
+    Calibration,
+    Rule,
+    Selection,
+)
+from gpuscreen.engine.collectors import Collector, Strongest
+from gpuscreen.engine.confirm import RESOLUTION, Pairs
+
+
+class Top(Rule):
+    def select(self, calibration: Calibration, options: ScreenOptions) -> Selection:
+        pair_set, count = calibration.search.lead, int(self.value)
+        threshold = zero, min_r = pair_set.threshold(r=options.min_r)
+        draws = strongest.largest_sample(pair_set, divisor=16)
+        floor = strongest.likely_floor(pair_set, threshold, count, options.seed, draws)
+        pair_set.scan(Threshold(zero + floor, min_r), [kept := Strongest(count)])
+        pairs = strongest.at_least(count if floor else 0, kept, pair_set, threshold).pairs()
+        if len(pairs.r) == count:
+            threshold = Threshold(zero + abs(pairs.r[-1]) - RESOLUTION / 2, min_r)
+        permuted = calibration.permuted_at([threshold], options.seed)
+        return _AlreadyFound(calibration.search, [threshold], permuted, pairs=pairs)
+
+    def description(self, over_treatments: bool) -> str:
+        return f"The {self.value:,} strongest pairs were kept"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _AlreadyFound(Selection):
+    pairs: Pairs
+
+    def scan(self, collectors: Sequence[Collector]) -> Findings:
+        tally = self.search.tally(collectors)
+        self.search.lead.replay(self.pairs, tally.collectors)
+        return tally.findings(self.thresholds)

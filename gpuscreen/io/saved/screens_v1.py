@@ -1,0 +1,46 @@
+"""What version 1 of a screen's result kept only in its options and in the words of its notes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpuscreen.preprocess.covariates import listed
+
+
+def completed(result: dict[str, Any]) -> dict[str, Any]:
+    """The saved fields, with the steps, the types of the covariates and `lowered_threshold`."""
+    options, notes = result["run"]["options"], " ".join(result["notes"])
+    covariates = listed(options["covariates"])
+    continuous = [name for name in covariates if f"{name!r} (as a number)" in notes]
+    factors = [name for name in covariates if name not in continuous]
+    types = {"factors": factors or None, "continuous": continuous or None}
+    steps = list(_steps(options | types, notes, result["treatments"]))
+    return result | {
+        "lowered_threshold": options.get("hub_degree", 1) > 1
+        or options.get("require") == "jointly",
+        "run": result["run"] | {"options": types | options, "steps": steps},
+    }
+
+
+def _steps(
+    options: dict[str, Any], notes: str, treatments: list[str] | None
+) -> Iterator[dict[str, Any]]:
+    labels = [f"treatment {name!r}" for name in treatments or ()] or ["matrix a", "matrix b"]
+    for transform, label in zip(listed(options["transform"]), labels, strict=False):
+        if transform == "log-normalise" and "thinned at random" in notes:
+            transform = "thin"
+        if transform != "none":
+            yield {
+                "name": transform,
+                "matrix": None if isinstance(options["transform"], str) else label,
+            }
+    done = {
+        "covariates": options["covariates"]
+        and {"names": listed(options["covariates"]), "factors": listed(options["factors"])},
+        "sample weights": options["sample_weights"] and {"column": options["sample_weights"]},
+        "principal components": options["remove_pcs"] and {"count": options["remove_pcs"]},
+        "adaptive null": options["calibration"] == "adaptive" and {"methods": []},
+        "permutations": options["permutations"] and {"count": options["permutations"]},
+    }
+    yield from ({"name": name, "details": details} for name, details in done.items() if details)
+    if "judged on the samples it shares" in notes:
+        yield {"name": "pairwise"}

@@ -1,0 +1,20 @@
+"""Wording that the methods texts of both kinds of screen use."""
+
+from typing import Any
+
+BENJAMINI_HOCHBERG = "the Benjamini-Hochberg procedure (Benjamini and Hochberg, 1995)"
+SIZE_FACTORS = (
+    "size factors (the median of ratios of Anders and Huber, 2010, or totals if few genes were "
+    "seen in every sample)"
+)
+TRANSFORMS = {
+    "log2": "log2-transformed",
+    "log1p": "transformed to log(1 + x)",
+    "logit": "logit-transformed",
+    "rank": "replaced by their ranks",
+}
+
+
+def listed(items: Any) -> str:
+    *others, last = [items] if isinstance(items, str) else map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
