@@ -148,3 +148,17 @@ def test_the_kidney_patients_are_groups(shared):
     in_memory = gs.Matrix(matrix.values, sample_info=pd.read_table(sheet, dtype=str))
     for own in (matrix, in_memory):
         assert "as 10 groups" in regressed(own, "individual", most_variable=100)
+
+
+def test_a_series_follows_the_index_of_a_dataframe_and_the_order_of_an_array():
+    rng = np.random.default_rng(0)
+    batch = pd.Series(np.repeat(["a", "b", "c"], 10))
+    frame = pd.DataFrame(rng.normal(size=(30, 40)) + 9 * pd.factorize(batch)[0][:, None])
+    order = rng.permutation(30)
+    for data, covariate in [
+        (frame.iloc[order], batch),
+        (frame, batch.iloc[order]),
+        (frame.iloc[order].to_numpy(), batch.iloc[order]),
+    ]:
+        assert gs.auto(data, covariates=covariate, rho=0.8).n_edges == 0
+    assert gs.auto(frame, rho=0.8).n_edges == 40 * 39 // 2
