@@ -41,7 +41,7 @@ _NOT_READ = {
 
 @contextmanager
 def unpacked(reading: Reading) -> Iterator[tuple[Reading, str]]:
-    """The innermost file or folder, and its kind: folder, zarr, text, xlsx or a signature's."""
+    """The innermost file or folder, and its kind: a key of the readers in `reading`."""
     name = reading.name
     with ExitStack() as stack:
 
@@ -79,21 +79,21 @@ def unzipped(reading: Reading) -> Iterator[Path]:
 def zarr_root(folder: Path) -> Path | None:
     """The folder if it is a Zarr store, or the store that is all it holds, as in an archive."""
     inside = list(itertools.islice(folder.glob("*"), 2))
-    for own in (folder, *inside[: len(inside) == 1]):
-        if any((own / name).is_file() for name in ZARR_FILES):
-            return own
+    for candidate in [folder, *inside] if len(inside) == 1 else [folder]:
+        if any((candidate / name).is_file() for name in ZARR_FILES):
+            return candidate
     return None
 
 
 def _is_one_table(files: list[Path]) -> bool:
-    return len(files) == 1 and ".mtx" not in files[0].name  # which has its names beside it
+    return len(files) == 1 and ".mtx" not in files[0].name  # An .mtx needs its folder.
 
 
 def _kind(reading: Reading) -> str:
     if reading.file.is_dir():
         return "zarr" if zarr_root(reading.file) else "folder"
     with refusing_damage(reading.file), reading.file.open("rb") as stream:
-        kind = _signed(stream.read(512))
+        kind = _signature(stream.read(512))
         if kind == "zip":
             return _zip_kind(reading)
     if kind:
@@ -102,7 +102,7 @@ def _kind(reading: Reading) -> str:
     for signature, what in _NOT_READ.items():
         if re.match(signature, start):
             raise InputError(f"{reading.name} is {what}.")
-    return "compressed" if _signed(start) else "text"
+    return "compressed" if _signature(start) else "text"
 
 
 def _first_bytes(reading: Reading) -> bytes:
@@ -110,12 +110,12 @@ def _first_bytes(reading: Reading) -> bytes:
         return content.read(512) or b""
 
 
-def _signed(start: bytes) -> str | None:
+def _signature(start: bytes) -> str | None:
     return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start)), None)
 
 
 def _zip_kind(reading: Reading) -> str:
-    """Also checks the declared sizes, which zipfile then holds the members to."""
+    """Whether it is "zip" or "xlsx". Checks the declared sizes, which zipfile then enforces."""
     with zipfile.ZipFile(reading.file) as archive:
         members = archive.infolist()
     reading.allowance.spend(sum(member.file_size for member in members))
@@ -187,19 +187,21 @@ def files_in(reading: Reading) -> list[Path]:
         files += filter(Path.is_file, paths)
     if not files:
         raise InputError(f"{reading.name} holds no files. Give the file that holds the table.")
-    exact = [file for file in files if reading.sheet in (file.name, *within(reading, [file]))]
+    exact = [
+        file for file in files if reading.sheet in (file.name, *relative_paths(reading, [file]))
+    ]
     named = exact or [file for file in files if _is_named(file, reading)]
     if reading.sheet and not named and len(files) > 1:
-        reading.choose("sheet", within(reading, sorted(files)))
+        reading.choose("sheet", relative_paths(reading, sorted(files)))
     return sorted(named or files)
 
 
-def within(reading: Reading, files: Iterable[Path]) -> list[str]:
+def relative_paths(reading: Reading, files: Iterable[Path]) -> list[str]:
     return [file.relative_to(reading.file).as_posix() for file in files]
 
 
 def _is_named(file: Path, reading: Reading) -> bool:
-    return reading.sheet is not None and reading.sheet in within(reading, [file])[0]
+    return reading.sheet is not None and reading.sheet in relative_paths(reading, [file])[0]
 
 
 def _is_hidden(name: str) -> bool:

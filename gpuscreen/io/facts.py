@@ -1,4 +1,4 @@
-"""How a matrix was read, for its owner to check."""
+"""Describe a matrix and how it was read, for `gpuscreen inspect` and the service."""
 
 from typing import Any
 
@@ -18,9 +18,9 @@ def matrix_facts(matrix: Matrix) -> dict[str, Any]:
     values = matrix.values
     lowest, highest, missing = _extremes(values)
     info: Any = {} if matrix.sample_info is None else matrix.sample_info
-    own = ("source", "digest", "format", "variables_in", "n", "p")
+    copied = ("source", "digest", "format", "variables_in", "n", "p")
     return plain(
-        {name: getattr(matrix, name) for name in own}
+        {name: getattr(matrix, name) for name in copied}
         | {
             "missing": missing,
             "constant_variables": (~(lowest < highest)).sum(),
@@ -40,10 +40,9 @@ def matrix_facts(matrix: Matrix) -> dict[str, Any]:
 
 
 def _levels(column: pd.Series) -> dict[Any, int]:
-    """Spelt as options name them: batch 3, not 3.0."""
-    return (
-        column.dropna().convert_dtypes().astype(str).str.strip().value_counts(sort=False).to_dict()
-    )
+    """How many samples have each value, spelt as an option would name it: batch 3, not 3.0."""
+    texts = column.dropna().convert_dtypes().astype(str).str.strip()
+    return texts.value_counts(sort=False).to_dict()
 
 
 def _extremes(values: Any) -> tuple[np.ndarray, np.ndarray, int]:

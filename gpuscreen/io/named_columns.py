@@ -1,4 +1,4 @@
-"""Read a general table, whose columns hold text or numbers."""
+"""Read a table that is not a matrix, such as a sample sheet or the results of limma."""
 
 from collections.abc import Set
 
@@ -22,7 +22,7 @@ def read_frame(reading: Reading, kind: str) -> pd.DataFrame:
     if len(first) > 1 and (last := first[-1].as_py()) in SUMMARY_ROWS:
         columns = {heading: cells[:-1] for heading, cells in columns.items()}
         reading.notes.append(f"The last row of {reading.name}, {last!r}, was left out.")
-    typed = {name: _typed(own, name, len(columns) > 1, reading) for name, own in columns.items()}
+    typed = {key: _typed(cells, key, len(columns) > 1, reading) for key, cells in columns.items()}
     return pd.DataFrame(typed, copy=False)
 
 
@@ -58,16 +58,18 @@ def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str,
 
 
 def _typed(cells: pa.Array, heading: str, has_others: bool, reading: Reading) -> np.ndarray:
+    """A column as float64 if it holds numbers that are not ids, and otherwise as text."""
+
     def text() -> np.ndarray:
         return cells.to_numpy(zero_copy_only=False)
 
     mark = evident_decimal_mark(cells[:200].to_pylist())
-    for part in (cells[:: len(cells) // 200 + 1], cells):  # The first spares converting long text.
+    for part in (cells[:: len(cells) // 200 + 1], cells):  # A sample rules out text sooner.
         values, written = to_numbers(part, mark)
         odd = np.flatnonzero(np.isinf(values))
         if pc.match_substring_regex(part.take(odd), f"^{INFINITY}$").false_count:
             return text()
-    values = np.require(values, requirements="W")  # Arrow's own are read-only.
+    values = np.require(values, requirements="W")  # Arrow's arrays are read-only.
     if len(odd):
         negative = flags(pc.match_substring_regex(cells.take(odd), "^[-\u2212]"))
         values[odd] = np.where(negative, -np.inf, np.inf)

@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 import pandas as pd
 
 from gpuscreen.declare import About, check_keywords, parameters
+from gpuscreen.errors import InputError
 from gpuscreen.io.archives import unpacked
 from gpuscreen.io.formats.npy import read_scores
 from gpuscreen.io.source import Reading, start_reading
 from gpuscreen.matrix import Matrix
+from gpuscreen.runtime import storage
 from gpuscreen.runtime.files import PathName, digest
 from gpuscreen.runtime.memory import limited
 
@@ -23,7 +27,7 @@ VariablesIn = Annotated[
 ]
 
 _OF_COLUMNS = {"layer", "names_from", "skip_columns", "decimal_mark"}
-# Each kind of file has a reader, imported when it is needed, and the options that apply to it.
+# For each kind of file: its reader in formats/, imported on first use, and the options it takes.
 _READERS = {
     "text": ("text:read_text", {"header_line", *_OF_COLUMNS}),
     "xlsx": ("workbook:read_workbook", {"sheet", "header_line", *_OF_COLUMNS}),
@@ -73,24 +77,40 @@ def read(
         About("The decimal mark. The other one is then taken to group thousands."),
     ] = None,
 ) -> Matrix:
-    """Read a matrix from a file, a folder or an archive, whose format is told from its content.
+    r"""Read a matrix from a file, a folder or an archive. The format is detected from the content.
 
-    The formats are delimited text, GEO, GCT, xlsx, Parquet, Arrow, .npy, .h5ad, Zarr, 10x, and the
-    count files of single samples. No option is needed unless a file can be read in more than one
-    way.
+    The formats are delimited text, GEO, GCT, xlsx, Parquet, Arrow, .npy, .h5ad, Zarr, 10x, and a
+    folder with one file of counts a sample.
 
-    Args:
-        path: The file or folder.
-        sample_sheet: A table with one row a sample, matched by name, or a CLS file.
-        memory_limit: As for a screen. The values of .npy, .h5ad, Zarr and Parquet that would not
-            fit are kept in a scratch file.
+    Parameters
+    ----------
+    path
+        The file or folder.
+    sample_sheet
+        A table with one row a sample, matched by name, or a CLS file.
+    memory_limit
+        Such as "8GB". Values of .npy, .h5ad, Zarr and Parquet that exceed it go to a scratch file.
+    variables_in, layer, sheet, header_line, names_from, skip_columns, decimal_mark
+        Described in the signature. None is needed unless the file is ambiguous, and then the error
+        names the one to set.
 
-    Returns:
-        Samples x variables in float64, with NaN where a value is missing. `notes` says what was
+    Returns
+    -------
+    Matrix
+        Samples x variables in float64, with NaN where a value is missing. Its `notes` say what was
         left out or assumed.
 
-    Raises:
-        InputError: The file cannot be read, or can be read in more than one way.
+    Raises
+    ------
+    InputError
+        The file cannot be read, or can be read in more than one way.
+
+    Examples
+    --------
+    >>> import pathlib, gpuscreen as gs
+    >>> _ = pathlib.Path("expr.csv").write_text("gene,s1,s2,s3\nTP53,1,2,3\nMDM2,2,NA,5\n")
+    >>> gs.read("expr.csv")
+    Matrix of 3 samples x 2 variables from expr.csv
     """
     given = {name: value for name, value in locals().items() if name in parameters(read)}
     options = {name: v for name, v in check_keywords(read, given).items() if v is not None}
@@ -100,6 +120,8 @@ def read(
     with limited(memory_limit), _opened(outer) as (reading, kind, file_digest):
         reader, applicable = _READERS[kind]
         matrix = pkgutil.resolve_name(f"gpuscreen.io.formats.{reader}")(reading)
+        if kind not in ("text", "xlsx"):  # Their parser has checked, and names the line.
+            _check_finite(matrix, reading.name)
         matrix = replace(matrix, digest=file_digest() or matrix.digest)
     for name in sorted(options.keys() - applicable - {"variables_in"}):
         if getattr(reading, name) is not None:
@@ -113,15 +135,25 @@ def read(
 
 
 def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
-    """Read a table of named columns, such as the results of limma or DESeq2.
+    r"""Read a table of named columns, such as the results of limma or DESeq2.
 
     A column of numbers becomes float64, with NaN where one is missing. Any other column is text
     exactly as written, and so is a column of ids that are whole numbers. A column without a heading
     is named "column 1", "column 2" and so on. `attrs` holds `source`, `digest` and `notes`.
 
-    Args:
-        path: Delimited text, xlsx, Parquet, Arrow, or a .npy of one column, named "values".
-        sheet: The worksheet of a workbook, or the file in an archive.
+    Parameters
+    ----------
+    path
+        Delimited text, xlsx, Parquet, Arrow, or a .npy of one column, which is named "values".
+    sheet
+        The worksheet of a workbook, or the file in an archive.
+
+    Examples
+    --------
+    >>> import pathlib, gpuscreen as gs
+    >>> _ = pathlib.Path("scores.csv").write_text("gene,z\n007,1.5\nNA,NA\n")
+    >>> gs.io.read_table("scores.csv").to_dict("list")
+    {'gene': ['007', 'NA'], 'z': [1.5, nan]}
     """
     from gpuscreen.io.named_columns import read_frame  # Loads Arrow.
 
@@ -132,12 +164,20 @@ def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
     return frame
 
 
+def _check_finite(matrix: Matrix, name: str) -> None:
+    if found := storage.first_where(np.isinf, matrix.values):
+        place = matrix.cell(*found)
+        raise InputError(
+            f"The value at {place} of {name} is infinite. Use NaN for a missing value."
+        )
+
+
 @contextmanager
 def _opened(outer: Reading) -> Iterator[tuple[Reading, str, Callable[[], str | None]]]:
-    """What `unpacked` gives, and a wait for the digest, which is worked out meanwhile.
+    """The unpacked input, its kind, and a function that waits for its digest.
 
-    A folder has none here, since only its reader knows which of its files count.
+    The file is hashed on another thread. A folder is hashed by its reader, which knows its files.
     """
     with ThreadPoolExecutor(1) as pool, unpacked(outer) as (reading, kind):
-        file = next((own.file for own in (outer, reading) if own.file.is_file()), None)
+        file = next(filter(Path.is_file, (outer.file, reading.file)), None)
         yield reading, kind, pool.submit(lambda: digest(file) if file else None).result

@@ -20,7 +20,7 @@ _FILE_SUFFIX = r"([._]?aligned\.\w+\.out|[._](markdup[._])?sorted)?\.(bam|sam|ce
 
 
 def with_sample_sheet(matrix: Matrix, path: PathName) -> Matrix:
-    """Add the sheet's columns, as text, to those of `sample_info` that have other headings."""
+    """Add the sheet's columns to `sample_info`, as text. They replace any of the same heading."""
     samples = [str(sample) for sample in matrix.samples or ()]
     with unpacked(start_reading(path)) as (reading, kind):
         sheet = _read_cls(reading) if kind == "text" else None
@@ -43,8 +43,8 @@ def with_sample_sheet(matrix: Matrix, path: PathName) -> Matrix:
         notes.append(f"{matrix.source} has no sample names, so {name} was matched by row order.")
     sheet = sheet.set_axis(samples or range(matrix.n))
     if matrix.sample_info is not None:
-        own = matrix.sample_info.drop(columns=sheet.columns, errors="ignore")
-        sheet = pd.concat([sheet, own.set_axis(sheet.index)], axis=1)
+        existing = matrix.sample_info.drop(columns=sheet.columns, errors="ignore")
+        sheet = pd.concat([sheet, existing.set_axis(sheet.index)], axis=1)
     return replace(matrix, sample_info=sheet, notes=[*matrix.notes, *notes])
 
 
@@ -87,7 +87,7 @@ def _read_cls(reading: Reading) -> pd.DataFrame | None:
     return pd.DataFrame({"class": [numbered[label] for label in labels]})
 
 
-def _loosely(name: str) -> str:
+def _normalised(name: str) -> str:
     """A name without what programs change: case, R's make.names, the path and suffix of a file."""
     bare = re.sub(_FILE_SUFFIX, "", name.casefold())
     if bare != name.casefold():
@@ -95,15 +95,13 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\W_]", ".", re.sub(r"^x(?=\d)", "", bare))
 
 
-def _sole_key(sheet: pd.DataFrame, samples: list[str], name: str) -> list[str] | None:
-    """The column that holds every name. Row numbers and each sample's control may do so too."""
+def _key_column(sheet: pd.DataFrame, samples: list[str], name: str) -> list[str] | None:
+    """The column that holds every sample's name, if any. Several may: a column of controls, say."""
     wanted = set(samples)
     full = {str(k): cells.tolist() for k, cells in sheet.items() if wanted.issubset(cells)}
     keys = {k: cells for k, cells in full.items() if _KEY_HEADING.fullmatch(k)} or full
-    if (
-        len({tuple(cell if cell in wanted else None for cell in cells) for cells in keys.values()})
-        > 1
-    ):
+    orders = {tuple(cell if cell in wanted else None for cell in cells) for cells in keys.values()}
+    if len(orders) > 1:
         raise InputError(
             f"Several columns of {name} hold all the sample names, in different rows: "
             f"{some_of(list(keys))}. Head only the one that names each row 'sample'."
@@ -120,17 +118,17 @@ def _match(sheet: pd.DataFrame, samples: list[str], name: str, notes: list[str])
         )
     columns = [column.tolist() for _, column in sheet.items()]
     wanted = set(samples)
-    names = _sole_key(sheet, samples, name) or max(
+    names = _key_column(sheet, samples, name) or max(
         columns, key=lambda column: len(wanted.intersection(column))
     )
-    if not wanted.issubset(names) and len(loose := set(map(_loosely, samples))) == len(samples):
-        alike = ([_loosely(cell) for cell in column] for column in columns)
+    if not wanted.issubset(names) and len(loose := set(map(_normalised, samples))) == len(samples):
+        alike = ([_normalised(cell) for cell in column] for column in columns)
         if found := next(filter(loose.issubset, alike), None):
             notes.append(
                 f"{name} was matched to the samples without regard to letter case, punctuation, "
                 "paths and file suffixes."
             )
-            names, samples, wanted = found, list(map(_loosely, samples)), loose
+            names, samples, wanted = found, list(map(_normalised, samples)), loose
     row_of = {cell: row for row, cell in enumerate(names)}
     if missing := [sample for sample in samples if sample not in row_of]:
         unused = [cell for cell in names if cell not in wanted]

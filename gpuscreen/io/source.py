@@ -1,4 +1,4 @@
-"""From a path to blocks of text, within limits."""
+"""Open an input, and decompress and decode it into blocks of text, within size limits."""
 
 import copy
 import io
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.parsing.names import spellings
 from gpuscreen.runtime.files import PathName
 
 BLOCK_BYTES = 4 << 20
@@ -21,7 +22,7 @@ MAX_LINES_ABOVE = 100_000
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_EXPANSION = 500
 MAX_EXPANSION_IF_HUGE = 50
-"""What holds past MAX_UNPACKED_BYTES."""
+"""The limit on expansion past MAX_UNPACKED_BYTES."""
 FOLDER_BYTES = 20 << 30
 """The size that a folder counts as."""
 FREE_BYTES = 64 << 20
@@ -29,7 +30,7 @@ FREE_BYTES = 64 << 20
 _DOUBTFUL_EXPANSION = 25
 
 ENCODING_BYTES = 8 << 20
-"""How much of a file its encoding is told from."""
+"""How much of a file is used to detect its encoding."""
 
 # A table has too few letters for a detector to tell other code pages apart. charset-normalizer
 # loads faster than chardet, but misjudges even these where symbols are many.
@@ -86,8 +87,7 @@ class Reading:
         if wanted is None:
             matches = list(offered) if default is None else [default]
         else:
-            alike = [item for item in offered if item.lower() == wanted.lower()]
-            matches = [wanted] if wanted in offered else alike
+            matches = spellings(wanted, offered)
         if len(matches) != 1:
             lacks = "" if wanted is None else f"has no {quoted(wanted)}; it "
             raise InputError(
@@ -135,7 +135,7 @@ def refusing_damage(file: Path) -> Iterator[None]:
 
 
 class _Metered(io.RawIOBase):
-    """What a file unpacks to, held to its allowance."""
+    """A decompressed stream that counts its bytes against the file's allowance."""
 
     def __init__(self, content: Any, file: IO[bytes], reading: Reading, look_ahead: bool) -> None:
         self._content, self._file, self._reading = content, file, reading
@@ -155,7 +155,7 @@ class _Metered(io.RawIOBase):
             with decompressed(replace(reading, allowance=allowance)) as whole:
                 while whole.read(BLOCK_BYTES):
                     pass
-        Allowance(reading.name, self._file.tell()).spend(self._size)  # long before a bomb's end
+        Allowance(reading.name, self._file.tell()).spend(self._size)  # stops a zip bomb early
         reading.allowance.spend(count)
         return count
 
@@ -195,7 +195,7 @@ def text_blocks(reading: Reading) -> Generator[bytes, None, None]:
                 f"{reading.name} was read as {encoding}. If names look wrong, save it as UTF-8."
             )
         text = io.TextIOWrapper(stream, encoding)
-        # Long blocks cost less a byte, but those in hand must stay a small share of the file.
+        # Long blocks parse faster, but those in memory must stay a small share of the file.
         size = min(max(reading.file.stat().st_size // 64, BLOCK_BYTES // 8), BLOCK_BYTES)
         try:
             while block := text.read(size) + (rest := text.readline(MAX_LINE_BYTES)):

@@ -72,9 +72,9 @@ def finite_numbers(
 
 
 def spellings(text: pa.Array, points_may_group: bool) -> dict[str, int]:
-    """The position of the first cell in each way of writing numbers that matters.
+    """The position of the first cell in each style of number that bears on the decimal mark.
 
-    The ways are a decimal mark ("," or "."), a mark that could also group thousands (",?" or
+    The styles are a decimal mark ("," or "."), a mark that could also group thousands (",?" or
     ".?"), no mark (""), and no mark in a number of thousands ("1000").
     """
     found = {}
@@ -127,7 +127,7 @@ def _first(booleans: pa.Array) -> int:
 
 
 def may_hold(text: pa.Array, characters: str) -> bool:
-    """Whether any cell may hold one of `characters`: never a false no."""
+    """A quick test: False only if no cell holds any of `characters`."""
     data = text.buffers()[2].to_pybytes()
     return any(character.encode()[0] in data for character in characters)
 

@@ -64,7 +64,7 @@ def evident_decimal_mark(cells: Iterable[str]) -> str | None:
 def split_line(line: str, separator: str) -> list[str]:
     """The cells of a line, without their quotes and padding."""
     if not any(mark in line for mark in '"' + PADDING.replace(separator, "") + " "):
-        return line.split(separator)  # which matters with a million columns
+        return line.split(separator)  # far quicker, for a million columns
     if separator == " ":
         line = line.strip(PADDING)
     try:
@@ -79,12 +79,13 @@ def filled_width(cells: list[str]) -> int:
     return next((k for k in range(len(cells), 0, -1) if cells[k - 1]), 0)
 
 
+def to_width(cells: list[str], width: int) -> list[str]:
+    """The cells, cut short or padded with empty ones."""
+    return cells[:width] + [""] * (width - len(cells))
+
+
 def separator_of_header(line: str) -> str:
     """A tab, unless a spreadsheet has saved the file again with another separator."""
-    return (
-        "\t"
-        if "\t" in line.strip()
-        else max(";,", key=line.count)
-        if re.search("[;,]", line)
-        else " "
-    )
+    if "\t" in line.strip():
+        return "\t"
+    return max(";,", key=line.count) if re.search("[;,]", line) else " "

@@ -62,7 +62,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_doors(server, tmp_path, capsys, name):
+def test_every_interface_gives_the_same_edges(server, tmp_path, capsys, name):
     write, reading = FILES[name]
     write(file := tmp_path / name)
     edges = plain(gs.auto(gs.read(file, **reading), **CUT).edges)

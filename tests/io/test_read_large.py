@@ -136,7 +136,7 @@ def test_10x_hdf5_with_several_types_of_feature_is_never_copied_into_memory(tmp_
     }
     with h5py.File(tmp_path / "x.h5", "w") as file:
         group = file.create_group("matrix")
-        group.update({key: own.astype("S") for key, own in texts.items()}, shape=stored.shape)
+        group.update({key: text.astype("S") for key, text in texts.items()}, shape=stored.shape)
         group.update(data=stored.data, indices=stored.indices, indptr=stored.indptr)
     np.testing.assert_array_equal(dense(gs.read(tmp_path / "x.h5").values), dense(stored)[10:].T)
     tracemalloc.start()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, some_of
-from gpuscreen.io.limits import allowed_sparse, check_finite, check_shape
+from gpuscreen.io.limits import check_shape, checked_sparse
 from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime import storage
@@ -18,18 +18,19 @@ def _is_array(item: Any) -> bool:
     return hasattr(item, "dtype")
 
 
-def allowed(item: Any, reading: Reading, depth: int = 0) -> Any:
+def checked_size(item: Any, reading: Reading, depth: int = 0) -> Any:
     """`item`, once its declared size is within limits. A data set can declare any size."""
     if _is_array(item):
         # A whole chunk is unpacked at a time, and each text becomes an object of its own.
         size = max(item.size or 0, math.prod(item.chunks or ()))
-        reading.allowance.spend(size * (item.dtype.itemsize + 50 * (item.dtype.kind in "OSV")))
+        overhead = 50 if item.dtype.kind in "OSV" else 0
+        reading.allowance.spend(size * (item.dtype.itemsize + overhead))
     elif depth > 3:
         raise RecursionError("its groups are nested too deeply")
     else:
         for key in item:
             reading.allowance.spend(1 << 12)
-            allowed(item[key], reading, depth + 1)
+            checked_size(item[key], reading, depth + 1)
     return item
 
 
@@ -43,7 +44,7 @@ def texts(values: Any) -> list[str]:
 def read_sparse(group: Any, kind: str, shape: Any, reading: Reading) -> Any:
     rows, columns = map(int, shape)
     data, indices, pointers = (
-        allowed(group[key], reading) for key in ("data", "indices", "indptr")
+        checked_size(group[key], reading) for key in ("data", "indices", "indptr")
     )
     _check_real(data, reading)
     if kind not in ("csr", "csc") or {indices.dtype.kind, pointers.dtype.kind} - {"i", "u"}:
@@ -56,10 +57,10 @@ def read_sparse(group: Any, kind: str, shape: Any, reading: Reading) -> Any:
 
 
 def _absent_chunks(item: Any) -> int:
-    """Zarr reads these as its fill value, and writes no chunk that holds nothing else."""
+    """How many chunks have no file. Zarr omits a chunk that holds only its fill value."""
     if not hasattr(item, "store"):
         return 0
-    # Zarr's own count takes time in the square of the chunks.
+    # Zarr's nchunks_initialized takes quadratic time.
     files = (item.store.root / item.path).rglob("*")
     present = sum(file.name.lstrip("c.")[:1].isdigit() and file.is_file() for file in files)
     sides = zip(item.shape, item.shards or item.chunks, strict=True)
@@ -92,7 +93,7 @@ def read_anndata(file: Any, reading: Reading) -> Matrix:
     names = var.index
     if reading.names_from:
         names = pd.Index(var[reading.choose("names_from", list(var.columns))])
-    matrix = Matrix(
+    return Matrix(
         values,
         names.tolist(),
         obs.index.tolist(),
@@ -100,7 +101,6 @@ def read_anndata(file: Any, reading: Reading) -> Matrix:
         format="AnnData" if layer == "X" else f"AnnData, layer {layer}",
         variables_in=reading.variables_in or "columns",
     )
-    return check_finite(matrix, reading.name)
 
 
 def _is_filled(item: Any) -> bool:
@@ -117,7 +117,7 @@ def read_values(item: Any, reading: Reading) -> Any:
         rows, columns = item.shape
         check_shape(rows, columns, reading.name, streamed=True)
         _check_real(item, reading)
-        allowed(item, reading)
+        checked_size(item, reading)
         if absent := _absent_chunks(item):
             reading.notes.append(
                 f"{reading.name} has no file for {absent:,} of its chunks, which were read as "
@@ -126,12 +126,12 @@ def read_values(item: Any, reading: Reading) -> Any:
         return storage.read_dense(item)
     kind = item.attrs.get("encoding-type", item.attrs.get("h5sparse_format"))
     shape = item.attrs.get("shape", item.attrs.get("h5sparse_shape"))
-    return allowed_sparse(read_sparse(item, texts([kind])[0][:3], shape, reading), reading)
+    return checked_sparse(read_sparse(item, texts([kind])[0][:3], shape, reading), reading)
 
 
 def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> pd.DataFrame:
     """The annotation of one axis, as text."""
-    item = allowed(file[key], reading)
+    item = checked_size(file[key], reading)
     if not _is_array(item):
         from anndata.io import read_elem
 
@@ -147,7 +147,7 @@ def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> p
     for field in records.dtype.names:
         cells = records[field]
         if (place := f"uns/{field}_categories") in file and cells.dtype.kind == "i":
-            categories = texts(np.atleast_1d(allowed(file[place], reading)[()]))
+            categories = texts(np.atleast_1d(checked_size(file[place], reading)[()]))
             cells = pd.Categorical.from_codes(cells, pd.Index(categories))
         if cells.ndim == 1:
             columns[field] = _cells(cells)
@@ -156,9 +156,6 @@ def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> p
 
 
 def _cells(column: Any) -> Any:
-    """As text. Categories stay so, since that says that they are groups even if numbered."""
-    return (
-        pd.Categorical(texts(column))
-        if isinstance(column.dtype, pd.CategoricalDtype)
-        else texts(column)
-    )
+    """As text. A categorical stays one, so that numbered groups are not taken for numbers."""
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return pd.Categorical(texts(column)) if is_categorical else texts(column)

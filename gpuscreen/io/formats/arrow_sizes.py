@@ -1,4 +1,4 @@
-"""How much an Arrow file will unpack to. Arrow's own reader unpacks first and tells afterwards.
+"""The unpacked size of an Arrow file, which pyarrow cannot tell without unpacking it.
 
 The field numbers are those of File.fbs and Message.fbs in the Arrow format.
 """
@@ -27,12 +27,12 @@ def _messages(content: pa.Buffer) -> Iterator[pa.Message]:
 def _message_size(message: pa.Message) -> int:
     if message.type == "schema":
         return 0
-    facts = message.metadata.to_pybytes()
-    batch = _child(facts, _follow(facts, 0), 2)
+    metadata = message.metadata.to_pybytes()
+    batch = _child(metadata, _follow(metadata, 0), 2)
     if message.type == "dictionary":
-        batch = _child(facts, batch, 1)
-    buffers = _vector(facts, batch, 2, "<qq")
-    if not _child(facts, batch, 3):  # not compressed
+        batch = _child(metadata, batch, 1)
+    buffers = _vector(metadata, batch, 2, "<qq")
+    if not _child(metadata, batch, 3):  # not compressed
         return sum(abs(size) for _, size in buffers)
     # A compressed buffer starts with its full length, or with -1 if it was stored as it is.
     return sum(

@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.formats.arrow_sizes import unpacked_size
-from gpuscreen.io.limits import check_finite, check_shape
+from gpuscreen.io.limits import check_shape
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.io.table.assemble import Table, assemble
 from gpuscreen.io.table.columns import find_columns
@@ -26,45 +26,46 @@ from gpuscreen.runtime import memory
 VALUES_AT_ONCE = 1 << 22
 
 
-class Loaded(NamedTuple):
+class ColumnarFile(NamedTuple):
     format: str
     header: list[str]
     types: list[pa.DataType]
     column: Callable[[int], pa.ChunkedArray]
     rows: int
-    levels: int
+    index_levels: int
     """How many of the first columns are a pandas index."""
 
 
 def read_columnar(reading: Reading) -> Matrix:
-    format, header, types, column, rows, levels = load_columns(reading)
-    if levels and header[0] and reading.names_from is None:  # a named index, numbers or not
-        further = [*reading.skip_columns, *map(str, range(2, levels + 1))]
+    format, header, types, column, rows, index_levels = _open(reading)
+    if index_levels and header[0] and reading.names_from is None:  # a named index, numbers or not
+        further = [*reading.skip_columns, *map(str, range(2, index_levels + 1))]
         reading = replace(reading, names_from=header[0], skip_columns=further)
     if not rows or not header:
         raise no_rows(reading.name)
     with refusing_damage(reading.file):
         examined = min(rows, 40)
-        # The type of a column of floats says all there is to know about it.
-        tops = [
+        # A column of floats is known to hold values, so it is not read yet.
+        first_cells = [
             ["0.5"] * examined
             if pa.types.is_floating(kind)
-            else as_text(column(k)[:examined], reading).to_pylist()
+            else _as_text(column(k)[:examined], reading).to_pylist()
             for k, kind in enumerate(types)
         ]
-        columns = find_columns(header, [list(row) for row in zip(*tops, strict=True)], reading)
+        columns = find_columns(
+            header, [list(row) for row in zip(*first_cells, strict=True)], reading
+        )
         values = memory.zeros((len(columns.values), rows))
         examples: dict[str, str] = {}
         for row, k in zip(values, columns.values, strict=True):
             row[:] = _numbers(column(k), header[k], reading, examples)
             memory.trim()
         check_decimal_marks(examples, reading.name)
-        kept = [k for k in (columns.names, *columns.sample_info) if k is not None]
-        texts = {k: as_text(column(k), reading).to_pylist() for k in kept}
-    return check_finite(assemble(Table(columns, values.T, texts), reading, format), reading.name)
+        texts = {k: _as_text(column(k), reading).to_pylist() for k in columns.texts}
+    return assemble(Table(columns, values.T, texts), reading, format)
 
 
-def load_columns(reading: Reading) -> Loaded:
+def _open(reading: Reading) -> ColumnarFile:
     with refusing_damage(reading.file), pa.OSFile(bytes(reading.file)) as file:
         start = file.read(4)
         file.seek(0)
@@ -76,7 +77,7 @@ def load_columns(reading: Reading) -> Loaded:
         stored = (schema.pandas_metadata or {}).get("index_columns", [])
         names, types, numbered = schema.names, schema.types, []
         index = {name for name in stored if isinstance(name, str)}.intersection(names)
-        # Consecutive numbers are stored as their bounds alone.
+        # pandas stores a RangeIndex in the metadata, and not as a column.
         for span in (item for item in stored[:1] if isinstance(item, dict) and item["name"]):
             numbers = range(span["start"], span["stop"], span["step"])
             if len(numbers) == rows:
@@ -90,37 +91,38 @@ def load_columns(reading: Reading) -> Loaded:
 
     header = ["" if names[k].startswith("__index_level_") else names[k] for k in order]
     format = "Parquet" if start == b"PAR1" else "Arrow"
-    return Loaded(format, header, [types[k] for k in order], column, rows, len(index))
+    return ColumnarFile(format, header, [types[k] for k in order], column, rows, len(index))
 
 
-def parquet_facts(file: Path, reading: Reading, streamed: bool = False) -> parquet.FileMetaData:
+def checked_metadata(file: Path, reading: Reading, streamed: bool = False) -> parquet.FileMetaData:
     """The metadata, once the sizes that it declares are within limits."""
-    facts = parquet.read_metadata(pa.OSFile(bytes(file)))
-    groups = [facts.row_group(k) for k in range(facts.num_row_groups)]
-    rows = max(facts.num_rows, sum(group.num_rows for group in groups))
-    check_shape(rows, facts.num_columns, reading.name, streamed)
-    reading.allowance.spend(rows * facts.num_columns + sum(g.total_byte_size for g in groups))
-    return facts
+    metadata = parquet.read_metadata(pa.OSFile(bytes(file)))
+    groups = [metadata.row_group(k) for k in range(metadata.num_row_groups)]
+    rows = max(metadata.num_rows, sum(group.num_rows for group in groups))
+    check_shape(rows, metadata.num_columns, reading.name, streamed)
+    reading.allowance.spend(rows * metadata.num_columns)
+    reading.allowance.spend(sum(group.total_byte_size for group in groups))
+    return metadata
 
 
 def _open_parquet(reading: Reading) -> tuple[pa.Schema, int, Callable[[int], pa.ChunkedArray]]:
     """The schema, the number of rows, and each column by its position."""
-    facts = parquet_facts(reading.file, reading, streamed=True)
-    fields = list(map(facts.schema.column, range(facts.num_columns)))
-    if nested := [own.path for own in fields if own.max_repetition_level or own.path != own.name]:
+    metadata = checked_metadata(reading.file, reading, streamed=True)
+    fields = list(map(metadata.schema.column, range(metadata.num_columns)))
+    if nested := [f.path for f in fields if f.max_repetition_level or f.path != f.name]:
         raise _nested(nested[0], reading)
     # Text stays as a dictionary until its full size is known.
     texts = [field.path for field in fields if field.physical_type == "BYTE_ARRAY"]
     file = parquet.ParquetFile(
-        pa.OSFile(bytes(reading.file)), metadata=facts, read_dictionary=texts
+        pa.OSFile(bytes(reading.file)), metadata=metadata, read_dictionary=texts
     )
-    width = max(VALUES_AT_ONCE // max(facts.num_rows, 1), 1)
+    width = max(VALUES_AT_ONCE // max(metadata.num_rows, 1), 1)
 
     @functools.lru_cache(maxsize=1)
     def batch(start: int) -> pa.Table:
         return file.reader.read_all(column_indices=range(start, min(start + width, len(fields))))
 
-    return file.schema_arrow, facts.num_rows, lambda k: batch(k - k % width).column(k % width)
+    return file.schema_arrow, metadata.num_rows, lambda k: batch(k - k % width).column(k % width)
 
 
 def _load_arrow(file: pa.NativeFile, start: bytes, reading: Reading) -> pa.Table:
@@ -147,7 +149,7 @@ def _nested(heading: str, reading: Reading) -> InputError:
     )
 
 
-def as_text(column: pa.ChunkedArray, reading: Reading) -> pa.Array:
+def _as_text(column: pa.ChunkedArray, reading: Reading) -> pa.Array:
     """One array of text, which is empty where a cell is missing."""
     if pa.types.is_nested(column.type):
         raise _nested(str(column.type), reading)
@@ -158,31 +160,25 @@ def as_text(column: pa.ChunkedArray, reading: Reading) -> pa.Array:
     return pc.fill_null(column.cast(pa.string()), "").combine_chunks()
 
 
-def is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-
-
 def _numbers(
     column: pa.ChunkedArray, heading: str, reading: Reading, examples: dict[str, str]
 ) -> np.ndarray:
-    if is_numeric(column.type):
-        exact = pa.types.is_decimal(column.type)
-        return (column.cast(pa.float64()) if exact else column).to_numpy()
-    text = as_text(column, reading)
+    if pa.types.is_decimal(column.type):
+        return column.cast(pa.float64()).to_numpy()
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column.to_numpy()
+    text = _as_text(column, reading)
     values, written = finite_numbers(
         text, reading.decimal_mark, reading.name, lambda k: f"row {k + 1}, column {quoted(heading)}"
     )
     if reading.decimal_mark is None:
-        examples.update(
-            {key: repr(text[k].as_py()) for key, k in spellings(written, False).items()}
-        )
+        examples |= {key: repr(text[k].as_py()) for key, k in spellings(written, False).items()}
     return values
 
 
 def load_text_columns(reading: Reading) -> tuple[list[str], list[pa.Array]]:
-    loaded = load_columns(reading)
-    check_shape(loaded.rows, len(loaded.header), reading.name)
+    """The headings, and every column as text."""
+    _, header, _, column, rows, _ = _open(reading)
+    check_shape(rows, len(header), reading.name)
     with refusing_damage(reading.file):
-        return loaded.header, [
-            as_text(loaded.column(k), reading) for k in range(len(loaded.header))
-        ]
+        return header, [_as_text(column(k), reading) for k in range(len(header))]

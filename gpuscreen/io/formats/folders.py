@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.io.archives import files_in, within
+from gpuscreen.io.archives import files_in, relative_paths
 from gpuscreen.io.formats import tenx
 from gpuscreen.io.formats.merge import Merger
 from gpuscreen.io.formats.text import read_text
@@ -28,7 +28,9 @@ def read_folder(reading: Reading) -> Matrix:
     files = files_in(reading)
     if matrices := [file for file in files if tenx.MATRIX_FILE.search(file.name)]:
         reading = replace(reading, sheet=None)
-        files = tenx.files_of(reading.file / reading.choose("sheet", within(reading, matrices)))
+        files = tenx.files_of(
+            reading.file / reading.choose("sheet", relative_paths(reading, matrices))
+        )
         matrix = tenx.read_tenx(files, reading)
     else:
         known = ([file for file in files if name in file.name] for name in _COUNT_FILES)
@@ -38,7 +40,7 @@ def read_folder(reading: Reading) -> Matrix:
 
 
 def _read_samples(files: list[Path], reading: Reading) -> Matrix:
-    paths = within(reading, files)
+    paths = relative_paths(reading, files)
     remedy = (
         "A folder must hold 10x files, or one file of counts a sample. To read only some of "
         f"{some_of(paths, 6)}, set {option_name('sheet')} to a part of their names."
@@ -63,8 +65,8 @@ def _read_samples(files: list[Path], reading: Reading) -> Matrix:
 
 def _sample_names(paths: list[str]) -> list[str]:
     """The paths without the folders and the ending that all of them share."""
-    if len(set(own := [path.rpartition("/")[2] for path in paths])) == len(paths) > 1:
-        paths = own  # as in s1/s1_ReadsPerGene.out.tab
+    if len(set(names := [path.rpartition("/")[2] for path in paths])) == len(paths) > 1:
+        paths = names  # as in s1/s1_ReadsPerGene.out.tab
     start = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071
     ending = os.path.commonprefix([path[::-1] for path in paths])[::-1]  # noqa: RUF071
     found = re.search(r"[._/]?ReadsPerGene.*|(/|\.\D).*", ending)

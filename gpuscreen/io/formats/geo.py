@@ -1,5 +1,6 @@
 """Read GEO's series matrices and SOFT files, with their sample annotation."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -94,13 +95,10 @@ def _read_table(text: Text, line: Line, reading: Reading, format: str, series: s
         samples = [k for k in range(1, len(header)) if header[k].upper() != "IDENTIFIER"]
     reading = replace(reading, variables_in=reading.variables_in or "rows")
     columns = find_columns(header, [], reading, samples)
-    begun = any(
-        _TABLE_BEGIN.match(top.text)
-        for top, _ in zip(text.lines(), range(line.number), strict=False)
-    )
-    table = read_rows(
-        text, Layout(separator, line.number + 1, columns, reading.decimal_mark), reading
-    )
+    above = itertools.islice(text.lines(), line.number)
+    begun = any(_TABLE_BEGIN.match(top.text) for top in above)
+    layout = Layout(separator, line.number + 1, columns, reading.decimal_mark)
+    table = read_rows(text, layout, reading)
     if begun and b"_table_end" not in b"".join(text.last_blocks).lower():
         raise _cut_short(reading)
     if not len(table.values):
@@ -145,7 +143,7 @@ def _read_family(text: Text, reading: Reading) -> Matrix:
 
 
 def _marked_lines(blocks: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Each line that starts with a mark, and the lines below it; an empty line continues those."""
+    """Each line that starts with !, ^ or #, or "" at the top of a block, and the text below it."""
     for block in blocks:
         first, *rest = _MARKED_LINE.split(b"\n" + block)
         yield "", first

@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.io.formats.anndata_layout import allowed, read_anndata, read_sparse, texts
+from gpuscreen.io.formats.anndata_layout import checked_size, read_anndata, read_sparse, texts
 from gpuscreen.io.formats.tenx import labelled_counts
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
@@ -55,12 +55,12 @@ def _read_tenx(file: h5py.File, groups: list[str], reading: Reading) -> Matrix:
         group, reading = file[reading.choose("layer", groups)], replace(reading, layer=None)
         keys = {"id": "genes", "name": "gene_names"}
     fields = {
-        field: texts(allowed(group[key], reading)[()])
+        field: texts(checked_size(group[key], reading)[()])
         for field, key in keys.items()
         if key in group
     }
-    cells = texts(allowed(group["barcodes"], reading)[()])
-    counts = read_sparse(group, "csc", allowed(group["shape"], reading)[()], reading)
+    cells = texts(checked_size(group["barcodes"], reading)[()])
+    counts = read_sparse(group, "csc", checked_size(group["shape"], reading)[()], reading)
     if reading.variables_in == "columns":
         raise InputError(f"The rows of {reading.name} are its features. Leave out variables_in.")
     return labelled_counts(counts, fields, cells, reading, "10x HDF5")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError
-from gpuscreen.io.limits import check_finite, check_shape
+from gpuscreen.io.limits import check_shape
 from gpuscreen.io.source import Reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime import storage
@@ -15,18 +15,18 @@ from gpuscreen.runtime import storage
 def read_npy(reading: Reading) -> Matrix:
     stored = _mapped(reading)
     if stored.dtype.kind not in "biuf" or stored.ndim != 2 or not stored.size:
-        raise _unfit(stored, reading, "real numbers in two dimensions, samples x variables")
+        raise _wrong_array(stored, reading, "real numbers in two dimensions, samples x variables")
     check_shape(stored.shape[0], stored.shape[1], reading.name, streamed=True)
     variables_in = reading.variables_in or "columns"
     values = storage.read_dense(_Pieces(reading, _oriented(reading).shape))
-    return check_finite(Matrix(values, format="npy", variables_in=variables_in), reading.name)
+    return Matrix(values, format="npy", variables_in=variables_in)
 
 
 def read_scores(reading: Reading) -> pd.DataFrame:
     stored = _mapped(reading)
     if stored.dtype.kind not in "iuf" or stored.size not in stored.shape:
         remedy = "one real number a case; for samples x variables, give groups or outcome"
-        raise _unfit(stored, reading, remedy)
+        raise _wrong_array(stored, reading, remedy)
     check_shape(stored.size, 1, reading.name)
     return pd.DataFrame({"values": np.array(stored, np.float64).ravel()}, copy=False)
 
@@ -59,7 +59,7 @@ def _mapped(reading: Reading) -> np.ndarray:
         ) from error
 
 
-def _unfit(stored: np.ndarray, reading: Reading, wanted: str) -> InputError:
+def _wrong_array(stored: np.ndarray, reading: Reading, wanted: str) -> InputError:
     return InputError(
         f"{reading.name} holds an array of shape {stored.shape} and type {stored.dtype}. "
         f"Save {wanted}."

@@ -12,7 +12,7 @@ import scipy.io
 from scipy import sparse
 
 from gpuscreen.errors import InputError, option_name, some_of
-from gpuscreen.io.limits import allowed_sparse, check_finite, check_shape
+from gpuscreen.io.limits import check_shape, checked_sparse
 from gpuscreen.io.source import Reading, refusing_damage, text_blocks
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.spelling import split_line
@@ -61,9 +61,8 @@ def read_bare_matrix(reading: Reading) -> Matrix:
             f"{option_name('variables_in')}."
         )
     counts = _read_market(reading)
-    values = allowed_sparse(counts.T if reading.variables_in == "rows" else counts, reading)
-    matrix = Matrix(values, format="Matrix Market", variables_in=reading.variables_in)
-    return check_finite(matrix, reading.name)
+    values = checked_sparse(counts.T if reading.variables_in == "rows" else counts, reading)
+    return Matrix(values, format="Matrix Market", variables_in=reading.variables_in)
 
 
 def labelled_counts(
@@ -86,11 +85,8 @@ def labelled_counts(
         reading.notes.append(
             f"Features of {reading.name} of type {some_of(others)} were left out; layer picks them."
         )
-    values = allowed_sparse(values, reading)
-    matrix = Matrix(
-        values, names, cells, format=format, variables_in=reading.variables_in or "rows"
-    )
-    return check_finite(matrix, reading.name)
+    values = checked_sparse(values, reading)
+    return Matrix(values, names, cells, format=format, variables_in=reading.variables_in or "rows")
 
 
 def _rows(reading: Reading) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""Read a text file: GEO and GCT by their own rules, and any other by its general features."""
+"""Read a text file: GEO, GCT or any other delimited table."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ from gpuscreen.io.table.delimited import read_rows
 from gpuscreen.io.table.layout import Layout, find_layout, is_blank, no_rows
 from gpuscreen.io.table.wrapped import unwrapped
 from gpuscreen.matrix import Matrix
-from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line
+from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line, to_width
 
 _SEPARATED_BY = {"\t": "tabs", ";": "semicolons", ",": "commas", " ": "spaces", "|": "bars"}
 _GCT = re.compile(r'\s*"?#1[.,]([23])[\s,;"]*')
@@ -26,7 +26,7 @@ def read_text(reading: Reading) -> Matrix:
 
 
 def read_lines(text: Text, reading: Reading, *, exact: bool = False) -> Matrix:
-    """`exact` says that we wrote the text ourselves, with tabs and decimal points."""
+    """Read a matrix from text. `exact` text is known to have tabs and decimal points."""
     if reading.header_line is None:
         filled = (line.text for line in text.lines() if not is_blank(line.text))
         top = list(itertools.islice(filled, 5))
@@ -74,7 +74,7 @@ def _read_gct(text: Text, reading: Reading) -> Matrix:
         (annotation[-1].number if annotation else header_line) + 1,
         find_columns(header, [], reading, range(1 + row_fields, len(header))),
         reading.decimal_mark,
-        [cells + [""] * (len(header) - len(cells)) for cells in annotation_rows],
+        [to_width(cells, len(header)) for cells in annotation_rows],
     )
     table = read_rows(text, layout, reading)
     if len(table.values) != rows:

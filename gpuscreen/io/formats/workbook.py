@@ -1,4 +1,4 @@
-"""Read an Excel workbook, by giving a worksheet the treatment of a text table."""
+"""Read an Excel workbook, by turning a worksheet into a tab-separated table."""
 
 import datetime
 import itertools
@@ -23,10 +23,10 @@ def read_workbook(reading: Reading) -> Matrix:
 
 
 def worksheet(reading: Reading, row_names: Set[str] = frozenset()) -> tuple[str, Iterator[bytes]]:
-    """The name of the worksheet that is meant, and its rows as tab-separated lines.
+    """The name of the worksheet to read, and its rows as tab-separated lines.
 
-    Unless an option names it, it is the only visible one that is not empty, or else the only one
-    in which each of `row_names` has a row of its own, or without those the only one with numbers.
+    Unless `sheet` names it, it is the only visible one that is not empty. Among several, it is the
+    one that lists all of `row_names` or, if none are given, the one that holds numbers.
     """
     with refusing_damage(reading.file), reading.file.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)

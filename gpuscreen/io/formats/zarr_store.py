@@ -11,12 +11,11 @@ import zarr
 from gpuscreen.errors import InputError, some_of
 from gpuscreen.io.archives import zarr_root
 from gpuscreen.io.formats.anndata_layout import read_anndata, read_values
-from gpuscreen.io.limits import check_finite
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime.files import joint_digest
 
-# A store names the codecs that decode it, and among those on offer is pickle, which runs code.
+# A store names the codecs that decode it. Only these are allowed, since pickle could run code.
 _CODECS = {
     *("blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd", "delta", "shuffle", "bytes"),
     *("transpose", "crc32c", "sharding_indexed", "vlen-utf8", "vlen-bytes"),
@@ -36,7 +35,6 @@ def read_zarr(reading: Reading) -> Matrix:
             values, variables_in = read_values(store, reading), reading.variables_in or "columns"
             values = values.T if variables_in == "rows" else values
             matrix = Matrix(values, format="Zarr", variables_in=variables_in)
-            check_finite(matrix, reading.name)
         elif "obs" in store and "var" in store:
             matrix = read_anndata(store, reading)
         else:
@@ -57,7 +55,7 @@ def _check_codecs(file: Path, reading: Reading) -> None:
 
 
 def _codecs_named(entry: Any, is_codec: bool = False) -> Iterator[str]:
-    """At any depth, since a codec's configuration may list further ones."""
+    """The codecs named at any depth, since a codec's configuration may list further ones."""
     if isinstance(entry, list):
         for item in entry:
             yield from _codecs_named(item, is_codec)

@@ -33,7 +33,22 @@ _MANIFEST = "saved.json"
 
 
 def save(result: Result, folder: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
-    """Save any result so that `load` gives it back. An earlier one in `folder` is replaced."""
+    """Save any result so that `load` gives it back, and return the folder.
+
+    Parameters
+    ----------
+    result
+        The result of a screen, of `estimate` or of a mixture call.
+    folder
+        Created if need be. A result saved there earlier is replaced.
+    inputs
+        Files that must not be replaced, besides those that the result was made from.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> folder = gs.save(gs.auto([[1, 2], [2, 1], [3, 5]], rho=0.5), "screen")
+    """
     if not isinstance(result, Result):
         raise InputError(f"Expected a result, not a {type(result).__name__}.")
     publish(_folder_writers(result, Path(folder)), inputs, input_digests(result))
@@ -41,7 +56,19 @@ def save(result: Result, folder: PathName, *, inputs: Iterable[PathName] = ()) -
 
 
 def load(path: PathName) -> Any:
-    """The result that `save` put in a folder, or whatever `pack` put in a file."""
+    """Load a result, with the class, values and column types that it was saved with.
+
+    Parameters
+    ----------
+    path
+        A folder that `save` wrote, or a file that `gs.io.pack` wrote.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> gs.load(gs.save(gs.auto([[1, 2], [2, 1], [3, 5]], rho=0.5), "screen")).n_edges
+    1
+    """
     reading = start_reading(path)
     if is_packed(reading.file):
         return unpack(path)
@@ -53,8 +80,13 @@ def load(path: PathName) -> Any:
 def pack(value: Any, file: PathName | IO[bytes]) -> None:
     """Write a result, a Matrix, a DataFrame, a Series or an array as one file, losing nothing.
 
-    The file is a zip of the saved form, with plain tables as in `packed_tables`. Packing a
-    value again gives the same bytes.
+    The file is a zip, which `load` reads and the service takes as an upload. Packing a value again
+    gives the same bytes.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> gs.io.pack(gs.Matrix([[1, 2], [3, 4]], ["TP53", "MDM2"]), "matrix.zip")
     """
     if isinstance(file, str | os.PathLike):
         publish({Path(file): partial(_pack, value)})
@@ -63,7 +95,15 @@ def pack(value: Any, file: PathName | IO[bytes]) -> None:
 
 
 def unpack(path: PathName) -> Any:
-    """The value that `pack` wrote."""
+    """Read the value that `pack` wrote to a file.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuscreen as gs
+    >>> gs.io.pack(np.arange(3), "array.zip")
+    >>> gs.io.unpack("array.zip")
+    array([0, 1, 2])
+    """
     reading = start_reading(path)
     if not is_packed(reading.file):
         raise InputError(f"{reading.name} has no {_MANIFEST}. Give a file that gs.io.pack wrote.")

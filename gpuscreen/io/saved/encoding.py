@@ -170,10 +170,10 @@ class Decoder:
         return values
 
     def _table(self, entry: dict[str, Any]) -> pd.DataFrame:
-        from gpuscreen.io.formats.columnar import parquet_facts
+        from gpuscreen.io.formats.columnar import checked_metadata
 
         file = self._checked(entry["file"])
-        parquet_facts(file, start_reading(file))  # refuses a file that would expand too far
+        checked_metadata(file, start_reading(file))  # refuses a file that would expand too far
         frame = pd.read_parquet(file, engine="pyarrow")
         for heading in entry["json"]:
             cells = (self.decode(json.loads(cell)) for cell in frame[heading])

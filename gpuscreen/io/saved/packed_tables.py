@@ -58,16 +58,16 @@ def columns_of(frame: pd.DataFrame) -> dict[str, Numbers | Objects]:
 
 
 def _numbers(values: np.ndarray) -> Numbers:
-    top = _top(values)
-    return Numbers(values, np.min_scalar_type(top) if top < 1 << 32 else values.dtype)
+    largest = _largest(values)
+    return Numbers(values, np.min_scalar_type(largest) if largest < 1 << 32 else values.dtype)
 
 
 def _objects(name: str, columns: dict[str, np.ndarray]) -> Objects:
-    """Where `source_index` decides `source`, each variable's name is held once."""
+    """A column such as `source`, with each name held once if `source_index` determines it."""
     values, at = columns[name], f"{name}_index"
-    if at not in columns or (top := _top(positions := columns[at])) >= len(values):
+    if at not in columns or (largest := _largest(positions := columns[at])) >= len(values):
         return Objects(values)
-    rows = np.zeros(top + 1, np.intp)
+    rows = np.zeros(largest + 1, np.intp)
     pieces = [slice(k, k + _ROWS_AT_ONCE) for k in range(0, len(values), _ROWS_AT_ONCE)]
     for piece in pieces:
         rows[positions[piece]] = np.arange(*piece.indices(len(values)))
@@ -78,6 +78,6 @@ def _objects(name: str, columns: dict[str, np.ndarray]) -> Objects:
     return Objects(values[rows], at) if same else Objects(values)
 
 
-def _top(positions: np.ndarray) -> int:
-    """The largest, or 2**63 and more if these are not int64, or any is negative."""
+def _largest(positions: np.ndarray) -> int:
+    """The largest position. It is at least 2**63 if any is negative, or they are not int64."""
     return int(positions.view(np.uint64).max(initial=0)) if positions.dtype == np.int64 else 1 << 63

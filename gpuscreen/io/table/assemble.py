@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.io.source import Reading
 from gpuscreen.io.table.columns import Columns
 from gpuscreen.io.table.layout import no_rows
-from gpuscreen.io.table.strays import check_for_strays
+from gpuscreen.io.table.numeric_annotation import check_for_numeric_annotation
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
 
@@ -49,7 +49,7 @@ class Table:
     values: np.ndarray
     texts: Mapping[int, list[str]]
     """The cells of the names and of the sample annotation, by column."""
-    annotation_rows: Sequence[list[str]] = field(default_factory=list)
+    annotation_rows: Sequence[list[str]] = ()
 
 
 def assemble(table: Table, reading: Reading, format: str) -> Matrix:
@@ -68,7 +68,7 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
     if reading.variables_in is None:
         _check_names(names, headings, name)
         _check_orientation(columns, len(values), reading)
-    check_for_strays(columns, values, reading)
+    check_for_numeric_annotation(columns, values, reading)
     if names and "" in names:
         notes.append(f"Rows of {name} without a name: {names.count(''):,}.")
     rows = {
@@ -105,7 +105,7 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 def _keep_rows(values: np.ndarray, kept: list[int]) -> np.ndarray:
-    """Close the gaps in place, so that the values are never held twice."""
+    """`values[kept]`, in place, so that the values are never held twice."""
     step = max(1, (1 << 20) // values.shape[1])
     for start in range(0, len(kept), step):
         rows = kept[start : start + step]

@@ -36,14 +36,12 @@ class BlockParser:
     """Parses the blocks of one table. It holds no state, so threads can share it."""
 
     def __init__(self, layout: Layout, reading: Reading) -> None:
-        columns = self.columns = layout.columns
+        self.columns = layout.columns
         self.layout = layout
         self.name = reading.name
-        self.axes = ("variable", "sample")[:: -1 if reading.variables_in == "columns" else 1]
-        self.value_columns = np.array(columns.values, np.int32)
-        self.text_columns = sorted(
-            k for k in (columns.names, *columns.sample_info) if k is not None
-        )
+        in_columns = reading.variables_in == "columns"
+        self.axes = ("sample", "variable") if in_columns else ("variable", "sample")
+        self.value_columns = np.array(layout.columns.values, np.int32)
 
     def __call__(self, block: bytes, first_line: int, compiled: bool) -> Rows:
         if compiled:
@@ -51,18 +49,17 @@ class BlockParser:
 
         grid = Grid(block, self.layout.separator, kernels.positions if compiled else np.flatnonzero)
         lines = self._rows_with_data(grid, first_line)
-        texts = {column: _as_list(grid.texts(lines, [column])) for column in self.text_columns}
+        texts = {k: _as_list(grid.texts(lines, [k])) for k in self.columns.texts}
         names = [] if self.columns.names is None else texts[self.columns.names]
 
         def place(position: int) -> str:
             row, value = divmod(int(position), len(self.value_columns))
             header, column = self.columns.header, self.columns.values[value]
             parts = [f"line {first_line + lines[row]}"]
-            parts += [f"{self.axes[0]} {quoted(names[row])}"] if names else []
-            parts += [
-                f"{self.axes[1]} {quoted(header[column])}" if header else f"column {column + 1}"
-            ]
-            return ", ".join(parts)
+            if names:
+                parts.append(f"{self.axes[0]} {quoted(names[row])}")
+            last = f"{self.axes[1]} {quoted(header[column])}" if header else f"column {column + 1}"
+            return ", ".join([*parts, last])
 
         cells = grid.cells(lines, self.value_columns)
         if compiled:
@@ -99,8 +96,8 @@ class BlockParser:
             unusual[doubted] |= flags(pc.starts_with(bare, mark))
         if columns.empty:
             full = np.flatnonzero(~unusual)
-            gaps = trimmed(grid.texts(full, columns.empty))
-            filled = flags(pc.not_equal(gaps, ""))
+            unheaded = trimmed(grid.texts(full, columns.empty))
+            filled = flags(pc.not_equal(unheaded, ""))
             unusual[full] = filled.reshape(len(full), len(columns.empty)).any(axis=1)
         for k in np.flatnonzero(keep & unusual).tolist():
             cells = _as_list(grid.texts(np.array([k]), np.arange(grid.widths[k])))
@@ -110,7 +107,7 @@ class BlockParser:
     def _is_data(self, cells: list[str], number: int) -> bool:
         columns = self.columns
         used = filled_width(cells)
-        stray = [k for k in columns.empty if k < used and cells[k]]
+        unheaded = [k for k in columns.empty if k < used and cells[k]]
         fits = used <= columns.width <= len(cells)
         # A name can start like a comment: a spreadsheet leaves #N/A where a lookup failed.
         if cells[0].startswith(COMMENT_MARKS) and (
@@ -123,10 +120,10 @@ class BlockParser:
                 f"fields, not {len(cells):,}. Give every row one value a column, with NA for "
                 "a missing one, and start a comment with #."
             )
-        if stray:
+        if unheaded:
             raise InputError(
-                f"{self.name}, line {number} has {quoted(cells[stray[0]])} in column "
-                f"{stray[0] + 1}, which has no heading. Name the column, or list its number in "
+                f"{self.name}, line {number} has {quoted(cells[unheaded[0]])} in column "
+                f"{unheaded[0] + 1}, which has no heading. Name the column, or list its number in "
                 f"{option_name('skip_columns')}."
             )
         return True

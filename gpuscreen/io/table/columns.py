@@ -85,8 +85,13 @@ class Columns:
     """Annotation of the rows, which is kept if they are samples."""
     empty: list[int]
     """Columns without a heading, which must hold nothing."""
-    unlike: list[int]
+    oddly_headed: list[int]
     """Outer columns of values that are not headed like the other samples."""
+
+    @property
+    def texts(self) -> list[int]:
+        """The columns that are kept as text."""
+        return [k for k in (self.names, *self.sample_info) if k is not None]
 
 
 def heads_names(heading: str) -> bool:
@@ -135,23 +140,23 @@ def find_columns(
 
     listed = sorted(k for k in annotation if headings[k] or not _counts_rows(cells(k)))
     info = listed if reading.variables_in == "columns" else []
-    for chosen, words in (
-        (info, "Annotation columns of {} were kept as sample annotation"),
-        (
-            [k for k in listed if not info and k not in skipped],
-            "Annotation columns of {} were left out",
-        ),
-        ([k for k in listed if not info and k in skipped], "Columns of {} were left out as asked"),
-    ):
-        if shown := some_of([headings[k] or k + 1 for k in chosen], 12):
-            reading.notes.append(f"{words.format(name)}: {shown}.")
+    if info:
+        groups = {f"Annotation columns of {name} were kept as sample annotation": info}
+    else:
+        groups = {
+            f"Annotation columns of {name} were left out": [k for k in listed if k not in skipped],
+            f"Columns of {name} were left out as asked": [k for k in listed if k in skipped],
+        }
+    for words, chosen in groups.items():
+        if chosen:
+            reading.notes.append(f"{words}: {some_of([headings[k] or k + 1 for k in chosen], 12)}.")
     guessed = header and not declared and reading.variables_in != "columns"
-    unlike = _headed_unlike(headings, values) if guessed else []
-    return Columns(header, len(headings), names, values, info, empty, unlike)
+    oddly_headed = _oddly_headed(headings, values) if guessed else []
+    return Columns(header, len(headings), names, values, info, empty, oddly_headed)
 
 
-def _headed_unlike(headings: list[str], values: list[int]) -> list[int]:
-    """Samples' headings tend to share their length or start, or to differ only in digits."""
+def _oddly_headed(headings: list[str], values: list[int]) -> list[int]:
+    """Outer columns whose headings share neither length, start nor letters with the others."""
     examined = {k: headings[k].lower() for k in values[:100] + values[-100:]}
     if len({len(heading) for heading in examined.values()}) == 1:
         return []
@@ -250,11 +255,11 @@ def _after_row_numbers(headings: list[str], cells: Cells, used: list[int]) -> in
     """How many columns of row numbers precede the names. pandas and R add one at each saving."""
     if len(used) < 2 or not all(map(is_whole, cells(used[0]))):
         return 0
-    own, heading, names = headings[used[0]], headings[used[1]], cells(used[1])
+    corner, heading, names = headings[used[0]], headings[used[1]], cells(used[1])
     counting, headed = _counts_rows(cells(used[0])), bool(heading) and heads_names(heading)
-    if own not in ("", "X", "Unnamed: 0"):
-        return int(counting and not heads_names(own) and headed and _is_words(names))
-    if not counting:  # filtering leaves gaps, but before symbols these are usually Entrez ids
+    if corner not in ("", "X", "Unnamed: 0"):
+        return int(counting and not heads_names(corner) and headed and _is_words(names))
+    if not counting:  # Filtering skips row numbers, but before symbols these are Entrez ids.
         return int(headed and _is_words(names) and "symbol" not in heading.lower())
     # R calls a column without a heading X.
     by_r = heading == "X" and "Y" not in headings and all(map(is_whole, names))

@@ -21,9 +21,9 @@ COMPILED_FROM_BYTES = 16 << 20
 def read_rows(text: Text, layout: Layout, reading: Reading) -> Table:
     size = reading.file.stat().st_size
     parser = BlockParser(layout, reading)
-    texts: dict[int, list[str]] = {column: [] for column in parser.text_columns}
+    texts: dict[int, list[str]] = {column: [] for column in layout.columns.texts}
     spellings: dict[str, str] = {}
-    # Joining the blocks at the end would hold the values twice. Unwritten room is free.
+    # Joining the blocks at the end would hold the values twice. Untouched pages use no memory.
     width, filled = len(layout.columns.values), 0
     values = np.empty((int(min(2 * size, total_bytes() / 32)) // width, width))
     for rows in in_order(lambda task: parser(*task), _tasks(text, layout.first_line, size)):

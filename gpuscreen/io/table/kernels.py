@@ -72,10 +72,10 @@ def _convert(
     seen = np.zeros(_NOT_PLAIN + 1, np.bool_)
     n_left = 0
     for first in range(0, len(cells), _CELLS_AT_ONCE):
-        own, results = cells[first : first + _CELLS_AT_ONCE], values[first:]
-        count, longest = len(own), u(0)
+        batch, results = cells[first : first + _CELLS_AT_ONCE], values[first:]
+        count, longest = len(batch), u(0)
         for k in range(count):
-            start, stops[k] = u(before[u(own[k])] + 1), ends[u(own[k])]
+            start, stops[k] = u(before[u(batch[k])] + 1), ends[u(batch[k])]
             sizes[k], heads[k] = stops[k] - start, words[start]
         for k in range(count):
             sizes[k] -= u(heads[k] & u(255) == u(_MINUS))

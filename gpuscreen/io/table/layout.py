@@ -27,6 +27,7 @@ from gpuscreen.parsing.spelling import (
     is_zero_padded,
     mostly_numbers,
     split_line,
+    to_width,
 )
 
 MAX_COLUMNS = 5_000_000
@@ -50,7 +51,7 @@ class Layout:
     annotation_rows: list[list[str]] = field(default_factory=list)
     """Rows beside the header that describe the columns."""
     points_may_group: bool = False
-    """Whether the file could come from a place where 1.234 is a number of thousands."""
+    """Whether 1.234 could mean 1234, as it does in German."""
 
 
 def find_layout(text: Text, reading: Reading, exact: bool) -> Layout:
@@ -88,7 +89,7 @@ def find_layout(text: Text, reading: Reading, exact: bool) -> Layout:
     if not header:
         reading.notes.append(f"{name} has no header, so its columns have no names.")
     width = len(header or body[0])
-    body = [_fitted(cells, width) for cells in body]
+    body = [to_width(cells, width) for cells in body]
     columns = find_columns(header or None, body, reading)
     examined = (cells[k] for cells in body for k in columns.values[:500])
     return Layout(
@@ -96,17 +97,13 @@ def find_layout(text: Text, reading: Reading, exact: bool) -> Layout:
         max(headers) + 1 if headers else top,
         columns,
         reading.decimal_mark or evident_decimal_mark(examined),
-        [_fitted(cells, width) for cells in aligned if cells is not header],
+        [to_width(cells, width) for cells in aligned if cells is not header],
         points_may_group=not exact and separator != ",",
     )
 
 
 def no_rows(name: str) -> InputError:
     return InputError(f"{name} has no rows of values. Give a header, then one row a variable.")
-
-
-def _fitted(cells: list[str], width: int) -> list[str]:
-    return cells[:width] + [""] * (width - len(cells))
 
 
 def is_blank(line: str) -> bool:
@@ -120,15 +117,15 @@ def _is_comment(text: str) -> bool:
 def _first_lines(text: Text, start: int, name: str) -> list[Line]:
     """The first lines from `start` on that hold anything, comments included."""
     lines: list[Line] = []
-    number = wanted = size = 0
+    number = uncommented = size = 0
     for number, found in text.lines():
         if number >= start and not is_blank(found):
             lines.append(Line(number, found))
-            wanted += not _is_comment(found)
-            size += len(found) * bool(wanted)
-        if wanted == _LINES_EXAMINED or (wanted > 4 and size > _CHARACTERS_EXAMINED):
+            uncommented += not _is_comment(found)
+            size += len(found) if uncommented else 0
+        if uncommented == _LINES_EXAMINED or (uncommented > 4 and size > _CHARACTERS_EXAMINED):
             break
-    if number > MAX_LINES_ABOVE and not wanted:
+    if number > MAX_LINES_ABOVE and not uncommented:
         raise InputError(
             f"{name} has no table within the limit of {MAX_LINES_ABOVE:,} lines. "
             "Remove the empty lines and comments above it."
@@ -139,7 +136,7 @@ def _first_lines(text: Text, start: int, name: str) -> list[Line]:
 
 
 def _find_separator(texts: list[str]) -> str:
-    """A tab if most lines have one, or else whatever cuts out most numbers in even rows."""
+    """A tab if most lines have one, or else the separator that gives most numbers in equal rows."""
     if 2 * sum("\t" in text.strip() for text in texts) > len(texts):
         return "\t"
 
@@ -229,7 +226,7 @@ def _unmarked(cells: list[str]) -> list[str]:
 def _headers_above(
     above: list[tuple[int, list[str]]], numeric: list[int], least: int, most: int
 ) -> dict[int, list[str]]:
-    """The adjoining lines of headings nearest above numbers in `least` to `most` columns."""
+    """The nearest run of header lines above the values, which fill `least` to `most` columns."""
     plain: dict[int, list[str]] = {}
     marked: dict[int, list[str]] = {}
     for number, cells in reversed(above):
@@ -253,7 +250,7 @@ def _numbers_are_header(body: list[list[str]], above: list[str], line: int, name
     first, rest = body[0], body[1:]
     headed = heads_names(first[0]) and not heads_names(rest[0][0])
     if above and not (headed and first[0] and not heads_names(above[0])):
-        return False  # it takes sure signs to show that the line above was only a title
+        return False  # Without clear signs, the line above is the header and not a title.
     numbers = [cell for cell in first[1:] if len(cell) < 100 and is_number(cell)]
     whole = all(map(is_whole, numbers))
     if above:
@@ -262,10 +259,11 @@ def _numbers_are_header(body: list[list[str]], above: list[str], line: int, name
         return True
     if any(map(is_zero_padded, numbers)):
         return True
-    # A heading over names holds no digit, as most ids do.
+    # Most ids hold a digit, and the heading over them does not.
     if len(numbers) < 2 or re.fullmatch(r"N_unmapped|[A-Za-z]\S*\d\S*", first[0][:100]):
         return False
-    values = [float(re.sub(r"[^-+\d.eE]|[.,](?=.*[.,])", "", _pointed(cell))) for cell in numbers]
+    with_points = (cell.replace(",", ".").replace("\u2212", "-") for cell in numbers)
+    values = [float(re.sub(r"[^-+\d.eE]|[.,](?=.*[.,])", "", cell)) for cell in with_points]
     if len(set(values)) < len(values) or not (whole or values == sorted(values)):
         return False
     fractions = (not all(map(is_whole, filter(is_number, cells))) for cells in rest)
@@ -275,10 +273,6 @@ def _numbers_are_header(body: list[list[str]], above: list[str], line: int, name
         f"{name}, line {line} could be a header or values: {some_of(first)}. Set {_SET_HEADER} "
         f"to {line} if it is the header, or to 0 if there is none."
     )
-
-
-def _pointed(cell: str) -> str:
-    return cell.replace(",", ".").replace("\u2212", "-")
 
 
 def _aligned(header: list[str], body: list[list[str]], place: str) -> list[str]:

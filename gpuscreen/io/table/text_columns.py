@@ -1,6 +1,11 @@
-"""Cut a general text table, such as a sample sheet or a list of scores, into columns of text."""
+"""Cut a text table that is not a matrix, such as a sample sheet, into columns of text.
+
+`layout` finds a matrix's separator and header from where the numbers are. A sample sheet may hold
+no numbers, or only those within its text, so here they are found from the widths of the rows.
+"""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -22,6 +27,7 @@ from gpuscreen.parsing.spelling import (
     is_number,
     is_text,
     mostly_numbers,
+    to_width,
 )
 
 MAX_COLUMNS = 16_384
@@ -78,7 +84,7 @@ def _is_comment(cells: list[str]) -> bool:
 
 
 def _find_separator(text: bytes, name: str) -> str:
-    """Whatever cuts most rows into the same number of cells."""
+    """The separator that cuts most rows into the same number of cells."""
 
     def first_rows(separator: str) -> list[list[str]]:
         try:
@@ -170,9 +176,7 @@ def _even_columns(body: bytes, separator: str, width: int) -> list[pa.Array] | N
     except pa.ArrowInvalid:
         return None
     columns = [trimmed(column.combine_chunks()) for column in table.columns]
-    filled = pc.not_equal(columns[0], "")
-    for column in columns[1:]:
-        filled = pc.or_(filled, pc.not_equal(column, ""))
+    filled = functools.reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
     return columns if filled.false_count == 0 else [column.filter(filled) for column in columns]
 
 
@@ -187,8 +191,6 @@ def _uneven_columns(rows: Iterator[Row], width: int, reading: Reading) -> list[p
                 "headings. Give each column a heading, and put quotes around text that holds the "
                 "separator."
             )
-        for column, cell in zip(
-            columns, itertools.chain(cells, itertools.repeat("")), strict=False
-        ):
+        for column, cell in zip(columns, to_width(cells, width), strict=True):
             column.append(cell)
     return [pa.array(column, pa.string()) for column in columns]

@@ -41,7 +41,7 @@ def _lines_with_odd_quotes(block: bytes) -> np.ndarray:
 
 
 def _is_wrapped_row(lines: list[bytes]) -> bool:
-    """Not if the quotes are strays, as in 5" end, with the values of other rows between them."""
+    """False if the quotes are unpaired, as in 5" end, and enclose the values of other rows."""
     if len(lines) > _MOST_LINES:
         return False
     pieces = b"\n".join(lines).replace(b'""', b"").split(b'"')

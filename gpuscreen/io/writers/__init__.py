@@ -32,19 +32,34 @@ def write(
 ) -> list[Path]:
     """Write each table of `result` to a file of its name, and the other fields to result.json.
 
-    Args:
-        result: Any result.
-        folder: Created if need be. Earlier output in it is replaced, or moved to earlier/ if
-            this call writes no file of that name.
-        format: That of the tables; see `write_table`. With a screen, "graphml" adds
-            network.graphml to tables in tsv, and "cytoscape" adds node and edge tables.
-        allow_truncated: Write a network even if `max_edges` kept only its strongest edges.
-        inputs: Files that must not be replaced, besides those that the result was made from.
+    Parameters
+    ----------
+    result
+        Any result.
+    folder
+        Created if need be. Earlier output in it is replaced, or moved to earlier/ if this call
+        writes no file of that name.
+    format
+        That of the tables; see `write_table`. For a screen, "graphml" adds network.graphml to
+        tables in tsv, and "cytoscape" adds node and edge tables.
+    allow_truncated
+        Write a network even if `max_edges` kept only its strongest edges.
+    inputs
+        Files that must not be replaced, besides those that the result was made from.
 
-    Returns:
-        The paths written. If one cannot be written, none is.
+    Returns
+    -------
+    list of Path
+        The files written. If one cannot be written, none is.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> paths = gs.io.write(gs.auto([[1, 2], [2, 1], [3, 5]], rho=0.5), "out", format="csv")
+    >>> sorted(path.name for path in paths)
+    ['discoveries.csv', 'dropped.csv', 'edges.csv', 'result.json', 'thresholds.csv']
     """
-    chosen = _known(format, [*_TABLE_FORMATS, *get_args(NetworkFormat)])
+    chosen = _format_named(format, [*_TABLE_FORMATS, *get_args(NetworkFormat)])
     suffix = chosen if chosen in _TABLE_FORMATS else "tsv"
     tables = result.tables
     fields = result.to_dict(dict.fromkeys(tables, 0))
@@ -77,18 +92,33 @@ def _files_listed(index: Path) -> list[Path]:
 
 
 def write_graphml(result: Result, path: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
-    """Write the network of a screen, with the columns of its tables as attributes."""
+    """Write the network of a screen, with the columns of its tables as attributes.
+
+    Returns the path. The files in `inputs` are never replaced.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> path = gs.io.write_graphml(gs.auto([[1, 2], [2, 1], [3, 5]], rho=0.5), "network.graphml")
+    """
     writer = _network(result).write_graphml
     return publish({Path(path): writer}, inputs, input_digests(result))[0]
 
 
 def write_table(frame: pd.DataFrame, path: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
-    """Write the columns of `frame`, without its index, in the format that the suffix names.
+    r"""Write the columns of `frame`, without its index, in the format that the suffix names.
 
     In .tsv and .parquet, which are for programs, text is unchanged. In .xlsx it is unchanged and
     marked as text. In .csv, text that a spreadsheet would take for a formula follows an apostrophe.
+    Returns the path. The files in `inputs` are never replaced.
+
+    Examples
+    --------
+    >>> import pandas as pd, gpuscreen as gs
+    >>> gs.io.write_table(pd.DataFrame({"gene": ["TP53"], "z": [4.2]}), "hits.tsv").read_text()
+    'gene\tz\nTP53\t4.2\n'
     """
-    format = _known(Path(path).suffix, _TABLE_FORMATS)
+    format = _format_named(Path(path).suffix, _TABLE_FORMATS)
     return publish({Path(path): _table_writer(frame, format)}, inputs)[0]
 
 
@@ -96,12 +126,19 @@ def write_matrix(data: Any, path: PathName, *, inputs: Iterable[PathName] = ()) 
     """Write a matrix so that `read` gives it back.
 
     A .npy file holds samples x variables without names. The formats of `write_table` hold one
-    variable a row, under its name or its position.
+    variable a row, under its name or its position. Returns the path. The files in `inputs` are
+    never replaced.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> gs.read(gs.io.write_matrix([[1, 2], [2, 1], [3, 5]], "values.npy"))
+    Matrix of 3 samples x 2 variables from values.npy
     """
     matrix = as_matrix(data)
     check_fits(matrix.n, matrix.p, "The matrix")
     values = to_host(dense(matrix.values))
-    format = _known(Path(path).suffix, [*_TABLE_FORMATS, "npy"])
+    format = _format_named(Path(path).suffix, [*_TABLE_FORMATS, "npy"])
     if format == "npy":
         return publish({Path(path): partial(_write_npy, values)}, inputs, [matrix.digest])[0]
     samples = [f"s{k + 1}" for k in range(matrix.n)] if matrix.samples is None else matrix.samples
@@ -119,7 +156,7 @@ def write_json(fields: dict[str, Any], file: Path) -> None:
     file.write_text(json.dumps(fields, indent=2, allow_nan=False) + "\n")
 
 
-def _known(suffix: str, formats: Collection[str]) -> str:
+def _format_named(suffix: str, formats: Collection[str]) -> str:
     format = str(suffix).lower().removeprefix(".")
     if format not in formats:
         raise InputError(f"Cannot write the format {quoted(suffix)}. Use {', '.join(formats)}.")

@@ -19,11 +19,24 @@ def add_to_anndata(
     `var` gets the columns of the discoveries or the cases, each named ``KEY_COLUMN``; ``varp[KEY]``
     the edges of an auto or persistent screen as a sparse matrix of r; ``uns[KEY]`` the summary.
 
-    Args:
-        result: A screen's or a mixture call's result.
-        data: An AnnData that has all the variables of the result, in any order.
-        key: The name to keep the result under.
-        side: Which matrix of a cross screen `data` is.
+    Parameters
+    ----------
+    result
+        The result of a screen or of a mixture call.
+    data
+        An AnnData that has all the variables of the result, in any order.
+    key
+        The name to keep the result under.
+    side
+        Which matrix of a cross screen `data` is.
+
+    Examples
+    --------
+    >>> import anndata, numpy as np, gpuscreen as gs
+    >>> data = anndata.AnnData(np.array([[1.0, 2], [2, 1], [3, 5]]))
+    >>> gs.io.add_to_anndata(gs.auto(data, rho=0.5), data)
+    >>> data.var["gpuscreen_discovered"].tolist()
+    [True, True]
     """
     tables = result.tables
     rows = tables.get("discoveries", tables.get("cases"))
@@ -38,7 +51,7 @@ def add_to_anndata(
     at = _positions(rows[label], rows["index"], inputs, data.var_names)
 
     found = rows.drop(columns=[label, "index", "side"], errors="ignore").set_axis(at)
-    columns = {name: _spread(column, data.n_vars) for name, column in found.items()}
+    columns = {name: _var_column(column, data.n_vars) for name, column in found.items()}
     if is_screen:
         columns["discovered"] = np.isin(np.arange(data.n_vars), at)
     edges = None if side else _edges(result, inputs, data)
@@ -59,7 +72,7 @@ def add_to_anndata(
 
 
 def _positions(names: pd.Series, indices: pd.Series, inputs: int, known: pd.Index) -> np.ndarray:
-    """Where variables are in `known`: where they were in the input, or else under their names."""
+    """The variables' positions in `known`: the same as in the input, or else found by name."""
     at, labels = indices.to_numpy(np.intp), names.to_numpy(object)
     if len(known) == inputs:
         unnamed = (labels.astype(str) == at.astype(str)).all() and not names.isin(known).all()
@@ -78,7 +91,7 @@ def _positions(names: pd.Series, indices: pd.Series, inputs: int, known: pd.Inde
     return at
 
 
-def _spread(column: pd.Series, size: int) -> Any:
+def _var_column(column: pd.Series, size: int) -> Any:
     """One value a variable, in a type that .h5ad can hold."""
     if column.dtype.kind == "f":
         return column.reindex(range(size)).to_numpy(np.float64, na_value=np.nan)

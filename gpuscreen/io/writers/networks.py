@@ -24,7 +24,7 @@ class Network:
     def __init__(self, nodes: pd.DataFrame, edges: pd.DataFrame) -> None:
         names: dict[str, None] = {}
         for name in (_legal(str(name)) for name in nodes["name"]):
-            while name in names:  # Spelling out a character can make two names alike.
+            while name in names:  # Escaping a character can make two names alike.
                 name += "'"
             names[name] = None
         self._nodes = nodes.assign(name=pd.Series(list(names), dtype=object))
@@ -69,7 +69,7 @@ def _elements(tag: str, table: pd.DataFrame, keys: int) -> Iterator[bytes]:
     """One a row. The first `keys` columns are its attributes, and the others its data."""
 
     def text_of(batch: pa.RecordBatch) -> pa.Buffer:
-        cells = [_spelled(column) for column in batch.columns]
+        cells = [_as_xml(column) for column in batch.columns]
         parts = [f"<{tag}"]
         for name, column in zip(batch.schema.names[:keys], cells, strict=False):
             parts += [f' {name}="', column, '"']
@@ -84,7 +84,7 @@ def _elements(tag: str, table: pd.DataFrame, keys: int) -> Iterator[bytes]:
     return by_batches(text_of, arrow_table(table))
 
 
-def _spelled(column: pa.Array) -> pa.Array:
+def _as_xml(column: pa.Array) -> pa.Array:
     """As XML, or null where there is no finite value."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)

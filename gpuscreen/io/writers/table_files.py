@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.parsing.numbers import may_hold
@@ -37,10 +38,9 @@ def arrow_table(frame: pd.DataFrame) -> pa.Table:
 
 
 def by_batches(text_of: Callable[[pa.RecordBatch], pa.Buffer], table: pa.Table) -> Iterator[bytes]:
-    """The text of all the rows. Spelling out numbers is slow, so threads share it."""
-    return in_order(
-        text_of, table.to_batches(max(_CELLS_AT_ONCE // max(table.num_columns, 1), 256))
-    )
+    """The text of all the rows. Formatting numbers is slow, so threads share the work."""
+    rows = max(_CELLS_AT_ONCE // max(table.num_columns, 1), 256)
+    return in_order(text_of, table.to_batches(rows))
 
 
 def is_text(column: pa.Array | pa.ChunkedArray | pa.Field) -> bool:
@@ -48,33 +48,30 @@ def is_text(column: pa.Array | pa.ChunkedArray | pa.Field) -> bool:
 
 
 def _write_text(frame: pd.DataFrame, file: Path, separator: str) -> None:
-    from pyarrow import csv as arrow_csv
-
     table, for_programs = arrow_table(frame), separator == "\t"
-    texts = [chunk for own in table.columns for chunk in own.chunks if is_text(own)]
+    texts = [chunk for column in filter(is_text, table.columns) for chunk in column.chunks]
     # Arrow quotes all text or none, and cut and awk are happier with none.
     plain = for_programs and not any(may_hold(chunk, '\t\r\n"') for chunk in texts)
     options = arrow_csv.WriteOptions(
         include_header=False, delimiter=separator, quoting_style="none" if plain else "needed"
     )
 
-    def harmless(cells: pa.Array) -> pa.Array:
+    def escape_formulas(cells: pa.Array) -> pa.Array:
         if for_programs or not is_text(cells):
             return cells
         return pc.replace_substring_regex(cells, _FORMULA, r"'\1")
 
     def text_of(batch: pa.RecordBatch) -> pa.Buffer:
-        rows, text = (
-            pa.table([*map(harmless, batch.columns)], batch.schema.names),
-            pa.BufferOutputStream(),
-        )
+        rows = pa.table([*map(escape_formulas, batch.columns)], batch.schema.names)
+        text = pa.BufferOutputStream()
         arrow_csv.write_csv(rows, text, options)
         return text.getvalue()
 
     quoting = csv.QUOTE_MINIMAL if for_programs else csv.QUOTE_ALL
     with file.open("w", encoding="utf-8", newline="") as stream:
         header = csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting)  # type: ignore[arg-type]
-        header.writerow(harmless(pa.array(table.column_names, pa.large_string())).to_pylist())
+        headings = escape_formulas(pa.array(table.column_names, pa.large_string()))
+        header.writerow(headings.to_pylist())
     with file.open("ab") as body:
         body.writelines(by_batches(text_of, table))
 
@@ -84,7 +81,7 @@ def _write_parquet(frame: pd.DataFrame, file: Path) -> None:
 
     table = arrow_table(frame)
     # Fractions seldom repeat, and looking for those that do would take a third of the time.
-    repeating = [own.name for own in table.schema if not pa.types.is_floating(own.type)]
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     parquet.write_table(table, file, use_dictionary=repeating)
 
 
@@ -110,7 +107,7 @@ def _write_workbook(frame: pd.DataFrame, file: Path) -> None:
             freeze_row=1,
             column_width=16,
             header_format=as_text,
-            column_formats={own.name: as_text for own in table.schema if is_text(own)},
+            column_formats={field.name: as_text for field in table.schema if is_text(field)},
             inf_value="inf",
         )
 

@@ -17,30 +17,31 @@ _AGREEING, _DISAGREEING, _CLEARLY_LESS = 0.8, 0.5, 0.15
 _LARGER = 10
 
 
-def check_for_strays(columns: Columns, values: np.ndarray, reading: Reading) -> None:
+def check_for_numeric_annotation(columns: Columns, values: np.ndarray, reading: Reading) -> None:
     """Refuse columns that are unlike the samples both in their heading and in their values.
 
     Such values do not follow the samples from row to row, although the samples agree with each
-    other or are far smaller. Once `skip_columns` is given, the user has looked, and gets a note.
+    other or are far smaller. If `skip_columns` is given, this is a note and not an error.
     """
     rows, width = values.shape
-    if not (columns.header and columns.unlike) or rows < _FEWEST_ROWS or width < _FEWEST_SAMPLES:
+    header, oddly_headed = columns.header, columns.oddly_headed
+    if not (header and oddly_headed) or rows < _FEWEST_ROWS or width < _FEWEST_SAMPLES:
         return
-    doubted = np.searchsorted(columns.values, columns.unlike)
+    doubted = np.searchsorted(columns.values, oddly_headed)
     spread = np.unique(np.linspace(0, width - 1, _MOST_SAMPLES + 2).round().astype(int))
     part = np.nan_to_num(values[:: -(-rows // _MOST_ROWS)][:, np.append(doubted, spread)])
     part = np.column_stack([part, np.median(part[:, len(doubted) :], axis=1)])
     with np.errstate(divide="ignore", invalid="ignore"):  # a constant column agrees with none
         agreement = np.nan_to_num(np.corrcoef(pd.DataFrame(part).rank().to_numpy().T)[-1, :-1])
     sizes = np.quantile(np.abs(part[:, :-1]), 0.9, axis=0)
-    own, usual = slice(len(doubted)), slice(len(doubted), None)
-    larger = (sizes[own] > _LARGER * np.median(sizes[usual])) & (np.median(sizes[usual]) > 0)
+    suspects, usual = slice(len(doubted)), slice(len(doubted), None)
+    larger = (sizes[suspects] > _LARGER * np.median(sizes[usual])) & (np.median(sizes[usual]) > 0)
     typical = np.median(agreement[usual])
-    odd = (agreement[own] < _DISAGREEING) & (larger | (typical > _AGREEING))
-    odd |= larger & (agreement[own] < typical - _CLEARLY_LESS)  # counts do rise with length
+    odd = (agreement[suspects] < _DISAGREEING) & (larger | (typical > _AGREEING))
+    odd |= larger & (agreement[suspects] < typical - _CLEARLY_LESS)  # counts do rise with length
     if not odd.any():
         return
-    shown = some_of([columns.header[k] for k in np.compress(odd, columns.unlike)], 12)
+    shown = some_of([header[k] for k in np.compress(odd, oddly_headed)], 12)
     found = f"Columns of {reading.name} differ from the samples in heading and in values: {shown}."
     if not reading.skip_columns:
         raise InputError(
