@@ -40,6 +40,7 @@ class Matrix:
         digest: ``sha256:`` and the hash of that file's bytes.
         format: That file's format, in words.
         variables_in: Whether it had its variables in "rows" or in "columns".
+        symbols: The gene symbol of each variable, with "" where it has none; or None.
     """
 
     tag = "matrix"
@@ -53,14 +54,16 @@ class Matrix:
     digest: str | None = None
     format: str | None = None
     variables_in: str | None = None
+    symbols: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", _numeric_array(self.values))
-        for name in ("variables", "samples"):
+        for name in ("variables", "samples", "symbols"):
             if hasattr(labels := getattr(self, name), "tolist"):
                 object.__setattr__(self, name, labels.tolist())
         for what, labels, size, axis in (
             ("variable names", self.variables, self.p, "variables"),
+            ("symbols", self.symbols, self.p, "variables"),
             ("sample names", self.samples, self.n, "samples"),
             ("rows of sample_info", self.sample_info, self.n, "samples"),
         ):
