@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from gpuscreen.errors import InputError, quoted, some_of
@@ -28,6 +29,12 @@ _COMMON_SYMBOLS = frozenset(
     for spell in (str.upper, str.capitalize)
 )
 _SYMBOLS_NEEDED = 3
+_FILE_SUFFIX = re.compile(
+    r"([._]?aligned\.\w+\.out|[._](markdup[._])?sorted)?\.(bam|sam|cel)(\.gz)?$"
+)
+
+LOOSELY = "without regard to letter case, punctuation, paths and file suffixes"
+"""What a note says of a loose match."""
 
 
 def heads_variables(heading: str) -> bool:
@@ -96,3 +103,39 @@ def position(typed: Hashable, names: Iterable[Hashable], among: str) -> int:
             "Give the index of one, or rename it."
         )
     return first
+
+
+def matched(names: Iterable[Hashable], others: Iterable[Hashable]) -> tuple[list[int], bool]:
+    """The position of each name in `others`, or -1, and whether any of them matched only loosely.
+
+    Names are compared as text, and one that `others` repeats gets its first position. A name with
+    no exact match is compared without what programs change: case, R's make.names, and the path and
+    suffix of a file. That counts only if no second name on either side then looks the same.
+    """
+    wanted, first = list(map(str, names)), dict[str, int]()
+    for k, other in enumerate(others):
+        first.setdefault(str(other), k)
+    if not set(wanted) - first.keys():
+        return [first[name] for name in wanted], False
+    by_key = {key: first[other] for key, other in _distinct_when_normalised(first).items()}
+    loose = {
+        name: by_key[key]
+        for key, name in _distinct_when_normalised(set(wanted)).items()
+        if key in by_key and name not in first
+    }
+    return [first.get(name, loose.get(name, -1)) for name in wanted], bool(loose)
+
+
+def _distinct_when_normalised(names: Iterable[str]) -> dict[str, str]:
+    """Each name by its normalised form, unless that is blank or another name's too."""
+    keys = {name: _normalised(name) for name in names}
+    counts = Counter(keys.values())
+    return {key: name for name, key in keys.items() if counts[key] == 1 and key.strip(".")}
+
+
+def _normalised(name: str) -> str:
+    folded = name.strip().casefold()
+    bare = _FILE_SUFFIX.sub("", folded)
+    if bare != folded:
+        bare = bare.rpartition("/")[2]
+    return re.sub(r"[\W_]", ".", re.sub(r"^x(?=\d)", "", bare))
