@@ -276,5 +276,6 @@ def with_options(
 
 def description(owner: Owner) -> tuple[str, str]:
     """The first line of its docstring, and the rest up to any example."""
-    summary, _, details = (inspect.getdoc(owner) or "").partition(">>>")[0].partition("\n")
+    text = (inspect.getdoc(owner) or "").partition(_EXAMPLES)[0]
+    summary, _, details = text.partition(">>>")[0].partition("\n")
     return summary, details

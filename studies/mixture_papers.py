@@ -17,7 +17,7 @@ from scipy import special
 
 from gpuscreen import mixture
 from gpuscreen.mixture.models import TwoPoint
-from gpuscreen.mixture.ordered import ORDER_TESTS, OrderedP
+from gpuscreen.mixture.statistics.ordered import ORDER_TESTS, OrderedP
 from studies.mixture_simulation import (
     Counts,
     Rng,
@@ -154,7 +154,8 @@ TABLES = {
 def oracle_sizes(n: int, beta: float, mdr: float = 0.02) -> tuple[float, float]:
     """The mean sizes of the two smallest screens that each lose `mdr` of N(3, 1) signals."""
     model = TwoPoint(n**-beta, 3)
-    nulls, signals = model.shares(model.screening_threshold(mdr))
+    cut = model.screening_threshold(mdr)
+    nulls, signals = model.share_within(cut), model.share_within(cut, model.mean)
     first, second = (n * ((1 - n**-beta) * nulls**k + n**-beta * signals**k) for k in (1, 2))
     return first, second
 

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen import mixture
-from gpuscreen.mixture.ordered import ORDER_TESTS, OrderedP, extremity
+from gpuscreen.mixture.models import extremity
+from gpuscreen.mixture.statistics.ordered import ORDER_TESTS, OrderedP
 from studies.mixture_simulation import (
     LEVEL,
     Counts,

@@ -3,12 +3,9 @@
 Options are checked here first, so that a mistake costs no upload.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
-
-import pandas as pd
 
 from gpuscreen.calls import Call
 from gpuscreen.client.connection import Connection
@@ -18,8 +15,7 @@ from gpuscreen.declare import check_keywords, check_remote, flattened
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrix
 from gpuscreen.preprocess import sample_sheet
-from gpuscreen.preprocess.frames import as_numbers
-from gpuscreen.runtime.arrays import on_gpu, to_host
+from gpuscreen.runtime.arrays import to_host
 
 
 def order(call: Call, connection: Connection, *arguments: Any, **options: Any) -> Order:
@@ -68,7 +64,7 @@ def _analysis(
     call: Call, connection: Connection, arguments: list[Any], options: dict[str, Any]
 ) -> dict[str, Any]:
     """A mixture call on scores, on a labelled matrix, or on a list of stages of either."""
-    from gpuscreen.mixture.inputs import wants_matrix  # Slow to import, and screens do not need it.
+    from gpuscreen.mixture import inputs  # Slow to import, and screens do not need it.
 
     (data,) = arguments
     checked, objects = call.options.checked(options)  # type: ignore[attr-defined]
@@ -86,11 +82,15 @@ def _analysis(
             "measured so far; selected_ids is then what to measure next."
         )
     stages = data if staged else [data]
-    if wants_matrix(options):
+    if inputs.wants_matrix(options):
         stages, columns = zip(*(_labelled(stage, objects) for stage in stages), strict=True)
         body |= columns[0]
     else:
-        stages = list(map(_scores_or_dataset, stages))
+        for stage in stages:
+            _refuse_path(stage, "read_table")
+        stages = [
+            s if isinstance(s, Dataset | Matrix) else inputs.as_table_or_vector(s) for s in stages
+        ]
     references = [reference(connection, stage) for stage in stages]
     return body | ({staged: references} if staged else {"data": references[0]})
 
@@ -119,25 +119,6 @@ def matrix_or_dataset(data: Any) -> Matrix | Dataset:
     _refuse_path(data, "read")
     matrix = as_matrix(data)
     return replace(matrix, values=to_host(matrix.values))
-
-
-def _scores_or_dataset(data: Any) -> Any:
-    _refuse_path(data, "read_table")
-    if isinstance(data, Dataset | Matrix | pd.DataFrame | pd.Series):
-        return data
-    if hasattr(data, "columns") and hasattr(data, "to_pandas"):  # polars or Arrow
-        return data.to_pandas()
-    if isinstance(data, Mapping):
-        return pd.Series(data)
-    values = as_numbers(to_host(data) if on_gpu(data) else data, "Scores")
-    if values.ndim != 1 and not (values.ndim == 2 and 1 in values.shape):
-        raise InputError(
-            f"The scores have shape {values.shape}. Give one score a case; for samples x "
-            "variables, give groups or outcome too."
-        )
-    # A name, such as that of a polars Series, says what kind of score it holds.
-    name = getattr(data, "name", None)
-    return values.ravel() if name is None else pd.Series(values.ravel(), name=name)
 
 
 def _refuse_path(data: Any, reader: str) -> None:

@@ -10,10 +10,10 @@ from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation import bar_charts, chance, network, scatter
 from gpuscreen.figures.mixture import scores, stages
 from gpuscreen.figures.theme import Plot, Words
-from gpuscreen.mixture.phases import Boundaries
-from gpuscreen.mixture.planning import Design
 from gpuscreen.mixture.screening import Screen
 from gpuscreen.mixture.stages import Multistage
+from gpuscreen.mixture.theory.phases import Boundaries
+from gpuscreen.mixture.theory.planning import Design
 from gpuscreen.results import Result
 
 

@@ -8,31 +8,26 @@ Everything here is computed on first use.
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
 from gpuscreen.errors import InputError
-from gpuscreen.mixture import grid, kernel, rules
+from gpuscreen.mixture import models
 from gpuscreen.mixture.inputs import as_scores
-from gpuscreen.mixture.models import (
-    STANDARD,
-    Model,
-    Normal,
-    NormalMixture,
-    TabulatedModel,
-    TwoPoint,
-    robust_normal,
-)
+from gpuscreen.mixture.inputs.scores import UNDERFLOW_Z, Scores, require_z_scale, validated
+from gpuscreen.mixture.models import STANDARD, Normal, grid, kernel, robust_normal
 from gpuscreen.mixture.options import ModelOptions
-from gpuscreen.mixture.ordered import extremity, log_p_value
-from gpuscreen.mixture.scores import UNDERFLOW_Z, Scores, finished, require_z_scale
-from gpuscreen.preprocess.regression import t_to_z
+from gpuscreen.mixture.statistics import rules
+from gpuscreen.mixture.statistics.ordered import log_p_value
+from gpuscreen.mixture.statistics.regression import t_to_z
 from gpuscreen.results import Stopwatch
 from gpuscreen.runtime.threads import by_chunks
 
 FEWEST_TO_FIT = 100
+NullKind = Literal["theoretical", "empirical", "both", "given", "permutation", "symmetric"]
+Model = models.NormalMixture | models.TabulatedModel | kernel.KernelModel
 
 _SIDES = {"both": 0, "up": 1, "down": -1}
 _CHI2_5_PERCENT = 5.99  # On two degrees of freedom.
@@ -40,51 +35,65 @@ _CHI2_TENTH_PERCENT = 13.82  # A null narrower than N(0, 1) adds discoveries, so
 _PSEUDO_SIGNAL = 0.1
 
 
+class NullUsed(NamedTuple):
+    """A null, as a result reports it."""
+
+    kind: NullKind
+    mean: float | None
+    sd: float | None
+    words: str
+    normal: Normal = STANDARD
+    """In the units of the analysis; N(0, 1) stands for a null that is not normal."""
+
+
+PERMUTED = NullUsed("permutation", None, None, "the permuted labels")
+SYMMETRIC = NullUsed("symmetric", None, None, "symmetric noise of any shape")
+
+
 class Analysis:
     """The state that detection, fitting, discovery and screening share.
 
     Attributes:
+        given: The null that the user gave, if any.
         z: The scores that are present; under a given null, transformed to be N(0, 1) there.
         side: 1, -1 or 0 for signals that lie up, down or either way.
         earlier: The first stage, if this is a later one. Survivors are mostly signal, so they
             cannot show their own null, and take that stage's.
+        papers_model: Whether the model is Cai and Sun's: known parameters, or their kernel fit.
+        as_published: Whether the scores are taken to be independent, as in the papers.
     """
 
     def __init__(
-        self,
-        scores: Scores,
-        options: ModelOptions,
-        distribution: Any = None,
-        earlier: Self | None = None,
-        clock: Stopwatch | None = None,
+        self, scores: Scores, options: ModelOptions, distribution: Any, earlier: Self | None = None
     ) -> None:
         self.scores, self.options, self.earlier = scores, options, earlier
-        self.clock = clock or Stopwatch()
-        self.notes = list(scores.notes)
+        self.clock: Stopwatch = earlier.clock if earlier else Stopwatch()
+        self.notes, self.steps = scores.notes, list(scores.steps)
         self.estimator: str = getattr(options, "estimator", "grid")
         self.min_effect: float = getattr(options, "min_effect", 1.0)
         self.known = None
         if options.proportion is not None and options.signal_mean is not None:
-            self.known = TwoPoint(options.proportion, options.signal_mean, options.signal_sd)
-
-        self.distribution = distribution
-        described = options.changed("null_mean", "null_sd", "null_df")
-        if distribution is not None:
-            options.refuse(described, "conflicts with the distribution given as null")
-        self.given = distribution is not None or bool(described)
+            self.known = models.TwoPoint(options.proportion, options.signal_mean, options.signal_sd)
         self.side = self._side()
-        self.z = self._standardised(scores.present(scores.z))
+        self.z, self.given = _standardised(scores.present(scores.z), options, distribution)
         self.n = len(self.z)
+        self.can_fit = self.n >= FEWEST_TO_FIT or self.known is not None
+        self.papers_model = self.estimator == "kernel" or self.known is not None
+        self.as_published = options.independent or self.papers_model
+        self.auto_null = options.null == "auto" and not self.given
+        self._chooses_null = self.auto_null and self.can_fit and not self.papers_model
         self._fits: dict[tuple[Normal, bool], Any] = {}
 
     @classmethod
     def of(cls, data: Any, options: ModelOptions, objects: dict[str, Any]) -> Self:
         clock = Stopwatch()
         with clock("scores"):
-            scores = finished(as_scores(data, options, objects))
-            analysis = cls(scores, options, objects.get("null"), clock=clock)
-        if not (analysis.given or options.null == "empirical" or scores.from_plates):
-            require_z_scale(scores)
+            analysis = cls(
+                validated(as_scores(data, options, objects)), options, objects.get("null")
+            )
+        analysis.clock = clock
+        if not (analysis.given or options.null == "empirical" or analysis.scores.from_plates):
+            require_z_scale(analysis.scores)
         return analysis
 
     def _side(self) -> int:
@@ -93,49 +102,26 @@ class Analysis:
             if options.direction in ("both", "down"):
                 raise InputError("One-sided p-values settle the direction. Leave direction out.")
             return 1
-        if not self.scores.signed:
-            needs_sign = options.changed("null_mean", "signal_mean")
-            needs_sign += ["direction"] * (options.direction in ("up", "down"))
-            needs_sign += ["estimator='kernel'"] * (self.estimator == "kernel")
-            if needs_sign:
-                raise InputError(
-                    f"{needs_sign[0]} needs scores with a sign, which two-sided p-values lack. "
-                    "Give z or t, or the whole result table."
-                )
+        needs_sign = options.changed("null_mean", "signal_mean")
+        if options.direction in ("up", "down"):
+            needs_sign.append("direction")
+        if self.estimator == "kernel":
+            needs_sign.append("estimator='kernel'")
+        if needs_sign and not self.scores.signed:
+            raise InputError(
+                f"{needs_sign[0]} needs scores with a sign, which two-sided p-values lack. "
+                "Give z or t, or the whole result table."
+            )
         if self.known and self.known.mean:
             return 1 if self.known.mean > 0 else -1
         return _SIDES[options.direction or "both"]
 
-    def _standardised(self, z: np.ndarray) -> np.ndarray:
-        if (law := self.distribution) is not None:
-            with np.errstate(divide="ignore"):
-                below, above = law.logcdf(z), law.logsf(z)
-            z = np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
-            if np.isnan(z).any():
-                raise InputError("The null distribution gave NaN. Check its parameters.")
-            return np.nan_to_num(z, posinf=UNDERFLOW_Z, neginf=-UNDERFLOW_Z)
-        z = Normal(self.options.null_mean or 0.0, self.options.null_sd or 1.0).standardise(z)
-        return z if self.options.null_df is None else t_to_z(z, self.options.null_df)
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-    # What is assumed
-
-    @property
-    def as_published(self) -> bool:
-        """Whether the papers' setting was asked for, with no allowance for correlation."""
-        return self.options.independent or self.estimator == "kernel" or self.known is not None
-
-    @property
-    def null_is_open(self) -> bool:
-        """Whether the user left the null to be worked out."""
-        return self.options.null == "auto" and not self.given
-
-    @property
-    def can_fit(self) -> bool:
-        return self.n >= FEWEST_TO_FIT or self.known is not None
+    def require_known(self, rule: str) -> models.TwoPoint:
+        if self.known is None:
+            raise InputError(
+                f"rule={rule!r} needs known parameters. Give proportion and signal_mean."
+            )
+        return self.known
 
     def require_fit(self, for_what: str) -> None:
         if self.n < FEWEST_TO_FIT:
@@ -170,14 +156,14 @@ class Analysis:
         return grid.Histogram.of(self._informative, unit, not self.scores.signed)
 
     @cached_property
-    def _free(self) -> tuple[grid.GridFit, grid.Histogram, grid.Recipe]:
+    def _fit_with_free_null(self) -> tuple[grid.GridFit, grid.Histogram, grid.Settings]:
         start = robust_normal(self._informative)
         if not self.scores.signed:
             start = Normal(0.0, start.mean / 0.6745 or start.sd)
         histogram = self._histogram(start)
         penalty = min(max(2 * math.sqrt(len(self._informative)), 10), 50)
-        recipe = grid.Recipe(gap=2.0, null_penalty=penalty)
-        return grid.chosen_fit(histogram, start, recipe, free=True), histogram, recipe
+        settings = grid.Settings(min_effect=2.0, null_penalty=penalty)
+        return grid.chosen_fit(histogram, start, settings, free=True), histogram, settings
 
     @cached_property
     def empirical(self) -> Normal:
@@ -187,7 +173,7 @@ class Analysis:
         self.require_fit("An empirical null")
         if self.estimator == "kernel":
             return kernel.jin_cai_null(self._informative)
-        return self._free[0].mixture.null
+        return self._fit_with_free_null[0].mixture.null
 
     @property
     def _centre_could_be_null(self) -> bool:
@@ -200,8 +186,8 @@ class Analysis:
         mean, sd = self.empirical
         if not self._centre_could_be_null or not 0.5 <= sd <= 5 or abs(mean) > 5:
             return True
-        free, histogram, recipe = self._free
-        fixed = grid.one_fit(histogram, STANDARD, recipe, free.narrow)
+        free, histogram, settings = self._fit_with_free_null
+        fixed = grid.one_fit(histogram, STANDARD, settings, free.narrow)
         needed = _CHI2_5_PERCENT if sd >= 1 else _CHI2_TENTH_PERCENT
         return 2 * (free.log_likelihood - fixed.log_likelihood) > needed
 
@@ -209,10 +195,6 @@ class Analysis:
     def named_null(self) -> Normal:
         """The null of a method chosen by name."""
         return self.empirical if self.options.null == "empirical" else STANDARD
-
-    @property
-    def _chooses_null(self) -> bool:
-        return self.null_is_open and self.can_fit and self.estimator == "grid" and not self.known
 
     @cached_property
     def null(self) -> Normal:
@@ -225,9 +207,11 @@ class Analysis:
             return STANDARD if self.scores.has_stated_null else self.empirical
         # In the papers' setting, the fitted null is taken if the scores insist on it.
         if self.n < 1000:
-            self.note("Under 1,000 scores, a null that is wider than N(0, 1) is often missed.")
+            self.notes.append(
+                "Under 1,000 scores, a null that is wider than N(0, 1) is often missed."
+            )
         if not self._centre_could_be_null:
-            self.note(
+            self.notes.append(
                 f"The centre of the scores is {self.empirical}, too far from N(0, 1) to be taken "
                 "for the null. If they are mis-scaled, give null='empirical'."
             )
@@ -254,24 +238,16 @@ class Analysis:
         by_default = first._chooses_null and not self.options.independent
         return self.empirical if by_default and first.scores.has_stated_null else None
 
-    @property
-    def centre_tolerance(self) -> float:
-        """How far the fitted SD may lie from 1 unremarked; twice this for the mean from 0."""
-        return max(0.1, 3 / math.sqrt((self.earlier or self).n))
-
-    @property
-    def centre_departure(self) -> str:
-        """How the centre clearly goes beyond the stated null, in words; empty if it does not."""
-        mean, sd = self.checking_null or STANDARD
-        if sd > 1 + self.centre_tolerance:
-            return f"{sd:.2f} times as wide as"
-        return f"shifted by {mean:+.2f} from" if abs(mean) > 2 * self.centre_tolerance else ""
+    def reported(self, null: Normal) -> NullUsed:
+        if null == STANDARD:
+            return self.given or NullUsed("theoretical", *null, str(null))
+        return self.given or NullUsed("empirical", *null, f"the fitted {null}", null)
 
     def tested(self, null: Normal, z: np.ndarray) -> np.ndarray:
         """The extremity of scores. A fitted null is widened by about its own standard error."""
         if null != STANDARD and not self.as_published:
             null = Normal(null.mean, null.sd * (1 + (self.earlier or self).n ** -0.5))
-        return extremity(null.standardise(z), self.side)
+        return models.extremity(null.standardise(z), self.side)
 
     def by_p_value(self, null: Normal) -> rules.Ranking:
         return rules.by_extremity(self.tested(null, self.z), self.side)
@@ -284,16 +260,16 @@ class Analysis:
 
     def _grid(self, null: Normal, screening: bool = False) -> grid.GridFit:
         if (null, screening) not in self._fits:
-            histogram, recipe = self._histogram(null), grid.Recipe(self.min_effect, self.side)
+            histogram, settings = self._histogram(null), grid.Settings(self.min_effect, self.side)
             if screening:
-                recipe = replace(recipe, pseudo_signal=_PSEUDO_SIGNAL)
-                fit = grid.one_fit(histogram, null, recipe, self._grid(null).narrow)
+                settings = replace(settings, pseudo_signal=_PSEUDO_SIGNAL)
+                fit = grid.one_fit(histogram, null, settings, self._grid(null).narrow)
             else:
-                fit = grid.chosen_fit(histogram, null, recipe)
+                fit = grid.chosen_fit(histogram, null, settings)
             self._fits[null, screening] = fit
         return self._fits[null, screening]
 
-    def mixture(self, null: Normal) -> NormalMixture:
+    def mixture(self, null: Normal) -> models.NormalMixture:
         """The signals as normal components, which a kernel estimate does not have."""
         return replace(self.known.mixture, null=null) if self.known else self._grid(null).mixture
 
@@ -303,7 +279,7 @@ class Analysis:
         self.require_fit("A fit")
         if self.estimator == "kernel":
             return kernel.fit_kernel(self.z, null, self.side)
-        return TabulatedModel(self._grid(null, screening).mixture, self.side, monotone)
+        return models.TabulatedModel(self._grid(null, screening).mixture, self.side, monotone)
 
     # Noise that is symmetric, but not normal
 
@@ -314,6 +290,7 @@ class Analysis:
 
     @cached_property
     def _halves(self) -> np.ndarray | None:
+        """The scores from the odd and the even replicates, centred."""
         if self.scores.halves is None:
             return None
         halves = self.scores.present(self.scores.halves)
@@ -326,9 +303,7 @@ class Analysis:
         if self._halves is not None:
             return rules.by_sign(rules.agreement(self._halves, self.side))
         if not self.side:
-            raise InputError(
-                "rule='sign' needs replicates or a side. Give direction 'up' or 'down'."
-            )
+            raise InputError("rule='sign' needs replicates, or direction 'up' or 'down'.")
         return self.by_other_side()
 
     @cached_property
@@ -350,3 +325,23 @@ class Analysis:
         if self._halves is None:
             return self.other_tail_is_heavy
         return rules.replicates_have_outliers(self._halves)
+
+
+def _standardised(
+    z: np.ndarray, options: ModelOptions, law: Any
+) -> tuple[np.ndarray, NullUsed | None]:
+    """The scores in the units of any null given, as a SciPy `law` or by options; and that null."""
+    described = options.changed("null_mean", "null_sd", "null_df")
+    if law is not None:
+        options.refuse(described, "conflicts with the distribution given as null")
+        with np.errstate(divide="ignore"):
+            below, above = law.logcdf(z), law.logsf(z)
+        z = np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
+        if np.isnan(z).any():
+            raise InputError("The null distribution gave NaN. Check its parameters.")
+        z = np.nan_to_num(z, posinf=UNDERFLOW_Z, neginf=-UNDERFLOW_Z)
+        return z, NullUsed("given", None, None, "the distribution given")
+    null, df = Normal(options.null_mean or 0.0, options.null_sd or 1.0), options.null_df
+    words = f"the given {null.mean:g} + {null.sd:g} t({df:g})" if df else f"the given {null}"
+    z = t_to_z(null.standardise(z), df) if df else null.standardise(z)
+    return z, NullUsed("given", *null, words) if described else None

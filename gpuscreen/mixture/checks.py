@@ -1,57 +1,55 @@
-"""What would be left of the hits if the stated null were wrong. These checks select nothing."""
+"""How many hits would be left if the stated null were wrong. These checks select nothing."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from gpuscreen.mixture import rules
 from gpuscreen.mixture.analysis import Analysis
+from gpuscreen.mixture.models import STANDARD
+from gpuscreen.mixture.statistics import rules
 
 
-class Checks(NamedTuple):
-    caveat: str
-    """What the headline must add, if anything."""
-    survivors: dict[str, np.ndarray]
-    """For each check that ran, by the name of its column, the hits that pass it."""
+def centre_departure(analysis: Analysis) -> str:
+    """How the centre of the scores is clearly wider than the stated null, or off it; else ''."""
+    mean, sd = analysis.checking_null or STANDARD
+    if sd > 1 + _tolerance(analysis):
+        return f"{sd:.2f} times as wide as"
+    return f"shifted by {mean:+.2f} from" if abs(mean) > 2 * _tolerance(analysis) else ""
 
 
-def check(analysis: Analysis, hits: np.ndarray, level: float) -> Checks:
-    """Judge the hits again, against a fitted null and, given a direction, by the sign rule."""
-    caveats, count = [], int(hits.sum())
-    survivors: dict[str, np.ndarray] = {}
+def _tolerance(analysis: Analysis) -> float:
+    return max(0.1, 3 / math.sqrt((analysis.earlier or analysis).n))
 
-    def left(column: str, test: str) -> str:
-        passed = survivors[column].sum()
-        return f"; {passed:,} of the {count:,} hits survive {test}." if count else "."
+
+def check(analysis: Analysis, hits: np.ndarray, fdr: float) -> tuple[str, dict[str, np.ndarray]]:
+    """Judge the hits again, against a fitted null and, given a direction, by the sign rule.
+
+    Returns the caveat for the headline and, by the name of each check's column, the hits that pass.
+    """
+    caveats, survivors, count = [], {}, hits.sum()
+
+    def ending(passed: np.ndarray, test: str) -> str:
+        return f"; {passed.sum():,} of the {count:,} hits survive {test}." if count else "."
 
     if fitted := analysis.checking_null:
         extreme = analysis.tested(fitted, analysis.z.compress(hits))
         survivors["survives_fitted_null"] = passed = hits.copy()
-        passed[hits] = rules.by_extremity(extreme, analysis.side, analysis.n).select(level)
-        if departure := analysis.centre_departure:
+        passed[hits] = rules.by_extremity(extreme, analysis.side, analysis.n).select(fdr)
+        if departure := centre_departure(analysis):
             caveats.append(
                 f"The centre of the scores is {departure} the stated null, which many weak "
                 "signals, correlation or a bias can cause"
-                + left("survives_fitted_null", "a null fitted to that centre")
+                + ending(passed, "a null fitted to that centre")
             )
-        elif fitted.sd < 1 - analysis.centre_tolerance:
-            analysis.note(
+        elif fitted.sd < 1 - _tolerance(analysis):
+            analysis.notes.append(
                 f"The centre of the scores, {fitted}, is narrower than the stated null. "
                 "Correlation alone can do that. If you trust it, null='empirical' finds more."
             )
     if count and analysis.other_tail_is_heavy:
-        survivors["survives_sign_rule"] = hits & analysis.by_other_side().select(level)
+        survivors["survives_sign_rule"] = passed = hits & analysis.by_other_side().select(fdr)
         caveats.append(
             "The other tail is heavy, from signals that go the other way or from noise that is "
-            "not normal" + left("survives_sign_rule", "the sign rule, which takes it for noise")
+            f"not normal{ending(passed, 'the sign rule, which takes it for noise')}"
         )
-    return Checks(" ".join(caveats), survivors)
-
-
-def cost_of_sign_rule(analysis: Analysis, outliers: int, hits: int) -> Checks:
-    """Where the sign rule is in force, say how many outliers from the fitted null it removed."""
-    noise = "The replicates' noise has outliers"
-    if analysis.scores.halves is None:
-        noise = "The other tail is heavy and counts as noise (if it is signal, give no direction)"
-    kept = f"the sign rule keeps {hits:,} of the {outliers:,} outliers from the fitted null"
-    return Checks(f"{noise}, so {kept}." if hits < outliers else "", {})
+    return " ".join(caveats), survivors

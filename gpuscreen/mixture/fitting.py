@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pandas as pd
 
-from gpuscreen.declare import About
+from gpuscreen.declare import About, with_options
 from gpuscreen.errors import percent
 from gpuscreen.mixture.analysis import Analysis
 from gpuscreen.mixture.options import FitOptions
-from gpuscreen.mixture.result import MixtureResult, null_used, shared_fields
+from gpuscreen.mixture.result import MixtureResult, shared_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,22 +63,25 @@ class Fit(MixtureResult):
         )
 
     def summary(self) -> str:
-        return f"Signals are {self.shares_in_words} ({self.estimator}).\n{self.promise}"
+        return self._summary(f"Signals are {self.shares_in_words} ({self.estimator}).")
 
 
+@with_options(FitOptions)
 def fit(data: Any, **options: Any) -> Fit:
     """Estimate the signal proportion, the null, and each case's local false discovery rate.
 
     Scores with a stated null are fitted against it. A second share is then given too: that of the
     cases which stand out from a null fitted to the centre of the scores.
 
-    Args:
-        data: As for `detect`. A fit needs 100 scores.
-        options: The fields of `FitOptions`.
+    Parameters
+    ----------
+    data : array, Series, DataFrame or Matrix
+        As for `detect`. A fit needs 100 scores.
 
-    >>> from scipy import special
-    >>> z = np.append(special.ndtri(np.arange(0.5, 900) / 900), np.linspace(2, 5, 100))
-    >>> round(fit(z, null="theoretical").proportion, 1)
+    Examples
+    --------
+    >>> z = np.append(np.random.default_rng(0).normal(size=900), np.linspace(3, 6, 100))
+    >>> round(fit(z).proportion, 1)
     0.1
     """
     checked, objects = FitOptions.checked(options)
@@ -91,7 +94,7 @@ def fit(data: Any, **options: Any) -> Fit:
         signals, (mean, sd) = analysis.mixture(analysis.null), analysis.null
         parts = np.column_stack([signals.weights, mean + sd * signals.means, sd * signals.sds])
 
-    null = null_used(analysis, analysis.null)
+    null = analysis.reported(analysis.null)
     promise = f"The null is {null.words}."
     if not analysis.known:
         promise += " These are estimates, not a test: with no signal the share is seldom 0."

@@ -13,6 +13,8 @@ from gpuscreen.preprocess.covariates import Continuous, Factors, Names
 MOST_STAGES = 20
 
 Kind = Literal["z", "t", "r", "p", "log-p", "log10-p", "minus-log10-p"]
+OrderTestName = Literal["berk-jones", "berk-jones-two-sided", "hc", "hc-abs", "hc-plus"]
+Direction = Literal["both", "up", "down"]
 Alpha = Annotated[
     float, About("The chance of detecting a signal where there is none.", at_least=1e-12, below=1)
 ]
@@ -22,15 +24,10 @@ Fdr = Annotated[
 ]
 Mdr = Annotated[
     float,
-    About(
-        "Missed discovery rate: the share of signals that a stage may lose.",
-        at_least=1e-12,
-        below=1,
-    ),
+    About("Missed discovery rate: the share of signals a stage may lose.", at_least=1e-12, below=1),
 ]
 MinEffect = Annotated[
-    float,
-    About("The weakest signal that matters, in null SDs.", at_least=0.25, at_most=10),
+    float, About("The weakest signal that matters, in null SDs.", at_least=0.25, at_most=10)
 ]
 
 
@@ -73,8 +70,7 @@ class InputOptions:
         str | None, About("Rows that agree in this column are replicates of one case.")
     ] = None
     groups: Annotated[
-        str | None,
-        About("For a matrix: the sample sheet's column of groups, compared by t."),
+        str | None, About("For a matrix: the sample sheet's column of groups, compared by t.")
     ] = None
     compare: Annotated[
         Names, About("The two groups to compare, the baseline first. Default: in sorted order.")
@@ -104,11 +100,7 @@ class InputOptions:
     ] = None
     permutations: Annotated[
         int,
-        About(
-            "For a matrix: how often to permute the labels; 0 treats the scores as all there is.",
-            at_least=0,
-            at_most=100_000,
-        ),
+        About("For a matrix: how many permutations of the labels.", at_least=0, at_most=100_000),
     ] = 999
     seed: Annotated[int, About("The seed of the permutations.", at_least=0, below=2**63)] = 0
 
@@ -142,7 +134,7 @@ class InputOptions:
         return [name for name in names if getattr(self, name) != defaults[name]]
 
     def refuse(self, names: Sequence[str], because: str) -> None:
-        """An option that would be ignored is refused, since its giver expects it to act."""
+        """Raise InputError if any of `names` was set, so that no option is silently ignored."""
         if given := self.changed(*names):
             raise InputError(f"{given[0]} {because}. Leave it out.")
 
@@ -152,12 +144,11 @@ class ModelOptions(InputOptions):
     """What is assumed of the nulls and the signals."""
 
     direction: Annotated[
-        Literal["both", "up", "down"] | None,
+        Direction | None,
         About("Where signals lie, if known beforehand. Default: both, or a named test's own."),
     ] = None
     independent: Annotated[
-        bool,
-        About("Declare the scores independent, as the papers assume. Gene scores are not."),
+        bool, About("Declare the scores independent, as the papers assume. Gene scores are not.")
     ] = False
     null: Annotated[
         Literal["auto", "theoretical", "empirical"],
@@ -203,18 +194,7 @@ class ModelOptions(InputOptions):
 @dataclass(frozen=True, kw_only=True)
 class DetectOptions(ModelOptions):
     test: Annotated[
-        Literal[
-            "auto",
-            "simes",
-            "berk-jones",
-            "berk-jones-two-sided",
-            "hc",
-            "hc-abs",
-            "hc-plus",
-            "max",
-            "mean",
-            "lrt",
-        ],
+        Literal["auto", "simes", OrderTestName, "max", "mean", "lrt"],
         About("'auto' allows for correlated scores. A test chosen by name runs as published."),
     ] = "auto"
     alpha: Alpha = 0.05
@@ -246,8 +226,7 @@ class DiscoverOptions(FitOptions):
         ),
     ] = "auto"
     false_positive_cost: Annotated[
-        float,
-        About("For the Bayes rule: a false claim's cost, where a miss costs 1.", above=0),
+        float, About("For the Bayes rule: a false claim's cost, where a miss costs 1.", above=0)
     ] = 1.0
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.declare import About
-from gpuscreen.mixture.analysis import Analysis
-from gpuscreen.mixture.models import Model, Normal
-from gpuscreen.mixture.ordered import OrderedP, criticism_term, extremity
+from gpuscreen.mixture.analysis import Analysis, Model
+from gpuscreen.mixture.models import Normal, extremity
+from gpuscreen.mixture.statistics.ordered import OrderedP, criticism_term
 
 _MOST_BINS = 80
 _REACH_IN_SDS = (4.0, 10.0)  # The histogram spans the first always, and the second at most.

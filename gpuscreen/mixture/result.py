@@ -3,17 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from gpuscreen.declare import About, parameters
-from gpuscreen.mixture.analysis import Analysis
-from gpuscreen.mixture.models import STANDARD, Model, Normal
+from gpuscreen.mixture.analysis import Analysis, Model, NullKind, NullUsed
+from gpuscreen.mixture.inputs.scores import Scores
+from gpuscreen.mixture.options import Direction
 from gpuscreen.mixture.profile import Profile, profile_of
-from gpuscreen.mixture.scores import Scores
 from gpuscreen.results import Notes, OnFirstUse, Result, Run
 from gpuscreen.runtime.threads import by_chunks
 
@@ -22,82 +22,37 @@ if TYPE_CHECKING:
 else:
     Positions = list[int]  # What the array is in JSON, whose schema is made from the annotation.
 
-NullKind = Literal["theoretical", "empirical", "both", "given", "permutation", "symmetric"]
-Columns = Callable[[], dict[str, np.ndarray]]
-"""Makes further columns of the table, with one value for each score that is present."""
 
-CaseId = Annotated[str | int, About("The case's name; without names, its index.")]
-CaseIndex = Annotated[int, About("Its position in the input.")]
-Selected = Annotated[Positions, About("The positions of the cases selected, in order.")]
-Promise = Annotated[str, About("What is claimed, and on what assumptions.")]
-ForPlots = Annotated[Profile | None, About("The scores and their fit in brief, for plots.")]
-Caveat = Annotated[str, About("What a check on the null found, if anything; the headline has it.")]
-Effect = Annotated[
-    float | None,
-    About("The table's effect; a matrix's difference or slope; a value less its plate's median."),
-]
-SurvivesFit = Annotated[bool | None, About("Whether it is a hit against the fitted null too.")]
-SurvivesSigns = Annotated[
-    bool | None, About("Whether it is a hit by the sign rule too, if the other tail is heavy.")
-]
+@dataclass(frozen=True, kw_only=True)
+class CaseRow:
+    """The columns that every table of cases may have."""
+
+    id: Annotated[str | int, About("The case's name; without names, its index.")]
+    index: Annotated[int, About("Its position in the input.")]
+    effect: Annotated[
+        float | None, About("The table's effect; a difference or slope; a well less its plate.")
+    ] = None
+    selected: Annotated[bool | None, About("Whether it was discovered, or kept.")] = None
+    survives_fitted_null: Annotated[
+        bool | None, About("Whether it is a hit against the fitted null too.")
+    ] = None
+    survives_sign_rule: Annotated[
+        bool | None, About("Whether it is a hit by the sign rule too, if the other tail is heavy.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
-    """Goes on with the columns of the table given; input_ is put before a name that is taken."""
+class Case(CaseRow):
+    """The columns of the input table follow, with input_ before any name that is taken."""
 
-    id: CaseId
-    index: CaseIndex
-    effect: Effect = None
     z: Annotated[float, About("Its score, as z; missing if it was left out.")]
     p_value: Annotated[float, About("Unadjusted, under the null used.")]
     log10_p: Annotated[float | None, About("Its base-10 log, right even where that is 0.")] = None
     lfdr: Annotated[float | None, About("The chance that it is null, by the fitted model.")] = None
     q_value: Annotated[float | None, About("The lowest fdr at which it is discovered.")] = None
-    selected: Annotated[bool | None, About("Whether it was discovered, or kept.")] = None
-    survives_fitted_null: SurvivesFit = None
-    survives_sign_rule: SurvivesSigns = None
 
 
-class NullUsed(NamedTuple):
-    kind: NullKind
-    mean: float | None
-    sd: float | None
-    words: str
-    normal: Normal = STANDARD
-    """In the units of the analysis; N(0, 1) stands for a null that is not normal."""
-
-
-PERMUTED = NullUsed("permutation", None, None, "the permuted labels")
-SYMMETRIC = NullUsed("symmetric", None, None, "symmetric noise of any shape")
-
-
-def null_used(analysis: Analysis, null: Normal) -> NullUsed:
-    options = analysis.options
-    if analysis.distribution is not None:
-        return NullUsed("given", None, None, "the distribution given")
-    if analysis.given:
-        given = Normal(options.null_mean or 0.0, options.null_sd or 1.0)
-        words = f"the given {given}"
-        if options.null_df:
-            words = f"the given {given.mean:g} + {given.sd:g} t({options.null_df:g})"
-        return NullUsed("given", *given, words)
-    if null == STANDARD:
-        return NullUsed("theoretical", *null, str(null))
-    return NullUsed("empirical", *null, f"the fitted {null}", null)
-
-
-class HasSelection:
-    cases: Any
-    selected: Any
-
-    @property
-    def selected_ids(self) -> list[Any]:
-        """The names of the selected cases; without names, their positions."""
-        return self.cases["id"].iloc[self.selected].tolist()
-
-
-class HasCases(Result):
+class _Lazy(Result):
     cases: Any = OnFirstUse()
     profile: Any = OnFirstUse(optional=True)
 
@@ -106,13 +61,38 @@ class HasCases(Result):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class HasCases(_Lazy):
+    """A result with a row for each case."""
+
+    n: Annotated[int, About("The scores analysed; with stages, in the first.")]
+    promise: Annotated[str, About("What is claimed, and on what assumptions.")]
+    caveat: Annotated[str, About("What a check on the null found; the headline has it too.")] = ""
+    cases: Annotated[pd.DataFrame, About("Every case, in the order of the input.", row=Case)]
+    profile: Annotated[Profile | None, About("The scores and their fit in brief, for plots.")]
+    notes: Notes
+    run: Annotated[Run, About("How the result was made.")]
+
+    def _summary(self, outcome: str) -> str:
+        return f"{outcome}\n{self.promise}\n{self.caveat}".strip()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Selection(HasCases):
+    selected: Annotated[Positions, About("The positions of the cases selected, in order.")]
+
+    @property
+    def selected_ids(self) -> list[Any]:
+        """The names of the selected cases; without names, their positions."""
+        return self.cases["id"].iloc[self.selected].tolist()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MixtureResult(HasCases):
-    n: Annotated[int, About("The scores analysed.")]
     missing: Annotated[Positions, About("The positions of the cases that have no score.")]
     filtered: Annotated[
         Positions, About("Of those left out by where, or as untested, or for too few reads.")
     ] = field(default_factory=lambda: np.empty(0, np.intp))
-    direction: Annotated[Literal["both", "up", "down"], About("Where signals were sought.")]
+    direction: Annotated[Direction, About("Where signals were sought.")]
     null: Annotated[NullKind, About("The null used; 'both' is N(0, 1) and the empirical one.")]
     null_mean: Annotated[float | None, About("Its centre; of the empirical one, under 'both'.")]
     null_sd: Annotated[float | None, About("Its scale, likewise.")]
@@ -120,22 +100,15 @@ class MixtureResult(HasCases):
         float | None, About("The centre of the null that was fitted as a check, if one was.")
     ] = None
     fitted_null_sd: Annotated[float | None, About("Its SD, where the stated null has 1.")] = None
-    promise: Promise
-    caveat: Caveat = ""
-    cases: Annotated[pd.DataFrame, About("Every case, in the order of the input.", row=Case)]
-    profile: ForPlots
-    notes: Notes
-    run: Annotated[Run, About("How the result was made.")]
 
     @property
     def _provided(self) -> str:
         """The end of a headline: what it rests on."""
         if self.null == "permutation":
             return ", as judged by shuffling the samples' labels"
-        terms = {"symmetric": "is symmetric", "given": "follows the null given"}.get(
-            self.null, "is standard normal" if self.null == "theoretical" else "is bell-shaped"
-        )
-        if getattr(self, "rule", getattr(self, "test", "")).endswith("-and-sign"):
+        stated = {"theoretical": "is standard normal", "given": "follows the null given"}
+        terms = stated.get(self.null, "is bell-shaped")
+        if getattr(self, "rule", getattr(self, "test", "")).endswith("sign"):
             terms = "is symmetric"
         options = self.run.options
         method = options.get("test", options.get("rule", "auto"))
@@ -145,16 +118,11 @@ class MixtureResult(HasCases):
         return f", provided that the noise {terms}"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Selection(MixtureResult, HasSelection):
-    selected: Selected
-
-
 def shared_fields(
     analysis: Analysis,
     null: NullUsed,
     promise: str,
-    columns: Columns = dict,
+    columns: Callable[[], dict[str, np.ndarray]] = dict,
     selected: np.ndarray | None = None,
     model: Callable[[], Model | None] = lambda: None,
     checked: bool = False,
@@ -162,7 +130,7 @@ def shared_fields(
     """The fields of `MixtureResult`, and those of `Selection` if a mask is given.
 
     Args:
-        columns: May give `log10_p`, in place of that under `null`.
+        columns: Makes further columns of the table, or replaces its `log10_p`.
         checked: Whether to report the null that was fitted as a check.
     """
     scores, fitted = analysis.scores, analysis.checking_null if checked else None
@@ -180,20 +148,25 @@ def shared_fields(
         "promise": promise,
         "profile": lambda: profile_of(analysis, normals, model(), selected),
         "notes": analysis.notes,
-        "run": run_of([analysis]),
+        "run": Run(
+            seconds=analysis.clock.seconds,
+            seed=analysis.options.seed if scores.permutations else None,
+            options=asdict(analysis.options),
+            digests=list(scores.digests),
+            steps=analysis.steps,
+        ),
     }
     if selected is not None:
         fields["selected"] = np.flatnonzero(scores.spread(selected))
 
     def cases() -> pd.DataFrame:
-        found = columns() | ({} if selected is None else {"selected": selected})
-        if "log10_p" not in found:
-            found["log10_p"] = analysis.log10_p(null.normal)
-        found["p_value"] = by_chunks(special.exp10, found["log10_p"])
+        more = columns()
+        log10_p = more["log10_p"] if "log10_p" in more else analysis.log10_p(null.normal)
+        found = {"p_value": by_chunks(special.exp10, log10_p), "log10_p": log10_p}
         if fit := model():
             found["lfdr"] = by_chunks(special.expit, fit.log_odds(analysis.z))
-        own = {name: scores.spread(found[name]) for name in parameters(Case) if name in found}
-        return table_of_cases(scores, {"z": scores.z.copy()} | own)
+        spread = {name: scores.spread(column) for name, column in (found | more).items()}
+        return table_of_cases(scores, {"z": scores.z.copy()} | spread)
 
     return fields | {"cases": cases}
 
@@ -217,13 +190,3 @@ def table_of_cases(
                 name = f"input_{name}"
             table[name] = column.array
     return pd.DataFrame(table, copy=False)
-
-
-def run_of(stages: list[Analysis]) -> Run:
-    first = stages[0]
-    return Run(
-        seconds=first.clock.seconds,
-        seed=first.options.seed if first.scores.permutations else None,
-        options=asdict(first.options),
-        digests=[digest for stage in stages for digest in stage.scores.digests],
-    )

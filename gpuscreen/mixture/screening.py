@@ -1,27 +1,30 @@
 """Which cases can safely be discarded?"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
-from gpuscreen.declare import About
+from gpuscreen.declare import About, with_options
 from gpuscreen.errors import InputError, percent
-from gpuscreen.mixture import rules
-from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
+from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis, Model
 from gpuscreen.mixture.detection import default_finding, named_finding
-from gpuscreen.mixture.models import Normal
+from gpuscreen.mixture.models import Normal, TwoPoint, extremity
 from gpuscreen.mixture.options import ScreenOptions
-from gpuscreen.mixture.ordered import extremity
-from gpuscreen.mixture.planning import screening_replicates
-from gpuscreen.mixture.result import Selection, null_used, shared_fields
+from gpuscreen.mixture.result import MixtureResult, Selection, shared_fields
+from gpuscreen.mixture.statistics import rules
+from gpuscreen.mixture.theory.planning import screening_replicates
 
-_DETECTION_LEVEL = 0.05
+_DETECTION_ALPHA = 0.05
+
+_Screened = tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], float]]
+"""A key that is least for the strongest case; the cases kept; the signals lost by keeping some."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Screen(Selection):
+class Screen(Selection, MixtureResult):
     """The cases to keep for the next stage."""
 
     tag = "mixture.screen"
@@ -59,13 +62,13 @@ class Screen(Selection):
         return f"{how} {percent(self.estimated_mdr)} of the signals{covered}"
 
     def summary(self) -> str:
-        kept = len(self.selected)
-        return (
-            f"{kept:,} of {self.n:,} cases ({percent(kept / self.n)}) are kept ({self.rule}).\n"
-            f"{self.promise}"
+        kept = (
+            f"{len(self.selected):,} of {self.n:,} cases ({percent(len(self.selected) / self.n)})"
         )
+        return self._summary(f"{kept} are kept ({self.rule}).")
 
 
+@with_options(ScreenOptions)
 def screen(data: Any, **options: Any) -> Screen:
     """Keep the fewest cases that hold all but `mdr` of the signals of at least `min_effect`.
 
@@ -73,15 +76,16 @@ def screen(data: Any, **options: Any) -> Screen:
     narrower one if the scores show that. With no signal detected there is nothing to fit, and a
     fixed cut is used instead, which loses a signal of `min_effect` with probability `mdr`.
 
-    Args:
-        data: As for `detect`.
-        options: The fields of `ScreenOptions`.
+    Parameters
+    ----------
+    data : array, Series, DataFrame or Matrix
+        As for `detect`.
 
-    >>> from scipy import special
-    >>> z = np.append(special.ndtri(np.arange(0.5, 900) / 900), np.linspace(3, 6, 100))
-    >>> kept = screen(z, direction="up", min_effect=2)
-    >>> len(kept.selected) < 150, kept.attainable
-    (True, True)
+    Examples
+    --------
+    >>> z = np.append(np.random.default_rng(0).normal(size=900), np.linspace(3, 6, 100))
+    >>> len(screen(z, direction="up", min_effect=2).selected) < 150
+    True
     """
     checked, objects = ScreenOptions.checked(options)
     analysis = Analysis.of(data, checked, objects)
@@ -95,22 +99,25 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
         detection_p = None
         if rule == "auto":
             rule, detection_p = _default_rule(analysis, normal)
-        kind = _ByOdds if rule in ("lfdr", "oracle") else _ByCut
-        sieve = kind(analysis, normal, rule)
-        kept = sieve.keep(mdr)
+        model = None
+        if rule in ("lfdr", "oracle"):
+            oracle = analysis.require_known(rule) if rule == "oracle" else None
+            model = analysis.model(normal, screening=True)
+            weakness, kept, loss = _by_local_fdr(analysis, model, mdr, oracle)
+        else:
+            weakness, kept, loss = _by_cut(analysis, normal, mdr, rule)
         needed, replicates = int(kept.sum()), None
-        attainable = capacity is None or needed <= capacity
-        if capacity is not None and not attainable:
-            kept = _best(sieve.weakness, capacity)
+        if capacity is not None and needed > capacity:
+            kept, signals = _best(weakness, capacity), analysis.n * model.proportion if model else 0
             count = screening_replicates(
-                analysis.n, sieve.signals, capacity, analysis.min_effect, mdr, not analysis.side
+                analysis.n, signals, capacity, analysis.min_effect, mdr, not analysis.side
             )
             replicates = max(2, math.ceil(count)) if math.isfinite(count) else None
-        lost = sieve.lost(kept)
+        attainable, lost = needed <= (capacity or needed), loss(kept)
 
-    null = null_used(analysis, normal)
+    null = analysis.reported(normal)
     covered = f"signals of at least {analysis.min_effect:g} null SD"
-    if isinstance(sieve, _ByOdds) and (analysis.known or analysis.estimator == "kernel"):
+    if model and analysis.papers_model:
         covered = "signals"
     if not attainable:
         remedy = f"About {replicates} times the measurements of each case would meet both."
@@ -119,18 +126,18 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
             f"These best {capacity:,} lose an estimated {percent(lost)} of {covered}. "
             + (remedy if replicates else "The signals alone are estimated to exceed the capacity.")
         )
-    elif isinstance(sieve, _ByCut):
+    elif not model:
         promise = f"Each of the {covered} is lost with probability at most {percent(lost)}."
     else:
         promise = f"On average at most about {percent(mdr)} of {covered} are lost."
 
-    def p_values() -> dict[str, np.ndarray]:
-        """Against the null that `discover` uses, so that the two agree."""
-        return {"log10_p": analysis.log10_p(analysis.null if fitting else normal)}
+    def columns() -> dict[str, np.ndarray]:
+        """P-values are against the null that `discover` uses, so that the two agree."""
+        return {"log10_p": analysis.log10_p(analysis.null if fitting else normal), "selected": kept}
 
     promise += f" The null is {null.words}."
     return Screen(
-        **shared_fields(analysis, null, promise, p_values, kept, lambda: sieve.model),
+        **shared_fields(analysis, null, promise, columns, kept, lambda: model),
         rule=rule,
         mdr=mdr,
         min_effect=analysis.min_effect,
@@ -144,20 +151,20 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
 
 
 def _default_rule(analysis: Analysis, null: Normal) -> tuple[str, float | None]:
-    if analysis.known or analysis.estimator == "kernel":
+    if analysis.papers_model:
         return "lfdr", None
     if not analysis.can_fit:
-        analysis.note(
+        analysis.notes.append(
             f"A fit needs {FEWEST_TO_FIT} scores, so these {analysis.n} meet the guaranteed cut."
         )
         return "guaranteed", None
     if analysis.options.independent:
         finding = named_finding(analysis, "berk-jones", null)
     else:
-        finding = default_finding(analysis, _DETECTION_LEVEL)
-    if finding.rejects(_DETECTION_LEVEL):
+        finding = default_finding(analysis, _DETECTION_ALPHA)
+    if finding.rejects(_DETECTION_ALPHA):
         return "lfdr", finding.p_value
-    analysis.note(
+    analysis.notes.append(
         f"No signal is detected (p = {finding.p_value:.2g}), so the missed share cannot be "
         "estimated, and the guaranteed cut is used. A direction or a larger min_effect, if true, "
         "lets it discard more."
@@ -173,52 +180,32 @@ def _best(weakness: np.ndarray, count: int) -> np.ndarray:
     return best
 
 
-class _ByOdds:
-    """Screens by the local false discovery rates."""
+def _by_local_fdr(
+    analysis: Analysis, model: Model, mdr: float, oracle: TwoPoint | None
+) -> _Screened:
+    log_odds = model.log_odds(analysis.z)
+    # The paper counts signals by their proportion; the grid fit, by its posterior.
+    count = analysis.n * model.proportion if analysis.papers_model else None
 
-    def __init__(self, analysis: Analysis, null: Normal, rule: str) -> None:
-        if rule == "oracle" and not analysis.known:
-            raise InputError(
-                "rule='oracle' needs known parameters. Give proportion and signal_mean."
-            )
-        self._oracle = analysis.known if rule == "oracle" else None
-        self.model = analysis.model(null, screening=True)
-        self.weakness = self.model.log_odds(analysis.z)
-        self.signals = analysis.n * self.model.proportion
-        # The paper counts signals by their proportion; the grid fit, by its posterior.
-        self._count = self.signals if analysis.known or analysis.estimator == "kernel" else None
+    def loss(kept: np.ndarray) -> float:
+        chances = rules.signal_chances(log_odds)
+        return min(1.0, float(chances.compress(~kept).sum() / (count or chances.sum() or 1)))
 
-    def keep(self, mdr: float) -> np.ndarray:
-        if self._oracle:
-            return self.weakness < self._oracle.screening_threshold(mdr)
-        return rules.keep_all_but(self.weakness, mdr, self._count)
-
-    def lost(self, kept: np.ndarray) -> float:
-        chances = rules.signal_chances(self.weakness)
-        return min(1.0, float(chances.compress(~kept).sum() / (self._count or chances.sum() or 1)))
+    if oracle:
+        return log_odds, log_odds < oracle.screening_threshold(mdr), loss
+    return log_odds, rules.keep_all_but(log_odds, mdr, count), loss
 
 
-class _ByCut:
-    """Screens by a fixed cut, with no fit."""
+def _by_cut(analysis: Analysis, null: Normal, mdr: float, rule: str) -> _Screened:
+    if rule == "distilled" and not analysis.side:
+        if analysis.options.direction == "both" or not analysis.scores.signed:
+            raise InputError("rule='distilled' keeps one side. Give signed scores and a side.")
+        analysis.side = 1
+    effect, side = analysis.min_effect, analysis.side
+    weakness = -extremity(null.standardise(analysis.z), side)
+    cut = 0.0 if rule == "distilled" else rules.guaranteed_cut(effect, mdr, side)
 
-    signals = 0.0
-    model = None
+    def loss(kept: np.ndarray) -> float:
+        return rules.chance_below(max(cut, -weakness[~kept].min(initial=math.inf)), effect, side)
 
-    def __init__(self, analysis: Analysis, null: Normal, rule: str) -> None:
-        self._effect, self._side, self._rule = analysis.min_effect, analysis.side, rule
-        if rule == "distilled" and not analysis.side:
-            if analysis.options.direction == "both" or not analysis.scores.signed:
-                raise InputError("rule='distilled' keeps one side. Give signed scores and a side.")
-            analysis.side = self._side = 1
-        self.weakness = -extremity(null.standardise(analysis.z), self._side)
-        self._cut = 0.0
-
-    def keep(self, mdr: float) -> np.ndarray:
-        if self._rule == "distilled":
-            return self.weakness < 0
-        self._cut = rules.guaranteed_cut(self._effect, mdr, self._side)
-        return self.weakness <= -self._cut
-
-    def lost(self, kept: np.ndarray) -> float:
-        cut = max(self._cut, -self.weakness[~kept].min(initial=math.inf))
-        return rules.chance_below(cut, self._effect, self._side)
+    return weakness, weakness < 0 if rule == "distilled" else weakness <= -cut, loss

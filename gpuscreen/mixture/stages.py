@@ -1,39 +1,23 @@
 """Screening in stages, each on fresh measurements of the cases that survived the last."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpuscreen.declare import About
+from gpuscreen.declare import About, with_options
 from gpuscreen.errors import InputError, percent, some_of
-from gpuscreen.mixture.analysis import Analysis
+from gpuscreen.mixture.analysis import Analysis, NullKind
 from gpuscreen.mixture.discovery import Discovery, discovery_of
 from gpuscreen.mixture.inputs import as_scores
+from gpuscreen.mixture.inputs.frames import are_row_numbers, index_ids
+from gpuscreen.mixture.inputs.scores import Scores, validated
 from gpuscreen.mixture.options import MOST_STAGES, MultistageOptions, as_list
-from gpuscreen.mixture.result import (
-    CaseId,
-    CaseIndex,
-    Caveat,
-    Effect,
-    ForPlots,
-    HasCases,
-    HasSelection,
-    NullKind,
-    Promise,
-    Selected,
-    SurvivesFit,
-    SurvivesSigns,
-    run_of,
-    table_of_cases,
-)
-from gpuscreen.mixture.scores import Scores, finished
+from gpuscreen.mixture.result import CaseRow, Selection, table_of_cases
 from gpuscreen.mixture.screening import Screen, screen_of
-from gpuscreen.preprocess.frames import are_row_numbers, index_ids
-from gpuscreen.results import Notes, Run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,41 +33,28 @@ class Stage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StagedCase:
+class StagedCase(CaseRow):
     """Has a further column z_K for each stage K, and then those of the first stage's table."""
 
-    id: CaseId
-    index: CaseIndex
-    effect: Effect = None
     passed: Annotated[int, About("How many stages it passed.")]
     fate: Annotated[
         Literal["selected", "dropped", "not measured", "filtered"],
         About("Where it stands after them."),
     ]
-    selected: Annotated[bool, About("Whether it passed them all.")]
-    survives_fitted_null: SurvivesFit = None
-    survives_sign_rule: SurvivesSigns = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Multistage(HasCases, HasSelection):
+class Multistage(Selection):
     """A screen in stages, finished or under way."""
 
     tag = "mixture.multistage"
 
-    n: Annotated[int, About("The scores analysed in the first stage.")]
     finished: Annotated[bool, About("If so, selected are claims; if not, they go on.")]
-    selected: Selected
     estimated_retention: Annotated[
         float, About("The share of signals estimated to survive all the screening stages.")
     ]
-    promise: Promise
-    caveat: Caveat = ""
     stages: Annotated[pd.DataFrame, About("What each stage did.", row=Stage)]
     cases: Annotated[pd.DataFrame, About("Every case of the first stage.", row=StagedCase)]
-    profile: ForPlots
-    notes: Notes
-    run: Annotated[Run, About("How the result was made.")]
 
     def headline(self) -> str:
         count, stages = f"{len(self.selected):,} of {self.n:,} cases", len(self.stages)
@@ -101,22 +72,35 @@ class Multistage(HasCases, HasSelection):
     def summary(self) -> str:
         steps = " -> ".join(f"{count:,}" for count in [self.n, *self.stages["selected"]])
         end = "are discovered" if self.finished else f"go on to stage {len(self.stages) + 1}"
-        return (
-            f"{len(self.selected):,} cases {end} ({steps}).\n{self.promise}\n{self.caveat}".strip()
-        )
+        return self._summary(f"{len(self.selected):,} cases {end} ({steps}).")
 
 
+class _Done(NamedTuple):
+    entering: np.ndarray
+    """The positions, in the first stage, of the cases that entered this one."""
+    analysis: Analysis
+    result: Screen | Discovery
+
+
+@with_options(MultistageOptions)
 def multistage(stages: Sequence[Any], **options: Any) -> Multistage:
     """Screen at `mdr` in every stage but the last, and discover at `fdr` in that one.
 
     To work stage by stage, set `planned_stages` and give the stages measured so far: `selected`
     is then what to measure next. Call it again with one more stage each time.
 
-    Args:
-        stages: The data of each stage, in any form that `detect` takes. Later stages are matched
-            to the first by id; without ids they hold a score for every case, or for every survivor
-            in order. A later stage may be a function, which is given the survivors' ids.
-        options: The fields of `MultistageOptions`.
+    Parameters
+    ----------
+    stages : list
+        The data of each stage, in any form that `detect` takes. Later stages are matched to the
+        first by id; without ids they hold a score for every case, or for every survivor in order.
+        A later stage may be a function, which is given the survivors' ids.
+
+    Examples
+    --------
+    >>> z = np.random.default_rng(0).normal(size=(2, 1000)) + 8 * (np.arange(1000) < 3)
+    >>> multistage([z[0], z[1]], fdr=0.01).selected
+    array([0, 1, 2])
     """
     checked, objects = MultistageOptions.checked(options)
     if not isinstance(stages, list | tuple) or not 1 <= len(stages) <= MOST_STAGES:
@@ -131,23 +115,23 @@ def multistage(stages: Sequence[Any], **options: Any) -> Multistage:
     if len(capacities) not in (1, planned - 1):
         raise InputError(f"Give one capacity, or one for each of the {planned - 1} screens.")
 
-    first = analysis = Analysis.of(stages[0], checked, objects)
-    _require_unique(first.scores, 1)
-    survivors = np.arange(len(first.scores.z))
-    done: list[tuple[np.ndarray, Analysis, Screen | Discovery]] = []
+    analysis = Analysis.of(stages[0], checked, objects)
+    _require_unique(analysis.scores, 1)
+    survivors = np.arange(len(analysis.scores.z))
+    done: list[_Done] = []
     for number, data in enumerate(stages, start=1):
-        if number > 1:
-            analysis = _next_stage(_indexed_like(stages[0], data), number, survivors, done, objects)
+        if done:
+            analysis = _next_stage(_indexed_like(stages[0], data), survivors, done, objects)
         if number == planned:
             result: Screen | Discovery = discovery_of(analysis, checked.fdr)
         else:
             capacity = capacities[(number - 1) % len(capacities)]
             result = screen_of(analysis, checked.mdr, checked.rule, capacity)
-        done.append((survivors, analysis, result))
+        done.append(_Done(survivors, analysis, result))
         survivors = survivors[result.selected]
         if not len(survivors):
             break
-    return _result(done, survivors, over=len(done) == planned or not len(survivors))
+    return _result(done, survivors, finished=len(done) == planned or not len(survivors))
 
 
 def _indexed_like(first: Any, later: Any) -> Any:
@@ -175,14 +159,8 @@ def _require_unique(scores: Scores, number: int) -> None:
             )
 
 
-def _next_stage(
-    data: Any | Callable[[np.ndarray], Any],
-    number: int,
-    survivors: np.ndarray,
-    done: list[tuple[np.ndarray, Analysis, Screen | Discovery]],
-    objects: dict[str, Any],
-) -> Analysis:
-    first = done[0][1]
+def _next_stage(data: Any, survivors: np.ndarray, done: list[_Done], objects: dict) -> Analysis:
+    first, number = done[0].analysis, len(done) + 1
     options, wanted = first.options, first.scores.names(survivors)
     with first.clock("scores"):
         measured = as_scores(data(wanted) if callable(data) else data, options, objects)
@@ -201,7 +179,7 @@ def _next_stage(
         assert isinstance(result, Screen)
         signals = last.n * (last.options.proportion or 0) * (1 - result.estimated_mdr)
         options = replace(options, proportion=min(max(signals / len(survivors), 1e-12), 0.99))
-    return Analysis(scores, options, first.distribution, first, first.clock)
+    return Analysis(scores, options, objects.get("null"), first)
 
 
 def _matched(
@@ -225,33 +203,30 @@ def _matched(
             f"Stage {number} has {len(measured.z):,} scores and no ids. Give ids, or one score "
             f"for each of the {len(survivors):,} survivors, or for each of the {n:,} cases."
         )
-    scores = measured.take(places)
-    scores = replace(scores, z=np.where(places < 0, np.nan, scores.z), ids=wanted)
+    scores = replace(measured.take(places), ids=wanted)
     if len(scores.unscored) == len(survivors):
         has = some_of(measured.names(measured.present(np.arange(len(measured.z)))).tolist())
         raise InputError(
             f"Stage {number} has none of the survivors. They are {some_of(wanted.tolist())}; it "
             f"has {has}. Check id_column."
         )
-    return finished(scores)
+    return validated(scores)
 
 
-def _result(
-    done: list[tuple[np.ndarray, Analysis, Screen | Discovery]], chosen: np.ndarray, over: bool
-) -> Multistage:
-    first = done[0][1]
+def _result(done: list[_Done], chosen: np.ndarray, finished: bool) -> Multistage:
+    first, last = done[0].analysis, done[-1].result
     index = np.arange(len(first.scores.z))
     passed, fate = np.zeros(len(index), int), np.full(len(index), "dropped", object)
-    rows, z, notes = [], {}, []
+    rows, z, notes, steps = [], {}, [], []
     for number, (entering, analysis, result) in enumerate(done, start=1):
         passed[entering[result.selected]] = number
         fate[entering[result.missing]] = "not measured"
         z[f"z_{number}"] = np.full(len(index), np.nan)
         z[f"z_{number}"][entering] = analysis.scores.z
         attainable = getattr(result, "attainable", True)
-        notes += [
-            f"Stage {number}: {n}" for n in result.notes + [result.promise] * (not attainable)
-        ]
+        remarks = result.notes if attainable else [*result.notes, result.promise]
+        notes += [f"Stage {number}: {remark}" for remark in remarks]
+        steps += [replace(step, matrix=f"stage {number}") for step in analysis.steps]
         rows.append(
             Stage(
                 stage=number,
@@ -265,33 +240,31 @@ def _result(
             )
         )
     fate[first.scores.filtered], fate[chosen] = "filtered", "selected"
-    stages = pd.DataFrame(rows)
     retention = math.prod(1 - row.estimated_mdr for row in rows if row.purpose == "screen")
     promise = (
         f"An estimated {percent(retention)} of the measured signals of at least "
         f"{first.min_effect:g} null SD survive the screening."
     )
-    if isinstance(last := done[-1][2], Discovery):
+    if isinstance(last, Discovery):
         promise += f" In the last stage: {last.promise}"
 
     def cases() -> pd.DataFrame:
-        own = {"passed": passed, "fate": fate, "selected": fate == "selected"}
-        for name, column in last.cases.filter(
-            ["survives_fitted_null", "survives_sign_rule"]
-        ).items():
-            own[str(name)] = np.isin(index, done[-1][0][column])
-        return table_of_cases(first.scores, own | z, (f"z_{k + 1}" for k in range(MOST_STAGES)))
+        columns = {"passed": passed, "fate": fate, "selected": fate == "selected"}
+        for name in last.cases.filter(["survives_fitted_null", "survives_sign_rule"]):
+            columns[str(name)] = np.isin(index, done[-1].entering[last.cases[name]])
+        return table_of_cases(first.scores, columns | z, (f"z_{k + 1}" for k in range(MOST_STAGES)))
 
+    digests = [digest for stage in done for digest in stage.result.run.digests]
     return Multistage(
         n=first.n,
-        finished=over,
+        finished=finished,
         selected=chosen,
         estimated_retention=retention,
         promise=promise,
-        stages=stages,
+        stages=pd.DataFrame(rows),
         caveat=last.caveat,
         cases=cases,  # type: ignore[arg-type]
-        profile=lambda: done[0][2].profile,  # type: ignore[arg-type]
+        profile=lambda: done[0].result.profile,  # type: ignore[arg-type]
         notes=notes,
-        run=run_of([analysis for _, analysis, _ in done]),
+        run=replace(done[0].result.run, digests=digests, steps=steps),
     )

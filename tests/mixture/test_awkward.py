@@ -7,7 +7,7 @@ from scipy import stats
 
 import gpuscreen as gs
 from gpuscreen import InputError, mixture
-from gpuscreen.mixture import rules
+from gpuscreen.mixture.statistics import rules
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import special, stats
 
 from gpuscreen import InputError, mixture
-from gpuscreen.mixture import null_laws
 from gpuscreen.mixture.models import TwoPoint
-from gpuscreen.mixture.ordered import ORDER_TESTS
+from gpuscreen.mixture.statistics import null_laws
+from gpuscreen.mixture.statistics.ordered import ORDER_TESTS
 
 NAMED = [*ORDER_TESTS, "simes", "max", "mean"]
 

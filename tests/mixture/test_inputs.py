@@ -10,7 +10,7 @@ from scipy import stats
 
 import gpuscreen as gs
 from gpuscreen import InputError, mixture
-from gpuscreen.preprocess.regression import t_to_z
+from gpuscreen.mixture.statistics.regression import t_to_z
 
 Z = np.append([6.0, -7.0], np.random.default_rng(0).normal(size=298))
 P = 2 * stats.norm.sf(np.abs(Z))
@@ -228,7 +228,7 @@ def test_the_bridge_from_correlations(matrix):
         (P, {"kind": "p", "direction": "up"}, "needs scores with a sign"),
         (pd.DataFrame({"padj": P}), {}, "adjusted twice"),
         (pd.DataFrame({"a": Z, "b": Z}), {}, "Give column, from 'a', 'b'"),
-        (pd.DataFrame({"z": Z}), {"column": "y"}, "no column 'y'"),
+        (pd.DataFrame({"z": Z}), {"column": "y"}, "'y' is not among the table's columns"),
         (pd.DataFrame({"z": Z}), {"where": "z"}, "COLUMN=VALUE"),
         (pd.DataFrame({"p": ["<0.001", "0.2"]}), {}, "Column 'p' must be numbers"),
         (np.eye(4), {"groups": [0, 1]}, "2 values for 4 samples"),

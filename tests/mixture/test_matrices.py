@@ -181,7 +181,7 @@ def test_covariates_that_use_up_the_samples_are_refused():
 def test_an_outcome_of_words_is_sent_to_groups():
     with pytest.raises(InputError, match=r"'pair' holds groups .* \(--groups\)"):
         mixture.discover(paired_study(), outcome="pair")
-    with pytest.raises(InputError, match="No variable is named 'TP53'"):
+    with pytest.raises(InputError, match="'TP53' is not among the variables"):
         mixture.discover(paired_study(), outcome="TP53")
 
 

@@ -39,7 +39,7 @@ def test_rates_are_within_their_bands(table, row, runs):
 @pytest.mark.parametrize("table", ["scores-signals", "matrix-signals"])
 def test_rates_on_real_splits_are_within_their_bands(shared, table):
     scenarios = mixture_real.tables(shared / "data")[table].scenarios
-    scenario = next(own for own in scenarios if own.name == "Golub, 6 v 6")
+    scenario = next(each for each in scenarios if each.name == "Golub, 6 v 6")
     rates = scenario.measure(30)
     assert scenario.bands
     assert not scenario.missed_bands(rates), rates

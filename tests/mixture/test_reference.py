@@ -12,8 +12,8 @@ from scipy import special
 
 import gpuscreen as gs
 from gpuscreen import mixture
-from gpuscreen.mixture import kernel, rules
-from gpuscreen.mixture.models import TwoPoint
+from gpuscreen.mixture.models import TwoPoint, kernel
+from gpuscreen.mixture.statistics import rules
 from studies.mixture_papers import oracle_sizes
 
 TESTS = {

@@ -20,15 +20,15 @@ from gpuscreen.figures.theme import (
     points,
 )
 from gpuscreen.mixture.detection import Detection
-from gpuscreen.mixture.phases import (
+from gpuscreen.mixture.screening import Screen
+from gpuscreen.mixture.stages import Multistage
+from gpuscreen.mixture.theory.phases import (
     Boundaries,
     boundaries,
     detection_boundary,
     discovery_boundary,
 )
-from gpuscreen.mixture.planning import Design
-from gpuscreen.mixture.screening import Screen
-from gpuscreen.mixture.stages import Multistage
+from gpuscreen.mixture.theory.planning import Design
 
 # From the bottom of the diagram up, each lighter than the last.
 _REGIONS = {
@@ -76,7 +76,7 @@ def _detected(result: Scored) -> bool:
 def _diagram(
     sigma: float, problems: list[Boundaries], basis: str, sparsity: float | None = None
 ) -> Plot:
-    strengths = np.minimum([own.r or 0 for own in problems], _HIGHEST_STRENGTH)
+    strengths = np.minimum([each.r or 0 for each in problems], _HIGHEST_STRENGTH)
     top = 1.08 * strengths.max(initial=1)
     beta = np.linspace(0, 1, 201)
     detection = np.array([detection_boundary(at, sigma) if at > 0.5 else 0 for at in beta])
@@ -118,9 +118,9 @@ def _diagram(
 
 
 def _problem_marks(problems: list[Boundaries], strengths: np.ndarray) -> list[Json]:
-    beta = [own.beta for own in problems]
-    text = [f"β = {own.beta:.3f}, r = {own.r:.3f}: {own.region}" for own in problems]
-    trail = line(None, beta, [own.r for own in problems], VERMILLION, "dot", 1.5, hovertext=text)
+    beta = [each.beta for each in problems]
+    text = [f"β = {each.beta:.3f}, r = {each.r:.3f}: {each.region}" for each in problems]
+    trail = line(None, beta, [each.r for each in problems], VERMILLION, "dot", 1.5, hovertext=text)
     mark = points("This problem", beta[:1], strengths[:1], _MARK, hovertext=text[:1])
     return [trail, mark | {"cliponaxis": False, "legendrank": 1}]
 
@@ -166,15 +166,11 @@ def _steps(result: Screen | Multistage | Design) -> tuple[list[tuple[str, int]],
             f"An estimated {percent(result.estimated_retention)} of signals survive the screening."
         )
     n, signals = result.n, result.signals
-    steps = [(f"Screened, with {result.screening_replicates:,} replicates", n)] * (
-        result.screening_replicates > 0
-    )
-    steps += [
+    steps = [
         (f"Tested, with {result.discovery_replicates:,} replicates", result.capacity),
         ("Signals expected to be found", round(signals * result.power)),
     ]
-    enough = (
-        "One stage is enough. " if result.attainable and not result.screening_replicates else ""
-    )
     found = f"Of {signals:,.0f} signals, {percent(result.power)} are expected to be found."
-    return steps, enough + found
+    if result.screening_replicates:
+        return [(f"Screened, with {result.screening_replicates:,} replicates", n), *steps], found
+    return steps, f"One stage is enough. {found}" if result.attainable else found

@@ -6,7 +6,7 @@ names the result by its tag, and writes a record as a plain object. The data fil
 
 from typing import Any
 
-from gpuscreen.io.saved import screens_v1
+from gpuscreen.io.saved import mixtures_v1, screens_v1
 
 _TAG_OF_CLASS = {
     "Matrix": "matrix",
@@ -27,11 +27,15 @@ def from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
     """The version 2 manifest that holds what a version 1 manifest does."""
     saved, result = manifest["result"], _without_class_names(manifest["result"])
     tag = _TAG_OF_CLASS.get(saved["class"], saved["class"]) if _is_record(saved) else None
+    if tag == "correlation.screen":
+        result = screens_v1.completed(result)
+    elif str(tag).startswith("mixture.") and "run" in result:
+        result = mixtures_v1.completed(result)
     return {
         "format": manifest["format"],
         "format_version": 2,
         "tag": tag,
-        "result": screens_v1.completed(result) if tag == "correlation.screen" else result,
+        "result": result,
         "digests": manifest["digests"],
     }
 

@@ -1,47 +1,41 @@
 """Raw counts on a log scale, on which samples of any depth can be compared gene by gene."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuscreen.errors import InputError
 from gpuscreen.preprocess import counts
+from gpuscreen.preprocess.counts.normalising import log_normalised
+from gpuscreen.preprocess.preprocessed import Preprocessed
 
 FEWEST_READS = 10
 
 
 class LogCounts(NamedTuple):
+    for_testing: Preprocessed
+    """The logs, with residuals for the genes whose logs would follow the depth."""
     logs: np.ndarray
     """log2(1 + count / size factor)."""
-    for_testing: np.ndarray
-    """The same, with residuals for the genes whose logs would follow the depth."""
     too_few: np.ndarray
     """Whether each gene has too few reads to be worth a test."""
-    note: str
 
 
-def log_counts(
-    values: np.ndarray, format: str | None, name_samples: Callable[[np.ndarray], str]
-) -> LogCounts | None:
-    """None if samples x genes are not counts. `name_samples` names those at some positions."""
-    verdict = counts.are_counts(values, format)
+def log_counts(data: Preprocessed) -> LogCounts | None:
+    """None if the values, which are dense, are not counts."""
+    values, verdict = data.values, counts.are_counts(data.values, data.matrix.format)
     if verdict == "no" or (verdict == "perhaps" and values.shape[1] < counts.FEWEST_VARIABLES):
         return None
     depths = counts.depths(values)
     if verdict == "perhaps" and not depths.unequal:
         return None
     factors = depths.factors if depths.unequal else np.ones(len(values))
-    if not factors.all():
-        empty = name_samples(np.flatnonzero(factors == 0))
-        raise InputError(f"Sample {empty} has no counts. Remove it, or give transform='none'.")
+    logs = log_normalised(data, factors, threads=1).values / math.log(2)
     totals = np.nansum(values, axis=0)
     # However shallow the samples are, half of the genes that were seen are tested.
-    fewest = min(FEWEST_READS, math.floor(np.median(totals[totals > 0])))
-    too_few = totals < max(fewest, 1)
-    logs, seen = np.zeros(values.shape), totals > 0
-    logs[:, seen] = np.log1p(values[:, seen] / factors[:, None]) / math.log(2)
+    fewest = max(min(FEWEST_READS, math.floor(np.median(totals[totals > 0]))), 1)
+    too_few = totals < fewest
 
     # The mean log of a small count falls with the depth, and the more samples there are, the
     # higher the counts in which a test can see that.
@@ -51,10 +45,15 @@ def log_counts(
     note = (
         "The values look like raw sequencing counts, so they were divided by each sample's size "
         f"factor and put through log2(1 + x). {low.sum():,} genes with low counts are tested on "
-        f"Pearson residuals, and {too_few.sum():,} with fewer than {max(fewest, 1)} reads in all "
+        f"Pearson residuals, and {too_few.sum():,} with fewer than {fewest} reads in all "
         "are left out. Give transform='none' to take them as they are."
     )
-    return LogCounts(logs, for_testing, too_few, note)
+    data = replace(data, values=for_testing).recording("log-normalise", note, log="log2")
+    if low.any():
+        data = data.recording("residuals", genes=int(low.sum()))
+    if too_few.any():
+        data = data.recording("drop-low-counts", genes=int(too_few.sum()), reads=fewest)
+    return LogCounts(data, logs, too_few)
 
 
 def _residuals(values: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -69,18 +69,18 @@ class Regression:
         self._correction = np.ones(len(largest))
         squares = self._label_squares(x[None])[0] * self._correction
 
-        # With gaps, what the covariates explain depends on which samples are left.
-        gappy = np.flatnonzero(~known.all(axis=0) & bool(covariates.size))
-        patterns, pattern_of = np.unique(known[:, gappy].T, axis=0, return_inverse=True)
+        # With missing values, what the covariates explain depends on which samples are left.
+        incomplete = np.flatnonzero(~known.all(axis=0) & bool(covariates.size))
+        patterns, pattern_of = np.unique(known[:, incomplete].T, axis=0, return_inverse=True)
         for number, rows in enumerate(patterns):
-            own, basis = gappy[pattern_of == number], linalg.orth(self._basis[rows], rcond=1e-9)
-            centred = (values[np.ix_(rows, own)] - self._means[own]) / largest[own]
+            at, basis = incomplete[pattern_of == number], linalg.orth(self._basis[rows], rcond=1e-9)
+            centred = (values[np.ix_(rows, at)] - self._means[at]) / largest[at]
             both = np.column_stack([x[rows], centred])
             both -= basis @ (basis.T @ both)
-            units[:, own] = 0
-            units[np.ix_(rows, own)] = both[:, 1:]
-            self.df[own] = rows.sum() - basis.shape[1] - 1
-            self._correction[own] = both[:, 0] @ both[:, 0] / np.maximum(squares[own], _NEGLIGIBLE)
+            units[:, at] = 0
+            units[np.ix_(rows, at)] = both[:, 1:]
+            self.df[at] = rows.sum() - basis.shape[1] - 1
+            self._correction[at] = both[:, 0] @ both[:, 0] / np.maximum(squares[at], _NEGLIGIBLE)
         squares *= self._correction
 
         norms = np.linalg.norm(units, axis=0)

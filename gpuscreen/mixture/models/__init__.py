@@ -1,14 +1,17 @@
-"""Two-group models of scores, each of which gives the log odds that a score is null."""
+"""Two-group models of scores.
+
+Each has a `null`, the `proportion` of signals, and `log_odds(z)`: the logit of the local false
+discovery rate, which still ranks the cases where that rate rounds to 0 or 1.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from gpuscreen.mixture.ordered import extremity
 from gpuscreen.runtime.threads import by_chunks
 
 _LEAST_SD = 1e-30  # Its square, and those of scores in its units, must stay in range.
@@ -34,31 +37,17 @@ class Normal(NamedTuple):
 STANDARD = Normal(0.0, 1.0)
 
 
+def extremity(u: np.ndarray, side: int) -> np.ndarray:
+    """How far standard scores lie towards the signals: up (1), down (-1) or either way (0)."""
+    return side * u if side else np.abs(u)
+
+
 def robust_normal(ordered: np.ndarray) -> Normal:
-    """The median and scaled interquartile range of sorted values."""
-    low, median, high = (_quantile(ordered, share) for share in (0.25, 0.5, 0.75))
-    sd = (high - low) / 1.349 or float(ordered.std()) or 1.0
-    return Normal(median, max(sd, _LEAST_SD))
-
-
-def _quantile(ordered: np.ndarray, share: float) -> float:
-    below, part = divmod(share * (len(ordered) - 1), 1)
-    pair = ordered[int(below) : int(below) + 2]
-    return float(pair[0] + part * (pair[-1] - pair[0]))
-
-
-class Model(Protocol):
-    """What the selection rules need of a fit."""
-
-    @property
-    def null(self) -> Normal: ...
-
-    @property
-    def proportion(self) -> float:
-        """The share of cases that are signals."""
-
-    def log_odds(self, z: np.ndarray) -> np.ndarray:
-        """The logit of the local false discovery rate, which ranks cases where that rounds."""
+    """The median and scaled interquartile range of sorted values, without a pass over them."""
+    ranks = np.array([0.25, 0.5, 0.75]) * (len(ordered) - 1)
+    below, above = ordered[ranks.astype(int)], ordered[np.ceil(ranks).astype(int)]
+    low, median, high = (below + ranks % 1 * (above - below)).tolist()
+    return Normal(median, max((high - low) / 1.349 or float(ordered.std()) or 1.0, _LEAST_SD))
 
 
 class Tabulated:
@@ -94,7 +83,7 @@ class NormalMixture:
         return float(self.weights.sum())
 
     def log_odds(self, z: np.ndarray) -> np.ndarray:
-        return by_chunks(lambda own: self._log_odds(self.null.standardise(own)), z)
+        return by_chunks(lambda chunk: self._log_odds(self.null.standardise(chunk)), z)
 
     def _log_odds(self, u: np.ndarray) -> np.ndarray:
         distances = (u - self.means[:, None]) / self.sds[:, None]
@@ -167,31 +156,28 @@ class TwoPoint:
         low, high = sorted((mean + sign * half_width) / (1 - sd**2) for sign in (-1, 1))
         return [(low, high)] if sd < 1 else [(-inf, low), (high, inf)]
 
-    def shares(self, log_odds: float) -> tuple[float, float]:
-        """The shares of nulls and of signals that fall in `region`."""
-        region = self.region(log_odds)
-        return _mass(region, 0.0, 1.0), _mass(region, self.mean, self.sd)
+    def share_within(self, log_odds: float, mean: float = 0, sd: float = 1) -> float:
+        """The share of N(mean, sd^2) that falls in `region`."""
+        low, high = (np.reshape(self.region(log_odds), (-1, 2)).T - mean) / sd
+        # Each interval from its nearer tail, where the difference keeps its digits.
+        low, high = np.where(low > 0, [-high, -low], [low, high])
+        return float((special.ndtr(high) - special.ndtr(low)).sum())
 
     def discovery_threshold(self, fdr: float) -> float:
         """The oracle's log odds (Cai and Sun, Theorem 1): below it, `fdr` of cases are null."""
 
         def within(log_odds: float) -> bool:
-            nulls, signals = self.shares(log_odds)
+            nulls, signals = (
+                self.share_within(log_odds),
+                self.share_within(log_odds, self.mean, self.sd),
+            )
             return (1 - fdr) * (1 - self.proportion) * nulls <= fdr * self.proportion * signals
 
         return _last_true(within)
 
     def screening_threshold(self, mdr: float) -> float:
         """The oracle's log odds, above which `mdr` of the signals lie."""
-        return _last_true(lambda log_odds: self.shares(log_odds)[1] < 1 - mdr)
-
-
-def _mass(region: list[tuple[float, float]], mean: float, sd: float) -> float:
-    total = 0.0
-    for low, high in region:
-        a, b = (low - mean) / sd, (high - mean) / sd
-        total += special.ndtr(-a) - special.ndtr(-b) if a > 0 else special.ndtr(b) - special.ndtr(a)
-    return float(total)
+        return _last_true(lambda odds: self.share_within(odds, self.mean, self.sd) < 1 - mdr)
 
 
 def _last_true(holds: Callable[[float], bool]) -> float:

@@ -111,6 +111,8 @@ def boundaries(
 ) -> Boundaries:
     """The phase boundaries in r, and the region in which a problem falls.
 
+    Examples
+    --------
     >>> found = boundaries(beta=0.7, r=0.25)
     >>> round(found.detection, 3), round(found.discovery, 3), found.region
     (0.2, 0.205, 'discoverable')
@@ -208,6 +210,8 @@ def limit_law(
     Beyond beta = 1 - sigma^2/4 the constant and the power of log n are not those printed by Cai,
     Jeng and Jin, with which the law has no limit; the manual gives both.
 
+    Examples
+    --------
     >>> round(limit_law(beta=0.75, sigma=1.1).type_1_error, 3)
     0.177
     """
@@ -234,6 +238,7 @@ def limit_law(
     waves = np.exp(_exponent(t - 0.5j, variance, index, scale)) * step / math.pi
     x = np.linspace(-10, 10, 201)
     halfway = np.maximum([(waves @ np.exp(-1j * t * point)).real for point in x], 0)
+    null, alternative = halfway * np.exp(-x / 2), halfway * np.exp(x / 2)
     return LimitLaw(
         beta=beta,
         sigma=sigma,
@@ -244,13 +249,7 @@ def limit_law(
         scale=scale,
         type_1_error=float((waves / (0.5 + 1j * t)).real.sum()),
         type_2_error=float((waves / (0.5 - 1j * t)).real.sum()),
-        densities=pd.DataFrame(
-            {
-                "log_ratio": x,
-                "null": halfway * np.exp(-x / 2),
-                "alternative": halfway * np.exp(x / 2),
-            }
-        ),
+        densities=pd.DataFrame({"log_ratio": x, "null": null, "alternative": alternative}),
     )
 
 

@@ -12,13 +12,11 @@ import numpy as np
 
 from gpuscreen.mixture.models import STANDARD, Normal, NormalMixture
 
-NARROW_COST = 12.0
-"""The gain in log likelihood for which components narrower than the null are admitted."""
-
+_NARROW_COST = 12.0  # The gain in log likelihood that admits components narrower than the null.
 _BIN = 0.1
 _BINS_A_SIDE = 120
 _SPACING = 0.25
-_FAINTEST = 1e-14
+_LEAST_WEIGHT = 1e-14
 
 
 @dataclass(frozen=True)
@@ -45,16 +43,16 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Settings:
     """Which components a fit has, and how it is penalised."""
 
-    gap: float
+    min_effect: float
     """The smallest signal mean, in null SDs."""
     side: int = 0
     null_penalty: float = 10.0
-    """Imagined cases known to be null, which tilt doubt towards the null."""
+    """Pseudo-counts of null cases, which settle doubt in favour of the null."""
     pseudo_signal: float = 0.0
-    """Imagined signals at the gap, which keep a screen from ruling out weak ones."""
+    """Pseudo-counts of signals at min_effect, which keep a screen from ruling out weak ones."""
 
 
 @dataclass(frozen=True)
@@ -66,55 +64,60 @@ class GridFit:
 
     @property
     def score(self) -> float:
-        return self.log_likelihood - NARROW_COST * self.narrow
+        return self.log_likelihood - _NARROW_COST * self.narrow
 
 
-def chosen_fit(histogram: Histogram, null: Normal, recipe: Recipe, free: bool = False) -> GridFit:
+def chosen_fit(
+    histogram: Histogram, null: Normal, settings: Settings, free: bool = False
+) -> GridFit:
     """The better of the fits with and without narrow components."""
-    fits = (one_fit(histogram, null, recipe, narrow, free) for narrow in (False, True))
+    fits = (one_fit(histogram, null, settings, narrow, free) for narrow in (False, True))
     return max(fits, key=lambda fit: fit.score)
 
 
 def one_fit(
-    histogram: Histogram, null: Normal, recipe: Recipe, narrow: bool, free: bool = False
+    histogram: Histogram, null: Normal, settings: Settings, narrow: bool, free: bool = False
 ) -> GridFit:
     """Fit the weights; if `free`, the null's mean and SD too, starting from `null`."""
-    problem = _Problem(histogram, recipe, *_components(histogram, null, recipe, narrow))
+    problem = _Problem(histogram, settings, *_components(histogram, null, settings, narrow))
     weights = np.full(len(problem.means), 0.1 / (len(problem.means) - 1))
     weights[0] = 0.9
     design = problem.design(null)
     shares = problem.counts / problem.counts.sum()
     for _ in range(10):  # EM steps, which bring the Newton steps within range.
         weights *= (shares / (design.rows @ weights)) @ design.rows
-        weights = np.maximum(weights, _FAINTEST)
+        weights = np.maximum(weights, _LEAST_WEIGHT)
 
     value = problem.log_likelihood(design, weights)
     for _ in range(200):
-        step = _improve(problem, design, weights, value, free)
-        if step is None:
-            break
-        design, weights, previous, value = step[0], step[1], value, step[2]
+        previous = value
+        design, weights, value = _improve(problem, design, weights, value, free)
         if value - previous < (1e-3 if free else 1e-4):
             break
 
-    # The components at the gap always stay, so that even an empty fit ranks extreme scores first.
-    kept = (weights > 1e-6 / problem.counts.sum()) | problem.at_gap
+    # The weakest components always stay, so that even an empty fit ranks extreme scores first.
+    kept = (weights > 1e-6 / problem.counts.sum()) | problem.weakest
     kept[0] = False
-    signal = np.maximum(weights[kept], _FAINTEST), problem.means[kept], problem.sds[kept]
+    signal = np.maximum(weights[kept], _LEAST_WEIGHT), problem.means[kept], problem.sds[kept]
     return GridFit(NormalMixture(design.null, *signal), value, narrow)
 
 
 def _components(
-    histogram: Histogram, null: Normal, recipe: Recipe, narrow: bool
+    histogram: Histogram, null: Normal, settings: Settings, narrow: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Means and SDs in null units, the null's first."""
     u = null.standardise(histogram.centres)
     means, sds = [np.zeros(1)], [np.ones(1)]
-    for sign in (recipe.side,) if recipe.side else (-1, 1):
+    for sign in (settings.side,) if settings.side else (-1, 1):
         reach = float((sign * u).max())
-        spans = [(1.0, recipe.gap, max(reach, recipe.gap) + 2 * _SPACING, _SPACING)]
+        spans = [
+            (1.0, settings.min_effect, max(reach, settings.min_effect) + 2 * _SPACING, _SPACING)
+        ]
         if narrow:
-            spans += [(sd, max(2, recipe.gap), min(6, reach) + 1e-9, sd / 2) for sd in (0.5, 0.25)]
+            spans += [
+                (sd, max(2, settings.min_effect), min(6, reach) + 1e-9, sd / 2)
+                for sd in (0.5, 0.25)
+            ]
         for sd, *span in spans:
             means.append(sign * np.arange(*span))
             sds.append(np.full(len(means[-1]), sd))
@@ -122,7 +125,7 @@ def _components(
 
 
 @dataclass(frozen=True)
-class _Design:
+class _Likelihoods:
     """The likelihood matrix under one null: a row for each bin, then one for each penalty."""
 
     null: Normal
@@ -137,27 +140,27 @@ class _Design:
 
 class _Problem:
     def __init__(
-        self, histogram: Histogram, recipe: Recipe, means: np.ndarray, sds: np.ndarray
+        self, histogram: Histogram, settings: Settings, means: np.ndarray, sds: np.ndarray
     ) -> None:
         self.histogram, self.means, self.sds = histogram, means, sds
-        self.at_gap = (np.abs(means) == recipe.gap) & (sds == 1)
-        penalties = [(recipe.null_penalty, means == 0), (recipe.pseudo_signal, self.at_gap)]
+        self.weakest = (np.abs(means) == settings.min_effect) & (sds == 1)
+        penalties = [(settings.null_penalty, means == 0), (settings.pseudo_signal, self.weakest)]
         counts, self._penalty_rows = zip(*(item for item in penalties if item[0]), strict=True)
         self.counts = np.append(histogram.counts, counts)
 
-    def design(self, null: Normal) -> _Design:
+    def design(self, null: Normal) -> _Likelihoods:
         bins = self.histogram
         spreads = np.sqrt((null.sd * self.sds) ** 2 + bins.width**2 / 12)  # Sheppard's correction.
         distances = (bins.centres[:, None] - null.mean - null.sd * self.means) / spreads
         logs = -np.log(spreads) - distances**2 / 2
         largest = logs.max(axis=1)
         rows = np.vstack([np.exp(np.maximum(logs - largest[:, None], -200)), *self._penalty_rows])
-        return _Design(null, rows, float(bins.counts @ largest), distances, spreads)
+        return _Likelihoods(null, rows, float(bins.counts @ largest), distances, spreads)
 
-    def log_likelihood(self, design: _Design, weights: np.ndarray) -> float:
+    def log_likelihood(self, design: _Likelihoods, weights: np.ndarray) -> float:
         return design.log_scale + float(self.counts @ np.log(design.rows @ weights))
 
-    def null_scores(self, design: _Design, weights: np.ndarray) -> np.ndarray:
+    def null_scores(self, design: _Likelihoods, weights: np.ndarray) -> np.ndarray:
         """The derivatives of each row's log density by the null's mean and log SD."""
         bins, sd = len(design.distances), design.null.sd
         posterior = design.rows[:bins] * weights
@@ -172,9 +175,9 @@ class _Problem:
 
 
 def _improve(
-    problem: _Problem, design: _Design, weights: np.ndarray, value: float, free: bool
-) -> tuple[_Design, np.ndarray, float] | None:
-    """One damped Newton step, or None if no step raises the likelihood."""
+    problem: _Problem, design: _Likelihoods, weights: np.ndarray, value: float, free: bool
+) -> tuple[_Likelihoods, np.ndarray, float]:
+    """The state after one damped Newton step; unchanged if no step raises the likelihood."""
     from scipy.optimize import nnls  # Slow to import.
 
     density = design.rows @ weights
@@ -207,4 +210,4 @@ def _improve(
         if reached >= value:
             return moved, trial, reached
         size /= 2
-    return None
+    return design, weights, value

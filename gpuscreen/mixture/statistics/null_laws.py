@@ -8,8 +8,8 @@ from scipy import special
 
 from gpuscreen.declare import About, check_keywords
 from gpuscreen.mixture.models import NormalMixture
-from gpuscreen.mixture.options import Alpha
-from gpuscreen.mixture.ordered import ORDER_TESTS, OrderTest, divergence_term
+from gpuscreen.mixture.options import Alpha, OrderTestName
+from gpuscreen.mixture.statistics.ordered import ORDER_TESTS, OrderTest, divergence_term
 
 MOST_EXACT = 10_000
 _ANCHORS = (1000, 4000)  # The sizes from which larger ones are extrapolated.
@@ -18,17 +18,14 @@ _HUGE_CRITICISM = 1e6
 _LEAST_CRITICISM = -1e4  # Further down, the bounds round to 1, where nothing could cross them.
 _LRT_RESOLUTION = 1e-6
 
-TabledTest = Annotated[
-    Literal["berk-jones", "berk-jones-two-sided", "hc", "hc-abs", "hc-plus"], About("The test.")
-]
+TabledTest = Annotated[OrderTestName, About("The test.")]
+Calibration = Literal["exact", "extrapolated", "bound", "approximate", "permutation"]
 Count = Annotated[int, About("The number of scores.", at_least=2, at_most=10**12)]
 
 
 class Tail(NamedTuple):
-    """A log p-value, and how it was reached: 'exact', 'extrapolated', 'bound' and so on."""
-
     log_p: float
-    method: str
+    method: Calibration
 
 
 def tail_probability(
@@ -38,6 +35,8 @@ def tail_probability(
 
     It is exact up to n = 10,000 and extrapolated above, to within 1%.
 
+    Examples
+    --------
     >>> round(tail_probability(test="hc-plus", n=1000, statistic=3), 4)
     0.0666
     """
@@ -49,6 +48,8 @@ def tail_probability(
 def critical_value(*, test: TabledTest, n: Count, alpha: Alpha = 0.05) -> float:
     """The value that the statistic of n independent null scores reaches with probability alpha.
 
+    Examples
+    --------
     >>> round(critical_value(test="berk-jones", n=1000), 3)
     4.303
     """
@@ -81,11 +82,8 @@ def order_tail(test: OrderTest, n: int, score: float) -> Tail:
     depth = _depth(test, n, c)
     if depth > _DEEPEST + 1:
         return Tail(math.log(n) - depth, "bound")
-    if n <= MOST_EXACT:
-        p, method = _exact(test, n, c), "exact"
-    else:
-        p, method = _extrapolated(test, n, c), "extrapolated"
-    return Tail(math.log(p) if p > 0 else -math.inf, method)
+    p = _exact(test, n, c) if n <= MOST_EXACT else _extrapolated(test, n, c)
+    return Tail(math.log(p) if p > 0 else -math.inf, "exact" if n <= MOST_EXACT else "extrapolated")
 
 
 def _ranks(last: int) -> np.ndarray:
@@ -104,7 +102,7 @@ def _depth(test: OrderTest, n: int, c: float) -> float:
 
 
 def _exact(test: OrderTest, n: int, c: float) -> float:
-    from gpuscreen.mixture.crossing import crossing_probability  # Loads Numba.
+    from gpuscreen.mixture.statistics.crossing import crossing_probability  # Loads Numba.
 
     depth = min(_depth(test, n, c), 2 * _DEEPEST)
     negligible, none = 1e-15 * math.exp(-depth), np.empty(0)

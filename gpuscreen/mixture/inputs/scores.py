@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from scipy import special
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.mixture.options import InputOptions
-from gpuscreen.mixture.permutations import Permutations
-from gpuscreen.preprocess.regression import r_to_z, t_to_z
+from gpuscreen.mixture.statistics.permutations import Permutations
+from gpuscreen.mixture.statistics.regression import r_to_z, t_to_z
+from gpuscreen.results import Step
 from gpuscreen.runtime.threads import by_chunks
 
 _LARGEST_SCORE = 1e12
@@ -46,7 +47,7 @@ class Scores:
     effect: np.ndarray | None = None
     input_columns: Callable[[], pd.DataFrame] = pd.DataFrame
     """Makes the user's table, with a row for each case."""
-    notes: list[str] = field(default_factory=list)
+    steps: Sequence[Step] = ()
     digests: Sequence[str] = ()
 
     @property
@@ -61,6 +62,13 @@ class Scores:
     @cached_property
     def missing(self) -> np.ndarray:
         return np.delete(self.unscored, np.searchsorted(self.unscored, self.filtered))
+
+    @property
+    def notes(self) -> list[str]:
+        return [step.note for step in self.steps if step.note]
+
+    def recording(self, name: str, note: str | None = None, **details: Any) -> Self:
+        return replace(self, steps=[*self.steps, Step(name, details, note)])
 
     def present(self, values: np.ndarray) -> np.ndarray:
         """One value a case, less those whose score is missing."""
@@ -77,18 +85,16 @@ class Scores:
     def names(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.ids is None else self.ids[positions]
 
-    def take(self, positions: np.ndarray) -> Self:
-        """These cases alone. Their labels are no longer permuted."""
-        return replace(
-            self,
-            z=self.z[positions],
-            ids=self.names(positions),
-            halves=None if self.halves is None else self.halves[:, positions],
-            permutations=None,
-            filtered=self.filtered[:0],
-            effect=None,
-            input_columns=pd.DataFrame,
-        )
+    def take(self, at: np.ndarray) -> Self:
+        """The scores at these positions, with NaN for -1, and without permutations or a table."""
+        z = np.where(at < 0, np.nan, self.z[at])
+        halves = None if self.halves is None else self.halves[:, at]
+        dropped: dict[str, Any] = {
+            "permutations": None,
+            "effect": None,
+            "input_columns": pd.DataFrame,
+        }
+        return replace(self, z=z, ids=self.names(at), halves=halves, filtered=at[:0], **dropped)
 
 
 def from_values(
@@ -96,14 +102,15 @@ def from_values(
 ) -> Scores:
     """Convert numbers of one kind, which are not changed, and check their range."""
     scores = Scores(values, ids, assumed_z=kind is None)
-    if kind in ("t", "r"):
-        if options.df is None:
-            raise InputError(
-                f"{kind} needs its degrees of freedom. Give df: for a pooled t or a correlation, "
-                "the number of samples less 2."
-            )
-    else:
+    if kind not in ("t", "r"):
         options.refuse(["df"], "goes with kind='t' or kind='r'")
+    elif options.df is None:
+        raise InputError(
+            f"{kind} needs its degrees of freedom. Give df: for a pooled t or a correlation, "
+            "the number of samples less 2."
+        )
+    if kind not in (None, "z"):
+        scores = scores.recording("to-z", kind=kind)
     if kind == "p" or kind in _LOG_BASES:
         return _from_p(scores, kind, options.p_sides)
     options.refuse(["p_sides"], "goes with p-values")
@@ -119,11 +126,12 @@ def _from_p(scores: Scores, kind: str, sides: int) -> Scores:
     values = scores.z
     if kind == "p":
         _require(scores, (values < 0) | (values > 1), "p-values are outside [0, 1]")
-        if (values == 0).any() and (steps := _common_denominator(values)):
-            values = np.minimum((steps * values + 1) / (steps + 1), 1)
-            scores.notes.append(
-                f"The p-values are counts out of {steps:,}, or rounded so, and some are 0, which "
-                f"overstates them. Each is taken as (count + 1) / {steps + 1:,}."
+        if (values == 0).any() and (count := _common_denominator(values)):
+            values = np.minimum((count * values + 1) / (count + 1), 1)
+            scores = scores.recording(
+                "add-one-to-counts",
+                f"The p-values are counts out of {count:,}, or rounded so, and some are 0, which "
+                f"overstates them. Each is taken as (count + 1) / {count + 1:,}.",
             )
         with np.errstate(divide="ignore"):
             log_p = np.log(values)
@@ -133,11 +141,12 @@ def _from_p(scores: Scores, kind: str, sides: int) -> Scores:
     zeros, ones = log_p == -np.inf, log_p == 0
     if zeros.any():
         log_p[zeros] = log_p[~zeros & ~np.isnan(log_p)].min(initial=_LOG_SMALLEST_P)
-        scores.notes.append(
+        scores = scores.recording(
+            "raise-zeros",
             f"{zeros.sum():,} p-values of 0 were raised to the smallest positive number. If they "
-            "underflowed, give z or log p."
+            "underflowed, give z or log p.",
         )
-    z = by_chunks(lambda own: 0.0 - special.ndtri_exp(own - math.log(sides)), log_p)
+    z = by_chunks(lambda logs: 0.0 - special.ndtri_exp(logs - math.log(sides)), log_p)
     if sides == 1 and ones.any():  # At minus infinity they would pass for a heavy lower tail.
         z[ones] = z[np.isfinite(z)].min(initial=special.ndtri(0.5 / len(z)))
     return replace(scores, z=z, signed=sides == 1, one_sided=sides == 1, discrete=bool(ones.any()))
@@ -163,7 +172,7 @@ def _require(scores: Scores, faulty: np.ndarray, fault: str) -> None:
         )
 
 
-def finished(scores: Scores) -> Scores:
+def validated(scores: Scores) -> Scores:
     """Refuse scores that cannot be analysed, bound infinite ones, and report those left out."""
     z = scores.present(scores.z)
     if not len(z):
@@ -174,21 +183,22 @@ def finished(scores: Scores) -> Scores:
         raise InputError(
             f"All {len(z):,} scores are equal, so nothing can be told apart. Check the column."
         )
-    notes = list(scores.notes)
     if max(-low, high) > _LARGEST_SCORE:
         infinite = np.isinf(scores.z)
         _require(scores, (np.abs(scores.z) > _LARGEST_SCORE) & ~infinite, "scores exceed 1e12")
         bound = np.abs(z[np.isfinite(z)]).max(initial=UNDERFLOW_Z)
         halves = None if scores.halves is None else np.clip(scores.halves, -bound, bound)
         scores = replace(scores, z=np.clip(scores.z, -bound, bound), halves=halves)
-        notes.append(f"{infinite.sum():,} infinite scores were set to {bound:.3g}, signs kept.")
-    if len(scores.missing):
-        names = scores.names(scores.missing[:3]).tolist() + [None] * (len(scores.missing) - 3)
-        notes.append(
-            f"{len(scores.missing):,} of {len(scores.z):,} cases have no score and are left out: "
+        note = f"{infinite.sum():,} infinite scores were set to {bound:.3g}, signs kept."
+        scores = scores.recording("bound-infinities", note)
+    if count := len(scores.missing):
+        names = scores.names(scores.missing[:3]).tolist() + [None] * (count - 3)
+        note = (
+            f"{count:,} of {len(scores.z):,} cases have no score and are left out: "
             f"{some_of(names)}. The others keep their positions."
         )
-    return replace(scores, notes=notes)
+        scores = scores.recording("drop-missing", note, cases=count)
+    return scores
 
 
 def require_z_scale(scores: Scores) -> None:

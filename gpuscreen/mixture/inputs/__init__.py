@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
-from gpuscreen.mixture.headings import kind_of
-from gpuscreen.mixture.labelled import from_matrix
+from gpuscreen.mixture.inputs.frames import as_numbers, index_ids
+from gpuscreen.mixture.inputs.headings import kind_of
+from gpuscreen.mixture.inputs.matrices import from_matrix
+from gpuscreen.mixture.inputs.scores import Scores, from_values
+from gpuscreen.mixture.inputs.tables import from_table
 from gpuscreen.mixture.options import InputOptions
-from gpuscreen.mixture.scores import Scores, from_values
-from gpuscreen.mixture.tables import from_table
-from gpuscreen.preprocess.frames import as_numbers, index_ids
 from gpuscreen.runtime.arrays import on_gpu, to_host
 
 _FOR_TABLES = ("column", "id_column", "where", "plate", "reference", "replicate_by")
@@ -27,7 +26,7 @@ def wants_matrix(options: dict[str, Any]) -> bool:
 
 
 def as_scores(data: Any, options: InputOptions, objects: dict[str, Any]) -> Scores:
-    """The scores as given; `finished` then checks them as a whole."""
+    """The scores as given; `validated` then checks them as a whole."""
     if isinstance(data, str | PathLike):
         raise InputError(
             f"Got a path instead of scores. Read it first: gs.io.read_table({str(data)!r}) for a "
@@ -41,22 +40,30 @@ def as_scores(data: Any, options: InputOptions, objects: dict[str, Any]) -> Scor
     if "covariates" in objects:
         raise InputError("covariates goes with a matrix and its groups or outcome. Leave it out.")
     options.refuse(_FOR_MATRICES, "goes with a matrix and its groups or outcome")
+    data = as_table_or_vector(data)
     if isinstance(data, pd.DataFrame):
         return from_table(data, options)
-    if hasattr(data, "columns") and hasattr(data, "to_pandas"):  # polars or Arrow
-        return from_table(data.to_pandas(), options)
-
-    if isinstance(data, Mapping):
-        data = pd.Series(data)
     options.refuse([*_FOR_TABLES, "transform"], "goes with a table or a matrix")
+    values, ids, name = data, None, None
+    if isinstance(data, pd.Series):
+        values, ids, name = as_numbers(data, "Scores"), index_ids(data.index), data.name
+    return from_values(values, kind_of(name, values, options), options, ids)
+
+
+def as_table_or_vector(data: Any) -> Any:
+    """Scores in any container, as a DataFrame, a Series or a new vector of floats."""
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data
+    if hasattr(data, "columns") and hasattr(data, "to_pandas"):  # polars or Arrow
+        return data.to_pandas()
+    if isinstance(data, Mapping):
+        return pd.Series(data)
     values = as_numbers(to_host(data) if on_gpu(data) else data, "Scores")
-    if values.ndim == 2 and 1 in values.shape:
-        values = values.ravel()
-    if values.ndim != 1:
+    if values.ndim != 1 and not (values.ndim == 2 and 1 in values.shape):
         raise InputError(
             f"The scores have shape {values.shape}. Give one score a case; for replicates, a "
             "DataFrame and its columns; for samples x variables, groups or outcome."
         )
-    ids: np.ndarray | None = index_ids(data.index) if isinstance(data, pd.Series) else None
-    kind = kind_of(getattr(data, "name", None), values, options)
-    return from_values(values, kind, options, ids)
+    # A name, such as that of a polars Series, says what kind of score it holds.
+    name = getattr(data, "name", None)
+    return values.ravel() if name is None else pd.Series(values.ravel(), name=name)

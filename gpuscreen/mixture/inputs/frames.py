@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted, some_of
-from gpuscreen.parsing.names import VARIABLE_WORDS, spellings
+from gpuscreen.parsing.names import VARIABLE_WORDS, position
 
 _NAMING_HEADING = re.compile(rf".*(id|{VARIABLE_WORDS})", re.IGNORECASE)
 
@@ -33,43 +33,30 @@ def readable_numbers(column: pd.Series) -> np.ndarray:
     return as_numbers(pd.to_numeric(column, errors="coerce"), str(column.name))
 
 
-def without_numbered_header(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def starts_with_pandas_header(table: pd.DataFrame) -> bool:
     """pandas heads a nameless Series with 0, which would be read as a score, or a p-value of 0."""
     if list(table.columns) not in (["column 1"], ["column 1", "column 2"]) or len(table) < 2:
-        return table
+        return False
     *name, score = table.iloc[0].tolist()
-    if pd.isna(score) or score != 0:
-        return table
-    if name == [""]:
-        notes.append("The first line is taken for the header that pandas writes.")
-        return table.iloc[1:].reset_index(drop=True)
-    if not name and (table.iloc[:, 0] == 0).sum() == 1:
+    is_zero = pd.notna(score) and score == 0
+    if is_zero and not name and (table.iloc[:, 0] == 0).sum() == 1:
         raise InputError(
             "The first line is 0, which could be a score or the header that pandas writes. "
             "Head the column z or p, above that line or in its place."
         )
-    return table
+    return is_zero and name == [""]
 
 
 def find(table: pd.DataFrame, name: str) -> Any:
-    if name in table.columns:
-        return name
-    meant = spellings(name, map(str, table.columns))
-    alike = [heading for heading in table.columns if str(heading) in meant]
-    if len(alike) != 1:
-        raise InputError(
-            f"There is no column {quoted(name)}. Choose from {some_of(list(table.columns), 20)}."
-        )
-    return alike[0]
+    """The heading that `name` stands for."""
+    return table.columns[position(name, table.columns, "the table's columns")]
 
 
 def find_each(table: pd.DataFrame, names: list[str], option: str) -> list[Any]:
-    found: dict[Any, None] = {}
-    for name in names:
-        if (heading := find(table, name)) in found:
-            raise InputError(f"{option} names {quoted(heading)} twice. Name each column once.")
-        found[heading] = None
-    return list(found)
+    found = pd.Series([find(table, name) for name in names], dtype=object)
+    if len(repeats := found[found.duplicated()]):
+        raise InputError(f"{option} names {quoted(repeats.iloc[0])} twice. Name each column once.")
+    return found.tolist()
 
 
 def rows_matching(table: pd.DataFrame, conditions: list[str]) -> np.ndarray:
@@ -105,21 +92,16 @@ def row_ids(table: pd.DataFrame, id_columns: list[str], no_names: list[Any]) -> 
         return np.array([":".join(row) for row in parts], dtype=object)
     others = table.drop(columns=no_names)
     text = [name for name, dtype in others.dtypes.items() if dtype.kind not in "biuf"]
-    whole = [
-        own
-        for own in others.select_dtypes("integer")
-        if _NAMING_HEADING.fullmatch(str(own).strip(" ._"))
-    ]
+    integers = others.select_dtypes("integer")
+    whole = [name for name in integers if _NAMING_HEADING.fullmatch(str(name).strip(" ._"))]
     # A filtered or sorted table has row numbers for an index; they are names of last resort.
     if table.index.dtype.kind not in "iu" or table.index.name is not None:
         text = []
 
     def worth(heading: Any) -> float:
         # So are the row numbers that R and pandas save, which differ from one file to the next.
-        distinct = others[heading].nunique()
-        return (
-            distinct / 2 if heading == "column 1" and are_row_numbers(others[heading]) else distinct
-        )
+        numbered = heading == "column 1" and are_row_numbers(others[heading])
+        return others[heading].nunique() / (2 if numbered else 1)
 
     if candidates := text + whole:
         best = max(candidates, key=worth) if len(candidates) > 1 else candidates[0]

@@ -9,8 +9,7 @@ from scipy import special
 
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.models import Tabulated
-from gpuscreen.mixture.options import InputOptions
-from gpuscreen.preprocess.regression import Regression, r_to_z
+from gpuscreen.mixture.statistics.regression import Regression, r_to_z
 
 MOST_WORK = 10**13
 """Of permutations x (samples + 1,000) x (variables + 1,000), which their time follows."""
@@ -30,30 +29,34 @@ class Permutations:
         regression: Regression,
         labels: np.ndarray,
         strata: np.ndarray,
-        options: InputOptions,
+        count: int,
+        seed: int,
         progress: Callable[[int, int], object] | None,
     ) -> None:
         self._regression, self._labels, self._strata = regression, labels, strata
-        self._seed, self._progress = options.seed, progress
+        self._seed, self._progress = seed, progress
         levels, codes = np.unique(labels, return_inverse=True)
         ties = np.unique(strata * len(levels) + codes, return_counts=True)[1]
         sizes = np.bincount(strata)
         log_distinct = special.gammaln(sizes + 1).sum() - special.gammaln(ties + 1).sum()
         self.distinct = round(math.exp(min(log_distinct, 60)))
         """How many labellings there are, or a lower bound above 1e26."""
-        self.complete = len(levels) == 2 and self.distinct <= options.permutations + 1
-        self.smaller_group = int(np.bincount(codes).min())
-        self._count = self.distinct if self.complete else options.permutations + 1
-        self._reversible = len(levels) == 2 and (2 * np.bincount(strata, codes) == sizes).all()
+        self.complete = len(levels) == 2 and self.distinct <= count + 1
+        self.fewest = int(np.bincount(codes).min())
+        """The samples in the smaller group."""
+        self._count = self.distinct if self.complete else count + 1
+        self.details = {"count": self._count, "complete": self.complete, "strata": len(sizes)}
+        self._balanced = len(levels) == 2 and (2 * np.bincount(strata, codes) == sizes).all()
 
     def __len__(self) -> int:
         return self._count
 
-    def smallest_p(self, side: int) -> float:
-        """The least that any number of permutations could give, for this design."""
-        return (2 if self._reversible and not side else 1) / self.distinct
+    def least_p(self, side: int) -> float:
+        """The smallest p-value that any number of permutations could give, for this design."""
+        return (2 if self._balanced and not side else 1) / self.distinct
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        """Blocks of labellings x variables."""
         testable = self._regression.testable
         df = self._regression.df[testable]
         most = MOST_WORK // ((len(self._labels) + 1000) * (len(df) + 1000))
@@ -70,10 +73,10 @@ class Permutations:
         at_a_time = _CELLS_AT_A_TIME // max(len(df), len(self._labels)) + 1
         labellings, done = self._labellings(), 0
         while batch := list(itertools.islice(labellings, at_a_time)):
-            for row in self._regression.correlations(np.array(batch))[:, tested]:
-                for k, table in tables.items():
-                    row[members[k]] = table(row[members[k]])
-                yield row
+            block = self._regression.correlations(np.array(batch))[:, tested]
+            for row, k in itertools.product(block, tables):
+                row[members[k]] = tables[k](row[members[k]])
+            yield block
             done += len(batch)
             if self._progress:
                 self._progress(done, self._count)
@@ -89,7 +92,7 @@ class Permutations:
             return
         low, high = labels.min(), labels.max()
         members = (np.flatnonzero(strata == stratum) for stratum in np.unique(strata))
-        choices = [itertools.combinations(own, (labels[own] == high).sum()) for own in members]
+        choices = [itertools.combinations(at, (labels[at] == high).sum()) for at in members]
         for chosen in itertools.product(*choices):
             other = np.full(len(labels), low)
             other[list(itertools.chain(*chosen))] = high

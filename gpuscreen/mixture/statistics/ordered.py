@@ -17,11 +17,6 @@ Term = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
 """A function of x, log p, log(1 - p) and n."""
 
 
-def extremity(u: np.ndarray, side: int) -> np.ndarray:
-    """How far standard scores lie towards the signals: up (1), down (-1) or either way (0)."""
-    return side * u if side else np.abs(u)
-
-
 def log_p_value(extreme: np.ndarray, side: int) -> np.ndarray:
     """The log of the normal p-value of an `extremity`."""
     return special.log_ndtr(-extreme) + (0.0 if side else math.log(2))
@@ -89,10 +84,10 @@ def divergence_term(x: np.ndarray, log_p: np.ndarray, log_rest: np.ndarray, n: i
 
 def criticism_term(x: np.ndarray, log_p: np.ndarray, log_rest: np.ndarray, n: int) -> np.ndarray:
     """asinh of sqrt(n) (x - p) / sqrt(p (1 - p)); the term itself overflows beyond z = 53."""
-    gap = np.where(x < 0.5, x - np.exp(log_p), np.exp(log_rest) - (1 - x))
+    excess = np.where(x < 0.5, x - np.exp(log_p), np.exp(log_rest) - (1 - x))
     with np.errstate(divide="ignore"):
-        log_size = np.log(np.abs(gap)) + (math.log(n) - log_p - log_rest) / 2
-    return np.sign(gap) * np.logaddexp(log_size, np.logaddexp(0, 2 * log_size) / 2)
+        log_size = np.log(np.abs(excess)) + (math.log(n) - log_p - log_rest) / 2
+    return np.sign(excess) * np.logaddexp(log_size, np.logaddexp(0, 2 * log_size) / 2)
 
 
 def _divergence_bound(x: np.ndarray, c: float, n: int) -> np.ndarray:

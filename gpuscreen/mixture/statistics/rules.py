@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.mixture.models import robust_normal
-from gpuscreen.mixture.ordered import OrderedP, log_p_value, log_simes
+from gpuscreen.mixture.statistics.ordered import OrderedP, log_p_value, log_simes
 from gpuscreen.runtime.threads import by_chunks
 
 _OUTLIER_LEVEL = 0.05

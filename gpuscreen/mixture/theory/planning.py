@@ -16,8 +16,7 @@ from scipy import special
 from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.errors import InputError, percent
 from gpuscreen.mixture.options import Fdr, Mdr, as_list
-from gpuscreen.mixture.phases import discovery_boundary
-from gpuscreen.mixture.result import Promise
+from gpuscreen.mixture.theory.phases import discovery_boundary
 from gpuscreen.results import Notes, Result
 
 _MOST_PLANS = 1000
@@ -58,7 +57,7 @@ class Design(Result, _Choice):
 
     n: Annotated[int, About("The cases in the first stage.")]
     signals: Annotated[float, About("How many of them were taken to be signals.")]
-    promise: Promise
+    promise: Annotated[str, About("What is claimed, and on what assumptions.")]
     plans: Annotated[pd.DataFrame, About("For each effect: each capacity, and the best.", row=Plan)]
     notes: Notes
 
@@ -74,17 +73,14 @@ class Design(Result, _Choice):
 
     @property
     def _steps(self) -> str:
-        verdict = "One stage is enough" if self.attainable else "Use one stage"
-        steps = (
-            f"{verdict}: measure all {self.capacity:,} cases {_times(self.discovery_replicates)}"
+        tested = _times(self.discovery_replicates)
+        if not self.screening_replicates:
+            verdict = "One stage is enough" if self.attainable else "Use one stage"
+            return f"{verdict}: measure all {self.capacity:,} cases {tested}"
+        return (
+            f"Measure every case {_times(self.screening_replicates)}, keep {self.capacity:,} "
+            f"({percent(self.retention)} of signals), and measure those {tested}"
         )
-        if self.screening_replicates:
-            steps = (
-                f"Measure every case {_times(self.screening_replicates)}, keep {self.capacity:,} "
-                f"({percent(self.retention)} of signals), and measure those "
-                f"{_times(self.discovery_replicates)}"
-            )
-        return steps
 
 
 def _times(count: int) -> str:
@@ -119,6 +115,8 @@ def design(
     The cheapest plan that meets the targets is chosen. If none fits the budget, the most powerful
     one that does is, and `attainable` is False.
 
+    Examples
+    --------
     >>> plan = design(n=51840, signals=451, effect=1, capacity=4000)
     >>> plan.screening_replicates, plan.discovery_replicates
     (10, 18)
@@ -156,18 +154,10 @@ def design(
     if not best.attainable:
         least = study.cheapest(best.effect, ceiling)[1]
         promise = f"The targets are unattainable: they cost {least:,.6g}. {promise}"
-    notes = [
-        "An effect estimated from the best hits of a pilot is overstated, and so is the power."
-    ]
-    chosen = {name: getattr(best, name) for name in parameters(_Choice)}
-    return Design(
-        **chosen,
-        n=n,
-        signals=given["signals"],
-        promise=promise,
-        plans=pd.DataFrame(plans),
-        notes=notes,
-    )
+    note = "An effect estimated from the best hits of a pilot is overstated, and so is the power."
+    fields = {name: getattr(best, name) for name in parameters(_Choice)}
+    fields |= {"n": n, "signals": given["signals"], "plans": pd.DataFrame(plans)}
+    return Design(**fields, promise=promise, notes=[note])
 
 
 def screening_replicates(

@@ -1,0 +1,1 @@
+"""Closed forms that need no data: phase boundaries, and plans for replicates."""
