@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -59,8 +60,7 @@ def for_each(
     helpers = []
     try:
         for _ in range(threads - 1):
-            in_context = contextvars.copy_context().run  # The memory budget is part of it.
-            helpers.append(_pool(os.getpid()).submit(in_context, drain, lambda: None))
+            helpers.append(_submit(drain, lambda: None))
         drain(between_tasks)
     finally:
         stopped.set()
@@ -71,16 +71,18 @@ def for_each(
 
 
 def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
-    """Like `Executor.map`, which would take all the tasks at once: this holds only a few."""
-    threads = min(default_threads(), MOST_IN_ORDER)
+    """Yield `work(task)` for each task, in order. Unlike `Executor.map`, it holds only a few."""
+    remaining, threads = iter(tasks), min(default_threads(), MOST_IN_ORDER)
     pending: deque[Future[Done]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()
+    try:
+        pending.extend(_submit(work, task) for task in islice(remaining, threads))
+        for task in remaining:
+            done = pending.popleft().result()
+            pending.append(_submit(work, task))
+            yield done
+        yield from map(Future.result, pending)
+    finally:
+        wait(pending)
 
 
 def by_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
@@ -95,9 +97,14 @@ def by_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np
     return result
 
 
+def _submit(work: Callable[[Task], Done], task: Task) -> Future[Done]:
+    """Start a task in the caller's context, which holds the memory budget."""
+    return _pool(os.getpid()).submit(contextvars.copy_context().run, work, task)
+
+
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """Threads start as needed and are kept. A forked process has none, so gets its own pool."""
+    """Threads start as needed and are kept. A forked process has none, so gets a new pool."""
     return ThreadPoolExecutor(MOST_THREADS, "gpuscreen")
 
 
@@ -111,7 +118,7 @@ _limiting = threading.Lock()
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS from starting threads of its own under each of ours.
+    """Keep BLAS from starting more threads under each of ours.
 
     It has one thread count for the whole process, which only the thread that set it can restore.
     So the first caller holds the limit, and any that overlap with it leave it alone.
