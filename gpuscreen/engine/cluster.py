@@ -28,15 +28,15 @@ except ModuleNotFoundError as error:
 
 # Enough that the last tasks leave workers idle for a small part of the run.
 BLOCKS_PER_THREAD = 24
-# Multiplications. A smaller task would spend as long being scheduled as running.
+# In multiplications. A smaller task would spend as long being scheduled as running.
 SMALLEST_TASK = {"cpu": 4e10, "gpu": 4e12}
-# Times that. Dask cannot interrupt a task, so a longer one would hold up cancelling.
+# Times the smallest. Dask cannot interrupt a task, so a longer one would hold up cancelling.
 LARGEST_TASK = 50
-# Tasks in hand for each thread. Few, so that results cannot pile up and thresholds can rise.
+# Tasks submitted for each thread. Few, so that results cannot pile up and thresholds can rise.
 QUEUED_PER_THREAD = 3
 POLL_SECONDS = 0.2
 CONNECT_SECONDS = 10
-# Lost tasks in a row, for each one in hand, after which the cluster is given up.
+# Lost tasks in a row, for each one submitted, after which the cluster is given up.
 MOST_LOSSES = 8
 RESENDS = 2
 _GONE = "The cluster has gone, or keeps cancelling the work. Check its scheduler's log."
@@ -46,7 +46,7 @@ _GONE = "The cluster has gone, or keeps cancelling the work. Check its scheduler
 def connected(
     target: Any, device: str, kernel: str, wait: Callable[[], object]
 ) -> Iterator["Cluster"]:
-    """`target` is a client, which is left open, or a cluster or the address of one."""
+    """Connect to `target`: a Dask cluster, its address, or a client, which is left open."""
     with ExitStack() as stack:
         client = target
         if not isinstance(target, distributed.Client):
@@ -70,7 +70,7 @@ def connected(
 
 @contextmanager
 def _explaining_loss(client: Any) -> Iterator[None]:
-    """Any call to a client may be the one that finds the scheduler gone, each in its own way."""
+    """Turn the various errors that a client raises for a lost scheduler into a DeviceError."""
     try:
         yield
     except (OSError, RuntimeError, CancelledError, ClosedClientError) as error:
@@ -80,7 +80,7 @@ def _explaining_loss(client: Any) -> Iterator[None]:
 
 
 def _quietly(tidy: Callable[[], object]) -> None:
-    """With the scheduler gone there is nothing to tidy, and the first error is the one to tell."""
+    """Run a clean-up step, ignoring a lost scheduler so as not to hide the first error."""
     with suppress(OSError, RuntimeError, ClosedClientError):
         tidy()
 
@@ -154,14 +154,14 @@ class Cluster:
         return max(sum(self._client.nthreads().values()), 1)
 
     def _panel_length(self, rows: AnyVectors, columns: AnyVectors) -> int:
-        """The same for every scan of a screen, so that they share the panels."""
+        """The vectors in a panel: the same for every scan of a screen, so that they share them."""
         pairs = len(rows) * len(columns) / (2 if rows is columns else 1)
         smallest = SMALLEST_TASK[self.hardware.device] / (rows.dimension + 16)
         share = pairs / (BLOCKS_PER_THREAD * self._first_threads)
         area = min(max(share, smallest), LARGEST_TASK * smallest)
         length = max(math.sqrt(area), area / min(len(rows), len(columns)))
         longest = min(
-            LARGEST_PANEL_BYTES * len(own) / max(own.nbytes, 1) for own in (rows, columns)
+            LARGEST_PANEL_BYTES * len(side) / max(side.nbytes, 1) for side in (rows, columns)
         )
         length = math.ceil(min(length, longest))
         return round_up(length, TILE_MULTIPLE) if length > TILE_MULTIPLE else length
@@ -185,7 +185,7 @@ class Cluster:
         )
 
     def _panel(self, vectors: AnyVectors, span: range) -> Any:
-        """Sent when it is first needed, and again only if every worker that had it has died."""
+        """A panel's future. It is sent on first use, and again if all workers that had it died."""
         sent = self._panels.get((vectors, span))
         if sent is None or sent.status != "finished":
             sent = self._panels[vectors, span] = self._send(vectors.part(span))
@@ -227,7 +227,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class _ScanBlock:
-    """The task, which is given the panels that hold its rows and its columns."""
+    """The Dask task that scans one block, given the panels that hold its rows and columns."""
 
     choice: tuple[str, str]
     block: Block
@@ -235,7 +235,7 @@ class _ScanBlock:
     parts: list[Callable[[], Collector]]
 
     def __call__(self, rows: AnyVectors, columns: AnyVectors) -> list[Any] | None:
-        """What each collector's part holds, or None if that is too much for one message."""
+        """The `contents` of each collector, or None if they are too large to send back."""
         placement, collectors = devices.choose(*self.choice), [make() for make in self.parts]
         with placement.running(), suppress(Overflow):
             scan_on(

@@ -1,4 +1,4 @@
-"""What a scan keeps of the pairs that pass. Collectors are shared by the scan's threads."""
+"""Collectors receive the pairs that pass a scan, and keep or count them. Threads share them."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -17,60 +17,60 @@ EVERYTHING = -1.0
 """The floor of a collector that wants every pair, even one whose product is 0."""
 
 
-class Sparing(NamedTuple):
-    """Leave for a kernel to count, and not to list, pairs whose |r| is between `above` and `up_to`.
+class CountOnly(NamedTuple):
+    """Lets a kernel count the pairs with |r| between `above` and `up_to()`, and not list them.
 
-    The strongest pair that a vector has with any one class is listed regardless.
+    Each vector's strongest pair in each class is still listed.
     """
 
     up_to: Callable[[], float]
     """It may rise during a scan."""
     tally: Callable[[np.ndarray, np.ndarray], None]
-    """Takes the number of spared pairs for each row of the tile, and for each column."""
+    """Takes the number of counted pairs for each row of the tile, and for each column."""
     above: float = 0.0
 
 
-def sparing(collectors: Sequence["Collector"], tile: Tile) -> Sparing | None:
-    """What `collectors` can do without: pairs that each either counts or has no use for."""
-    offers = [(collector, collector.sparing(tile)) for collector in collectors]
-    counting = [offer for _, offer in offers if offer]
-    others = [collector for collector, offer in offers if not offer]
+def count_only(collectors: Sequence["Collector"], tile: Tile) -> CountOnly | None:
+    """The range of |r| in which every collector either needs only a count or ignores the pair."""
+    ranges = [(collector, collector.count_only(tile)) for collector in collectors]
+    counting = [limits for _, limits in ranges if limits]
+    listing = [collector for collector, limits in ranges if not limits]
 
     def up_to() -> float:
-        return min([*(own.up_to() for own in counting), *(own.floor for own in others)])
+        return min([*(each.up_to() for each in counting), *(each.floor for each in listing)])
 
     def tally(rows: np.ndarray, columns: np.ndarray) -> None:
-        for own in counting:
-            own.tally(rows, columns)
+        for each in counting:
+            each.tally(rows, columns)
 
     if not counting or up_to() == EVERYTHING:
         return None
-    return Sparing(up_to, tally, max(own.above for own in counting))
+    return CountOnly(up_to, tally, max(each.above for each in counting))
 
 
 class Collector(ABC):
     floor: float = 0.0
-    """Pairs no stronger than this are of no more use here. It may rise during a scan, and the
+    """The collector ignores pairs with |r| up to this. It may rise during a scan, and the
     scan's threshold rises with the lowest floor among its collectors."""
 
     @abstractmethod
     def add(self, pairs: Pairs, tile: Tile) -> None:
         """Take in some pairs of `tile`, copying whatever is to be kept."""
 
-    def sparing(self, tile: Tile) -> Sparing | None:
-        """From a collector that needs only a count of some pairs."""
+    def count_only(self, tile: Tile) -> CountOnly | None:
+        """Which pairs of `tile` need only be counted. None if all must be listed."""
         return None
 
     def part(self, block: Block) -> Callable[[], "Collector"]:
-        """What makes a stand-in that collects one block in another process.
+        """A factory for the collector that a cluster's worker uses for one block.
 
-        Unless a collector knows better, that keeps the pairs, and `merge` takes them in here.
+        By default that keeps all the pairs, and `merge` adds them to this one.
         """
         return partial(_Kept, self.floor)
 
     def contents(self) -> Any:
-        """Of a stand-in, what is sent back."""
-        raise TypeError(f"{type(self).__name__} is no stand-in.")
+        """What a worker's collector sends back, for `merge`."""
+        raise TypeError(f"{type(self).__name__} cannot collect on a worker.")
 
     def merge(self, contents: Any, block: Block) -> None:
         for pairs, tile in contents:
@@ -98,7 +98,7 @@ class _Kept(Collector):
 
 
 class Relay(Collector):
-    """Hands on what `change` makes of each batch of pairs."""
+    """Applies `change` to each batch of pairs, and passes the result to other collectors."""
 
     floor = EVERYTHING
 
@@ -139,7 +139,7 @@ class Strongest(Collector):
         """`check_count` is told how many pairs the result would have so far, and may raise."""
         self._check_count = check_count
         self.limit, self.floor = limit, 1.0 if limit == 0 else floor
-        self._last = (0.0, 0)  # The strength and the place of the last pair kept, once it is full.
+        self._last = (0.0, 0)  # |r| and `_place` of the last pair kept, once `limit` are held.
         self._batches: list[Pairs] = []
         self._held = 0
         self._lock = threading.Lock()
@@ -173,7 +173,7 @@ class Strongest(Collector):
         return self._prune()
 
     def ranked(self) -> tuple[Pairs, np.ndarray]:
-        """What is held, and the positions in it of what is kept, strongest first."""
+        """All the pairs held, and the positions among them of the strongest `limit`, in order."""
         held = Pairs.joined(self._batches)
         self._batches = [held]
         return held, _strongest_first(held)[: self.limit]
@@ -203,8 +203,8 @@ def _place(pairs: Pairs) -> np.ndarray:
 
 
 def _strongest_first(pairs: Pairs) -> np.ndarray:
-    # Sorting plain integers is several times faster than argsort. So each key holds as much of the
-    # strength as leaves room for the pair's position, and those that tie on it are put right after.
+    # Sorting plain integers is several times faster than argsort. So a key has the leading bits of
+    # 1 - |r|, then the pair's position. Pairs that tie on those bits are sorted exactly afterwards.
     bits = max(len(pairs.r).bit_length(), 10)
     keys = ((1 - np.abs(pairs.r)) * 2.0 ** (62 - bits)).astype(np.int64)
     keys <<= bits

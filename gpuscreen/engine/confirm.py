@@ -1,4 +1,4 @@
-"""Settle in float64 the pairs that a kernel could not rule out."""
+"""Compute in float64 the products of the pairs that a low-precision kernel could not rule out."""
 
 import functools
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from gpuscreen.runtime.simd import I64, Code, Value, address
 
 RESOLUTION = 1e-13
 """Products are rounded to a multiple of this, which removes the noise of the order of summing.
-Equal correlations then tie, unless they lie on a step, and duplicates have r = 1 exactly."""
+Equal correlations then tie, unless rounding separates them, and duplicates have r = 1 exactly."""
 _STEPS = round(1 / RESOLUTION)
 
 # Values gathered, or products formed, by one call on a GPU or into BLAS.
@@ -56,20 +56,20 @@ def _copy_wanted(
     kept_r: np.ndarray,
 ) -> None:
     count = np.uint64(0)
-    # Every pair is written, and the unwanted ones over again, to spare a branch.
+    # To avoid a branch, every pair is written, and an unwanted one is then overwritten.
     for k in range(len(r)):
         kept_i[count], kept_j[count], kept_r[count] = i[k], j[k], r[k]
         count += np.uint64(wanted[k])
 
 
 def confirm(rows: Vectors, columns: Vectors, i: Array, j: Array, threshold: float) -> Pairs:
-    """The candidates whose product exceeds `threshold` in size. May overwrite `i` and `j`."""
+    """The candidates with |r| above `threshold`. May overwrite `i` and `j`."""
     r = products(rows, columns, i, j)
     return keep_above(Pairs(to_host(i), to_host(j), r), threshold)
 
 
 def keep_above(pairs: Pairs, threshold: float) -> Pairs:
-    """In place."""
+    """The pairs with |r| above `threshold`. Overwrites the arrays of `pairs`."""
     count = _keep_above(*pairs, threshold)
     return Pairs(pairs.i[:count], pairs.j[:count], pairs.r[:count])
 
@@ -112,7 +112,7 @@ def _sparse_products(rows: SparseVectors, columns: SparseVectors, i: Array, j: A
 
 
 def _from_block(rows: Vectors, columns: Vectors, i: Array, j: Array, gain: float) -> Array | None:
-    """The products by way of the rectangle that holds the pairs, if they fill enough of it."""
+    """The products from one matrix product over the pairs' bounding box; None if too sparse."""
     if not gain:
         return None
     top, bottom, left, right = int(i.min()), int(i.max()) + 1, int(j.min()), int(j.max()) + 1
@@ -122,7 +122,7 @@ def _from_block(rows: Vectors, columns: Vectors, i: Array, j: Array, gain: float
 
 
 def _matrix_product_gain(dimension: int, gpu: bool) -> float:
-    """About how many products BLAS forms in a block in the time of one formed on its own."""
+    """About how many products BLAS forms in a block in the time of one separate dot product."""
     if gpu:
         return 100
     return 0 if dimension < 128 else 3 if dimension < 2_048 else 8
@@ -141,7 +141,7 @@ def _gathered_products(rows: Array, columns: Array, i: Array, j: Array) -> Array
 def _eight_products(
     code: Code, rows: Value, i: Value, columns: Value, j: Value, width: Value, out: Value
 ) -> None:
-    """Eight sums in flight hide each other's latency, and are added up across lanes together."""
+    """Eight dot products at once, which hides latency and shares the final sum over lanes."""
     builder = code.builder
 
     def located(first: Value, positions: Value) -> list[Value]:

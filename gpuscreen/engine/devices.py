@@ -42,7 +42,7 @@ class OutOfGpuMemory(DeviceError):
 
 
 class Hardware(NamedTuple):
-    """What a result says of where it was scanned."""
+    """The device and kernel of a scan, as a result reports them."""
 
     device: str
     kernel: str
@@ -62,7 +62,7 @@ class Placement:
     notes: tuple[str, ...] = ()
     """Why something faster is not in use, where the user can do something about it."""
     most_bytes: float = math.inf
-    """Of a GPU, after it has proved to have less room than it said."""
+    """A cap on GPU memory, set after running out of it."""
 
     @property
     def on_gpu(self) -> bool:
@@ -88,8 +88,8 @@ class Placement:
             free = min(free, pool.get_limit() - pool.used_bytes())
         return min(free, memory.budget().given or math.inf, self.most_bytes)
 
-    def beside(self, work: Callable[..., Outcome]) -> Callable[..., Outcome]:
-        """`work` for another thread: on the same GPU, and on a stream that waits for no other."""
+    def on_new_stream(self, work: Callable[..., Outcome]) -> Callable[..., Outcome]:
+        """Wrap `work` for another thread, to run on the same GPU and a non-blocking stream."""
         if not self.on_gpu:
             return work
         index, stream = self.xp.cuda.runtime.getDevice(), self.xp.cuda.Stream(non_blocking=True)
@@ -104,7 +104,7 @@ class Placement:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Surround all work on this device, `put` included, to explain a lack of GPU memory.
+        """Wrap all work on this device, `put` included, to explain running out of GPU memory.
 
         Work goes to the caller's current CuPy stream, and so does the fused kernel.
         """
@@ -133,13 +133,13 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class _Lack:
+class _Unavailable:
     """Why a device or kernel cannot be used."""
 
     message: str
     """The cause and the remedy."""
     expected: bool = False
-    """Whether nothing suggests that the machine has a GPU, so that no result need mention it."""
+    """True if the machine seems to have no GPU, so that results need no note about it."""
 
 
 def choose(device: str = "auto", kernel: str = "auto") -> Placement:
@@ -184,13 +184,13 @@ def _on_cpu(kernel: str) -> Placement:
 _probing = threading.Lock()
 
 
-def _on_gpu(kernel: str) -> Placement | _Lack:
+def _on_gpu(kernel: str) -> Placement | _Unavailable:
     cupy = _cupy()
-    if isinstance(cupy, _Lack):
+    if isinstance(cupy, _Unavailable):
         return cupy
     index = cupy.cuda.runtime.getDevice()
     blas = _gpu_blas(cupy, index)
-    if kernel == "blas" or isinstance(blas, _Lack):
+    if kernel == "blas" or isinstance(blas, _Unavailable):
         return blas
     fused = _gpu_fused(blas, index)
     if kernel == "fused" or isinstance(fused, Placement):
@@ -202,18 +202,18 @@ def _on_gpu(kernel: str) -> Placement | _Lack:
 
 
 @functools.cache
-def _cupy() -> ModuleType | _Lack:
+def _cupy() -> ModuleType | _Unavailable:
     try:
         import cupy
 
         cupy.cuda.runtime.getDevice()
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return _Lack(
+            return _Unavailable(
                 f"A GPU needs CuPy, which is not installed. Install {INSTALL}.",
                 expected=shutil.which("nvidia-smi") is None,
             )
-        return _Lack(
+        return _Unavailable(
             f"CuPy cannot reach a GPU ({_brief(error)}). Check that nvidia-smi lists one, that "
             f"a container was started with --gpus, and that the extra suits the driver: {INSTALL}."
         )
@@ -221,14 +221,14 @@ def _cupy() -> ModuleType | _Lack:
 
 
 @functools.cache
-def _gpu_blas(cupy: ModuleType, index: int) -> Placement | _Lack:
+def _gpu_blas(cupy: ModuleType, index: int) -> Placement | _Unavailable:
     try:
         name = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
         # This needs the driver, the run-time compiler and cuBLAS, which are installed apart.
         ones = cupy.ones((2, 2), np.float32)
         float((ones @ ones).sum())
     except Exception as error:
-        return _Lack(
+        return _Unavailable(
             f"CuPy cannot compute on the GPU ({_brief(error)}). Check that the GPU has free "
             f"memory and that the extra suits the driver, {INSTALL}, then start again."
         )
@@ -236,10 +236,10 @@ def _gpu_blas(cupy: ModuleType, index: int) -> Placement | _Lack:
 
 
 @functools.cache
-def _gpu_fused(blas: Placement, index: int) -> Placement | _Lack:
+def _gpu_fused(blas: Placement, index: int) -> Placement | _Unavailable:
     capability = int(blas.xp.cuda.Device(index).compute_capability)
     if capability < OLDEST_FUSED:
-        return _Lack(
+        return _Unavailable(
             f"The fused GPU kernel needs compute capability {OLDEST_FUSED / 10} or later, and "
             f"{blas.hardware} has {capability / 10}. Use an Ampere or newer GPU."
         )
@@ -247,14 +247,14 @@ def _gpu_fused(blas: Placement, index: int) -> Placement | _Lack:
         from gpuscreen.engine.kernels.gpu import FusedGpuKernel
         from gpuscreen.engine.self_check import check_kernel
 
-        check_kernel(FusedGpuKernel, blas.xp, FusedGpuKernel.TELLING_DIMENSIONS)
+        check_kernel(FusedGpuKernel, blas.xp, FusedGpuKernel.CHECKED_DIMENSIONS)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "triton":
-            return _Lack(
+            return _Unavailable(
                 "The fused GPU kernel needs Triton, which is not installed. "
                 f"On Linux it comes with {INSTALL}."
             )
-        return _Lack(
+        return _Unavailable(
             f"The fused GPU kernel failed its self-check ({_brief(error)}). Check that there is "
             "a C compiler, Python's headers, a writable TRITON_CACHE_DIR, and Triton 3.8 or later "
             "(or 3.6 with PyTorch)."

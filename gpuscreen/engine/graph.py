@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numba import njit
 
-from gpuscreen.engine.collectors import Collector, Sparing
+from gpuscreen.engine.collectors import Collector, CountOnly
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Block, Tile, bounds_in, classes_of
 from gpuscreen.runtime import memory
@@ -43,16 +43,16 @@ class Degrees(Collector):
             finally:
                 self._lock.release()
             return
-        # Rather than wait, tally apart, and then hold the lock only for the sides of the tile.
+        # Rather than wait, count into private arrays, and hold the lock only to merge them.
         top, left = tile.rows.start, tile.columns.start
-        own_rows, own_columns = np.zeros(height, LINK), np.zeros(width, LINK)
-        _tally(*pairs, top, own_rows, left, own_columns)
+        tile_rows, tile_columns = np.zeros(height, LINK), np.zeros(width, LINK)
+        _tally(*pairs, top, tile_rows, left, tile_columns)
         with self._lock:
-            _merge(own_rows, rows[top:])
-            _merge(own_columns, columns[left:])
+            _merge(tile_rows, rows[top:])
+            _merge(tile_columns, columns[left:])
 
-    def sparing(self, tile: Tile) -> Sparing:
-        return Sparing(up_to=lambda: 1.0, tally=partial(self._add_counts, tile))
+    def count_only(self, tile: Tile) -> CountOnly:
+        return CountOnly(up_to=lambda: 1.0, tally=partial(self._add_counts, tile))
 
     def _add_counts(self, tile: Tile, rows: np.ndarray, columns: np.ndarray) -> None:
         row_class, column_class = classes_of(tile, *self._bounds)
@@ -65,7 +65,7 @@ class Degrees(Collector):
         return partial(Degrees, rows, None if block.upper_only else columns)
 
     def contents(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For the rows, and the columns if they are others: the links in use, and where."""
+        """For each distinct side: the class, position and `LINK` of every nonzero degree."""
         sides = [self.rows] if self.columns is self.rows else [self.rows, self.columns]
         return [(*(used := np.nonzero(side["degree"])), side[used]) for side in sides]  # type: ignore[misc]
 
@@ -74,12 +74,12 @@ class Degrees(Collector):
     ) -> None:
         top, left = block.corner
         sides = (self.rows, top, left), (self.columns, left, top)
-        for (classes, places, links), (whole, own, other) in zip(contents, sides, strict=False):
+        for (classes, places, links), (whole, start, other) in zip(contents, sides, strict=False):
             links = links.copy()
             links["partner"] += other
-            merged = whole[classes, places + own]
+            merged = whole[classes, places + start]
             _merge(links, merged)
-            whole[classes, places + own] = merged
+            whole[classes, places + start] = merged
 
 
 @njit(inline="always")
@@ -131,7 +131,7 @@ class Smallest(Collector):
 
 @kernel()
 def _push(heaps: np.ndarray, owners: np.ndarray, values: np.ndarray) -> None:
-    """Each row of `heaps` has its largest value first, which a smaller one replaces."""
+    """Each row of `heaps` is a max-heap. A value below its top replaces the top."""
     size = heaps.shape[1]
     for k in range(len(values)):
         owner, value = owners[k], values[k]

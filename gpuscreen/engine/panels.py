@@ -1,6 +1,6 @@
-"""Scan vectors that are not where, or in the form that, the kernel needs them, a panel at a time.
+"""Scan a large matrix in panels: runs of consecutive vectors, loaded one after another.
 
-That is vectors on the host for a GPU that cannot hold them, and sparse ones for a dense kernel.
+This serves host vectors that do not fit on the GPU, and sparse vectors for a dense kernel.
 """
 
 import contextvars
@@ -17,7 +17,7 @@ from gpuscreen.engine.scan import TILE_MULTIPLE, Progress, scan
 from gpuscreen.engine.tiles import Thresholds
 from gpuscreen.engine.vectors import AnyVectors, SparseVectors, Vectors
 
-# Three panels are held, two of them also in the kernel's form, and the rest is for its workings.
+# Three panels are held, two of them also in the kernel's form, and the rest is its work space.
 PANELS_IN_MEMORY = 6
 # Larger panels would only put off the start of the work.
 LARGEST_PANEL_BYTES = 1 << 30
@@ -34,7 +34,7 @@ def scan_on(
 ) -> None:
     """`scan`, for vectors of any size and form."""
     others, gpu, kernel = rows if columns is None else columns, placement.on_gpu, placement.kernel
-    ready = all(isinstance(own, Vectors) and own.on_gpu == gpu for own in (rows, others))
+    ready = all(isinstance(side, Vectors) and side.on_gpu == gpu for side in (rows, others))
     if (
         isinstance(rows, SparseVectors)
         and not gpu
@@ -59,7 +59,7 @@ def scan_on(
         wanted.append((rows, band[0].rows))
         wanted += [(others, block.columns) for block in band if not block.upper_only]
     with ThreadPoolExecutor(1) as loader:
-        panels = _one_ahead(loader, placement.beside(load), wanted)
+        panels = _one_ahead(loader, placement.on_new_stream(load), wanted)
         for band in bands:
             row_panel = next(panels)
             for block in band:

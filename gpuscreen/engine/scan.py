@@ -1,18 +1,18 @@
-"""The one scan: filter each tile cheaply, confirm in float64, and feed the collectors."""
+"""The scan: filter each tile of pairs cheaply, confirm in float64, and feed the collectors."""
 
 import math
 import threading
 from collections.abc import Callable, Sequence
 
-from gpuscreen.engine.collectors import Collector, deliver, sparing
-from gpuscreen.engine.kernels.base import Kernel, MakeKernel, Problem
+from gpuscreen.engine.collectors import Collector, count_only, deliver
+from gpuscreen.engine.kernels.base import CountingFilter, Kernel, MakeKernel, Problem
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors, round_up
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
 
 Progress = Callable[[int, int], object]
-"""Told the pairs done and the pairs in all, in the calling thread. It cancels by raising."""
+"""Called with the pairs done and their total, in the calling thread. It may raise to cancel."""
 
 # Whole panels of every CPU kernel, and whole blocks of the GPU kernel.
 TILE_MULTIPLE = 384
@@ -33,11 +33,11 @@ def scan(
     progress: Progress | None = None,
     corner: tuple[int, int] = (0, 0),
 ) -> None:
-    """Hand `collectors` every pair whose product exceeds its threshold in size.
+    """Hand `collectors` every pair whose product exceeds its threshold in absolute value.
 
-    The pairs are rows x columns or, without `columns`, the rows with i < j. Besides what the
-    kernel makes of the vectors, each thread holds one tile's batch of candidates. For a block of a
-    larger scan, `corner` is where the collectors have its first row and column.
+    The pairs are rows x columns or, without `columns`, the rows with i < j. Memory use is the
+    kernel's rounded copy of the vectors, and one batch of candidates for each thread. For a block
+    of a larger scan, `corner` is the offset that is added to the rows and columns of its pairs.
     """
     upper_only = columns is None
     others = rows if columns is None else columns
@@ -49,7 +49,7 @@ def scan(
     if rows.on_gpu or total * rows.dimension < SHARED_FROM:
         threads = 1
     everything = Tile(range(len(rows)), range(len(others)), 0.0, upper_only).moved(*corner)
-    wanted_above = spared.up_to() if (spared := sparing(collectors, everything)) else 0.0
+    wanted_above = counted.up_to() if (counted := count_only(collectors, everything)) else 0.0
 
     def raised(tile: Tile) -> Tile:
         floor = min(collector.floor for collector in collectors)
@@ -57,8 +57,12 @@ def scan(
 
     def scan_tile(tile: Tile) -> None:
         nonlocal done
-        placed = screen.extent(tile).moved(*corner)
-        for pairs in screen.pairs(tile, sparing(collectors, placed)):
+        placed = instance.extent(tile).moved(*corner)
+        if isinstance(instance, CountingFilter):
+            batches = instance.pairs(tile, count_only(collectors, placed))
+        else:
+            batches = instance.pairs(tile)
+        for pairs in batches:
             deliver(pairs.moved(*corner), placed, collectors)
         with lock:
             done += tile.pairs
@@ -70,18 +74,18 @@ def scan(
 
     report()
     with single_threaded_blas():
-        screen = kernel(Problem(rows, others, thresholds, upper_only, threads, wanted_above))
-        height, width = _tile_shape(len(rows), len(others), total, screen, threads)
+        instance = kernel(Problem(rows, others, thresholds, upper_only, threads, wanted_above))
+        height, width = _tile_shape(len(rows), len(others), total, instance, threads)
         band = max(BAND_VALUES // (height * rows.dimension), 1)
         tiles = map(raised, thresholds.tiles(height, width, upper_only, band))
-        for_each(scan_tile, screen.ahead(tiles), threads, report)
+        for_each(scan_tile, instance.prefetch(tiles), threads, report)
     report()
 
 
 def _tile_shape(
     rows: int, columns: int, pairs: int, kernel: Kernel, threads: int
 ) -> tuple[int, int]:
-    """As large as suits the kernel, while leaving every thread several tiles."""
+    """The largest height and width that suit the kernel and leave each thread several tiles."""
     side = kernel.side
     if threads > 1:
         side = min(side, round_up(math.isqrt(pairs // (6 * threads)) + 1, TILE_MULTIPLE))

@@ -1,12 +1,12 @@
-"""Try a kernel against brute force before trusting it on hardware that it has not met."""
+"""Check a kernel against brute force before trusting it on this hardware."""
 
 from collections.abc import Iterable
 from types import ModuleType
 
 import numpy as np
 
-from gpuscreen.engine.collectors import Sparing
-from gpuscreen.engine.kernels.base import Filter, Problem
+from gpuscreen.engine.collectors import CountOnly
+from gpuscreen.engine.kernels.base import CountingFilter, Filter, Problem
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.runtime.arrays import to_host
@@ -30,11 +30,11 @@ def check_kernel(kernel: type[Filter], xp: ModuleType, dimensions: Iterable[int]
     for dimension in dimensions:
         values = _planted_vectors(dimension)
         vectors = Vectors.copy_of(xp.asarray(values))
-        screen = kernel(Problem.uniform(vectors, vectors, THRESHOLD))
+        instance = kernel(Problem.uniform(vectors, vectors, THRESHOLD))
         strength = np.abs(values @ values.T)
-        for tile in screen.ahead(tiles):
+        for tile in instance.prefetch(tiles):
             reported, inside = np.zeros((2, COUNT, COUNT), int)
-            for i, j in screen.candidates(tile):
+            for i, j in instance.candidates(tile):
                 np.add.at(reported, (to_host(i), to_host(j)), 1)
             inside[np.ix_(tile.rows, tile.columns)] = 1
             if tile.upper_only:
@@ -45,25 +45,25 @@ def check_kernel(kernel: type[Filter], xp: ModuleType, dimensions: Iterable[int]
                 raise ArithmeticError(
                     f"{missed} pairs missed and {invented} invented in {dimension} dimensions"
                 )
-    _check_sparing(screen, tiles[-1], strength)
+    if isinstance(instance, CountingFilter):
+        _check_counting(instance, tiles[-1], strength)
 
 
-def _check_sparing(screen: Filter, tile: Tile, strength: np.ndarray) -> None:
-    """What is listed and what is counted must add up, and no best or wanted pair be spared."""
+def _check_counting(instance: CountingFilter, tile: Tile, strength: np.ndarray) -> None:
+    """Listed and counted pairs must add up, and every best or wanted pair must be listed."""
     counts: list[tuple[np.ndarray, np.ndarray]] = []
     listed = np.zeros((COUNT, COUNT), bool)
-    screen.spare_from = 0  # type: ignore[attr-defined]
-    sparing = Sparing(lambda: WANTED_ABOVE, lambda rows, columns: counts.append((rows, columns)))
-    for i, j, _ in screen.pairs(tile, sparing):
+    instance.count_from = 0  # type: ignore[attr-defined]
+    counting = CountOnly(lambda: WANTED_ABOVE, lambda rows, columns: counts.append((rows, columns)))
+    for i, j, _ in instance.pairs(tile, counting):
         listed[i, j] = True
-    strength, listed = (own[np.ix_(tile.rows, tile.columns)] for own in (strength, listed))
-    spared = (strength > tile.threshold) & ~listed
+    strength, listed = (x[np.ix_(tile.rows, tile.columns)] for x in (strength, listed))
+    unlisted = (strength > tile.threshold) & ~listed
     for axis in (1, 0):
         best = strength == strength.max(axis, keepdims=True)
-        counted = sum(own[1 - axis] for own in counts)
-        if (counted != spared.sum(axis)).any() or (
-            spared & (best | (strength > WANTED_ABOVE))
-        ).any():
+        counted = sum(sides[1 - axis] for sides in counts)
+        wanted = best | (strength > WANTED_ABOVE)
+        if (counted != unlisted.sum(axis)).any() or (unlisted & wanted).any():
             raise ArithmeticError("the edges of a dense graph were miscounted")
 
 

@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A rectangle of a scan that is a scan of its own, with positions from its corner."""
+    """A rectangle of pairs that is scanned separately, with positions relative to its corner."""
 
     rows: range
     columns: range
@@ -44,12 +44,12 @@ class Block(NamedTuple):
         return self.thresholds.pairs(self.upper_only)
 
     def quarters(self) -> list["Block"]:
-        """Or its halves, if it is narrow."""
+        """The block cut in four, or in two if it is narrow."""
         half = -(-max(len(self.rows), len(self.columns)) // 2)
         top, left = self.corner
         return [
-            own._replace(rows=_moved(own.rows, top), columns=_moved(own.columns, left))
-            for own in self.thresholds.blocks(half, self.upper_only)
+            part._replace(rows=_moved(part.rows, top), columns=_moved(part.columns, left))
+            for part in self.thresholds.blocks(half, self.upper_only)
         ]
 
 
@@ -100,7 +100,7 @@ class Thresholds:
         return tile._replace(rows=range(*rows), columns=range(*columns))
 
     def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        """For each of the rows `i`, with each of the columns `j`."""
+        """The matrix of thresholds for the rows `i` and the columns `j`."""
         a = np.searchsorted(self.row_bounds, i, "right") - 1
         return self.values[a][:, np.searchsorted(self.column_bounds, j, "right") - 1]
 
@@ -126,7 +126,7 @@ def classes_of(
 
 
 def bounds_in(span: range, bounds: Sequence[int]) -> list[int]:
-    """The bounds of the same classes among the vectors of `span`, from its start."""
+    """The class `bounds` clipped to `span`, and relative to its start."""
     return [min(max(bound - span.start, 0), len(span)) for bound in bounds]
 
 

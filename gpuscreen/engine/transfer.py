@@ -1,7 +1,7 @@
 """Copy between the host and a GPU at the speed of the bus.
 
 The driver copies ordinary memory through a small buffer of its own, at a fifth of that speed. Here
-several threads each fill a pinned buffer and send it on a stream of their own.
+several threads each fill a pinned buffer and send it on a separate stream.
 """
 
 import math
@@ -19,7 +19,7 @@ MOST_THREADS = 8
 
 
 def upload(values: np.ndarray, xp: ModuleType) -> Array:
-    """A matrix or a vector on the current GPU. It has arrived by the time this returns."""
+    """Copy a matrix or a vector to the current GPU, and wait until it has arrived."""
     if values.dtype.itemsize > 8 or not values.dtype.isnative:
         values = values.astype(np.float64)
     if values.ndim == 2 and abs(values.strides[0]) < abs(values.strides[1]):
@@ -58,7 +58,7 @@ def upload(values: np.ndarray, xp: ModuleType) -> Array:
 
 
 def download(array: Array) -> np.ndarray:
-    """On the host, in pinned memory if it is large, which CuPy keeps for the next use."""
+    """`array` on the host. A large one goes into pinned memory, which CuPy pools for reuse."""
     if not on_gpu(array):
         return array
     if array.nbytes <= BUFFER_BYTES:

@@ -16,11 +16,11 @@ LANES = 8
 
 
 class Recipe(NamedTuple):
-    """How vectors come from others, so that a worker who has those need not be sent them."""
+    """How to derive vectors from `base`, so that a worker that has `base` need not be sent them."""
 
     base: "AnyVectors"
     make: Callable[["AnyVectors", int], "AnyVectors"]
-    """From a part of `base`, and the position at which that starts."""
+    """Takes a part of `base`, and the position at which that part starts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Vectors:
 
     @classmethod
     def empty(cls, count: int, dimension: int) -> Self:
-        """On the host, for code that writes the padding too."""
+        """Uninitialised vectors on the host. The caller must write the padding too."""
         return cls(memory.empty((count, round_up(dimension, LANES))), dimension)
 
     @classmethod
@@ -72,7 +72,7 @@ class Vectors:
         return Vectors(self.padded[span.start : span.stop], self.dimension)
 
     def dense(self, put: Callable[[Array], Array] = to_host) -> "Vectors":
-        """On the device that `put` sends arrays to."""
+        """These vectors on the device that `put` copies arrays to."""
         return Vectors(put(self.padded), self.dimension)
 
     def take(self, positions: np.ndarray, threads: int = 1) -> "Vectors":
@@ -132,7 +132,7 @@ class SparseVectors:
         return SparseVectors(storage.compressed(*arrays, self.dimension), self.means[part])
 
     def dense(self, put: Callable[[Array], Array] = to_host) -> Vectors:
-        """Only the entries travel to the device that `put` sends arrays to."""
+        """Dense vectors on the device that `put` copies arrays to. Only stored entries are sent."""
         means = put(self.means)
         vectors = Vectors.zeros(len(self), self.dimension, namespace(means))
         for part in storage.column_parts(self.dimension, len(self), vectors.on_gpu):

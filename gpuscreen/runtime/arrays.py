@@ -1,4 +1,4 @@
-"""What code needs in order to serve NumPy and CuPy arrays with one body."""
+"""Helpers that let one function take NumPy, CuPy and SciPy sparse arrays."""
 
 import sys
 from types import ModuleType
@@ -31,5 +31,5 @@ def is_sparse(values: object) -> bool:
 
 
 def dense(block: Array) -> Array:
-    """A few columns of any values as an array, on the device that they are on."""
+    """`block` as a dense array, on the same device."""
     return block.toarray() if is_sparse(block) else block

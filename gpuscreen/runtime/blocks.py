@@ -13,14 +13,14 @@ from gpuscreen.runtime.threads import for_each
 def in_blocks(
     work: Callable[[slice], object], values: Array, threads: int, gpu: bool = False
 ) -> None:
-    """Call `work` on each block of the columns of `values`. With `gpu`, it is done on one."""
+    """Call `work` on each block of the columns of `values`. GPU work stays on one thread."""
     gpu, (n, p) = gpu or on_gpu(values), values.shape
     parts = storage.column_parts(n, p, gpu)
     for_each(work, parts, 1 if gpu else min(threads, len(parts)), memory.trim)
 
 
 def per_variable(measure: Callable[[Any], np.ndarray], values: Array, threads: int) -> np.ndarray:
-    """One number for each column, from blocks that are sparse if `values` are."""
+    """One number for each column, from `measure(block)`. Sparse values give sparse blocks."""
     result = np.empty(values.shape[1])
 
     def measure_block(part: slice) -> None:
@@ -33,9 +33,9 @@ def per_variable(measure: Callable[[Any], np.ndarray], values: Array, threads: i
 def entrywise(
     change: Callable[[np.ndarray, np.ndarray, slice], np.ndarray], values: Array, threads: int
 ) -> Array:
-    """New values from `change(entries, their samples, the block)`, which must keep zeros zero.
+    """A new matrix from `change(entries, their sample indices, the slice of columns)`.
 
-    Entries come variable by variable, whether they are dense or sparse.
+    `change` must map 0 to 0. It gets the entries variable by variable, whether dense or sparse.
     """
     n, sparse = values.shape[0], is_sparse(values)
     if sparse:

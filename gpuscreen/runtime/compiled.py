@@ -13,7 +13,7 @@ from numba.core.runtime import rtsys
 
 from gpuscreen.version import __version__
 
-# Kernels of several folders rely on these.
+# Kernels in several folders compile in code or constants from these files.
 _SHARED = [Path(__file__).parents[1] / name for name in ("runtime/simd.py", "engine/vectors.py")]
 
 
@@ -33,16 +33,16 @@ class _Cache(FunctionCache):
         self._cache_file = _Files(self.cache_path, self._impl.filename_base, sources)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import all of its compiler, which takes longer than a small screen."""
+        """Load without importing Numba's whole compiler, which takes longer than a small screen."""
         rtsys.initialize(context)
         return self._load_overload(signature, context)
 
 
 class _Files(IndexDataCacheFile):
-    """One file for each compiled form, named by all that it was compiled from and for.
+    """One cache file for each compilation, named by a hash of its source, types and processor.
 
-    Numba numbers them in an index that has no lock, so processes that share the folder could be
-    given each other's machine code.
+    Numba numbers its files in an index that has no lock, so processes that share the folder could
+    load each other's machine code.
     """
 
     def save(self, key: Any, code: Any) -> None:
@@ -62,7 +62,7 @@ class _Files(IndexDataCacheFile):
 
 @functools.cache
 def _fingerprint(folder: Path) -> str:
-    """Kernels take constants and functions from the files beside them, which Numba overlooks."""
+    """A hash of all the kernel source in `folder`. Numba checks only the kernel's file."""
     sources = (file.read_bytes() for file in sorted(folder.glob("*.py")))
     with_kernels = (source for source in sources if b"numba" in source or b"@kernel" in source)
     return hashlib.sha256(b"".join([*with_kernels, *map(Path.read_bytes, _SHARED)])).hexdigest()

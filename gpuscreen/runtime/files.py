@@ -1,4 +1,4 @@
-"""Make files appear whole or not at all, and never in place of an input."""
+"""Write files atomically, and never overwrite an input."""
 
 import hashlib
 import os
@@ -31,11 +31,11 @@ def publish(
     digests: Iterable[str | None] = (),
     outdated: Iterable[Path] = (),
 ) -> list[Path]:
-    """Have each writer fill a draft, then move the drafts to their paths in order.
+    """Have each writer fill a temporary draft, then rename the drafts to their paths in order.
 
-    Nothing is moved until every draft is complete. An input is known by its path, under any link
-    or spelling, by that of its folder, or by the digest of its content. The `outdated` files,
-    unless they are inputs, are first moved to a folder named "earlier" beside them.
+    Nothing is moved until every draft is complete. A path is refused if it is one of `inputs`,
+    lies directly in one, or has content with one of `digests`. The `outdated` files, unless they
+    are inputs, are first moved to a folder named "earlier" beside them.
     """
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     sources = [path for item in inputs if (path := Path(item).expanduser()).exists()]

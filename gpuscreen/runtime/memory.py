@@ -1,7 +1,7 @@
-"""The memory that a call may use. Large arrays beyond it live in scratch files.
+"""Keep a call within its memory limit, by putting large arrays in scratch files.
 
-Such an array is a mapping of a file without a name, so code treats it like any other, and the file
-is gone with the array or the process.
+Such an array is a memory map of an unnamed temporary file. Code treats it like any other array,
+and the file disappears with the array or the process.
 """
 
 import errno
@@ -31,9 +31,9 @@ CACHE_LINE = 64
 SMALL_BYTES = 8 << 20
 """Arrays up to this size are always in memory, and are not counted."""
 UNASKED_BYTES = 120_000_000
-"""This much is taken to be free, since asking the system would be a good part of so small a job."""
+"""This much is assumed to be free: asking the system would noticeably slow so small a job."""
 ARRAYS_SHARE = 0.5
-"""Of the limit. The rest is for the parts of scratch files in use, tallies and edges."""
+"""The share of the limit for arrays. The rest is for mapped scratch pages, counts and edges."""
 MAPPED_SHARE = 0.15
 
 _UNITS = {"": 1} | {
@@ -57,7 +57,7 @@ class Budget:
         return min(self.given or sys.maxsize, free_bytes())
 
     def allocate(self, size: int, make: Make = np.zeros) -> np.ndarray:
-        """Bytes."""
+        """An array of `size` bytes: in memory while the budget allows, else in a scratch file."""
         held = sum(array.nbytes for array in list(self._arrays.values()))
         worth_asking = self.given or held + size > ARRAYS_SHARE * UNASKED_BYTES
         if worth_asking and held + size > ARRAYS_SHARE * self.limit:
@@ -78,10 +78,9 @@ def budget() -> Budget:
 def limited(size: str | float | None) -> Iterator[Budget]:
     """Keep within `size` or, without it, within what is free. Steps of one run share its budget."""
     given, outer = None if size is None else parse_size(size), _budget.get()
-    own = outer if outer and given in (None, outer.given) else Budget(given)
-    token = _budget.set(own)
+    token = _budget.set(outer if outer and given in (None, outer.given) else Budget(given))
     try:
-        yield own
+        yield budget()
     finally:
         _budget.reset(token)
 
@@ -165,7 +164,7 @@ def _scratch(size: int, limit: int) -> np.ndarray:
 
 
 def trim() -> None:
-    """Call between pieces of work, so that the pages of scratch files do not pile up.
+    """Release the resident pages of scratch files if there are many. Call it between tasks.
 
     The system would take them back when it needs to, but a scheduler that watches the size of the
     process would not wait for that. Their content stays in the file and its cache.
@@ -180,14 +179,14 @@ def trim() -> None:
         mappings = list(_mappings)
     resident = psutil.Process().memory_info().rss
     _least_resident = min(_least_resident, resident)
-    if resident - _least_resident > min((own.allowance for own in mappings), default=math.inf):
+    if resident - _least_resident > min((each.allowance for each in mappings), default=math.inf):
         for mapping in mappings:
             mapping.madvise(mmap.MADV_DONTNEED)
         _least_resident = math.inf
 
 
 def free_bytes() -> int:
-    """What this process can still take: of the machine, of its container and of its own caps."""
+    """The memory that this process can still take, given the machine, cgroups and rlimits."""
     import psutil
 
     room = [psutil.virtual_memory().available, *(cap - used for cap, used in _control_groups())]
@@ -209,7 +208,7 @@ def total_bytes() -> int:
 
 
 def _control_groups() -> Iterator[tuple[int, int]]:
-    """The cap of each group that holds this process, and its use apart from cached files."""
+    """For each cgroup of this process: its memory limit, and its use apart from cached files."""
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controllers not in ("", "memory"):  # Version 2, and version 1.
@@ -221,7 +220,7 @@ def _control_groups() -> Iterator[tuple[int, int]]:
         )
         group = Path(path.lstrip("/"))
         # A container may see its own group as the root, so folders that are absent are no fault.
-        for folder in (_CGROUPS / controllers / own for own in (group, *group.parents)):
+        for folder in (_CGROUPS / controllers / name for name in (group, *group.parents)):
             with suppress(OSError):
                 if (cap := (folder / cap_file).read_text().strip()).isdigit() and int(cap) < 2**62:
                     used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))

@@ -1,6 +1,6 @@
-"""Vector code for the kernels, where Numba's own falls short.
+"""Explicit SIMD code for the kernels, where Numba's automatic vectorising falls short.
 
-It is written in LLVM's vector types, so one body serves every processor and no compiler is needed.
+It emits LLVM vector instructions, so it serves every processor and needs no C compiler.
 """
 
 import functools
@@ -22,14 +22,14 @@ class Code:
     """Emits instructions. An index is a Python or a 64-bit integer."""
 
     vector = ir.VectorType(ir.DoubleType(), 8)
-    """The kind that is meant where no other is given: here, a cache line of float64."""
+    """The default vector type: here, a cache line of float64."""
 
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
     @classmethod
     def inline(cls, emit: Callable[..., Value | None]) -> Any:
-        """Let kernels call the code of `emit(code, *arguments)`.
+        """Turn `emit(code, *arguments)` into a Numba intrinsic that kernels can call.
 
         The arguments are numbers, and pointers from `address`. A result becomes an int64.
         """
@@ -50,11 +50,11 @@ class Code:
         return self.builder.call(function, arguments)
 
     def at(self, pointer: Value, index: Value | int, stride: Value | int = 1) -> Value:
-        index, stride = (I64(own) if isinstance(own, int) else own for own in (index, stride))
+        index, stride = (I64(x) if isinstance(x, int) else x for x in (index, stride))
         return self.builder.gep(pointer, [self.builder.mul(index, stride)])
 
     def spread(self, source: Value, kind: ir.VectorType | None = None) -> Value:
-        """In every lane, a number or the one that `source` points to."""
+        """A vector with `source`, or the number that it points to, in every lane."""
         builder, kind = self.builder, kind or self.vector
         scalar = builder.load(source) if source.type.is_pointer else source
         if scalar.type != kind.element:
@@ -74,7 +74,7 @@ class Code:
         self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
     def fold(self, operation: str, vectors: Sequence[Value]) -> Value:
-        """Lane by lane: "smax", "smin" or "umax"."""
+        """Reduce `vectors` lane by lane with "smax", "smin" or "umax"."""
         kind = vectors[0].type
         name = f"{operation}.v{kind.count}{kind.element}"
         return functools.reduce(lambda x, y: self.call(name, kind, x, y), vectors)
@@ -88,14 +88,14 @@ class Code:
         return self.builder.fadd(total, product, flags=("contract",))
 
     def sum_of_lanes(self, vector: Value) -> Value:
-        """Of floating-point numbers."""
+        """The sum of a floating-point vector."""
         while (half := vector.type.count // 2) > 0:
             parts = (self.pick(vector, vector, range(k, k + half)) for k in (0, half))
             vector = self.builder.fadd(*parts)
         return self.builder.extract_element(vector, I32(0))
 
     def unzipped(self, vectors: Sequence[Value]) -> tuple[list[Value], list[Value]]:
-        """For each two vectors, their even lanes; and their odd ones."""
+        """The even lanes of each consecutive pair of vectors, and the odd lanes."""
         twos, count = [*zip(vectors[::2], vectors[1::2], strict=True)], vectors[0].type.count
         even, odd = ([self.pick(*two, range(k, 2 * count, 2)) for two in twos] for k in (0, 1))
         return even, odd
@@ -114,7 +114,8 @@ class Code:
         """One vector with the lanes of all."""
         count, filled = vectors[0].type.count * len(vectors), list(vectors)
         while len(filled) > 1:
-            filled += filled[-1:] * (len(filled) % 2)
+            if len(filled) % 2:
+                filled.append(filled[-1])
             lanes = range(2 * filled[0].type.count)
             filled = [self.pick(*two, lanes) for two in zip(filled[::2], filled[1::2], strict=True)]
         return self.pick(filled[0], filled[0], range(count))
@@ -124,22 +125,22 @@ class Code:
 
     @contextmanager
     def loop(self, count: Value, *carried: list[Value]) -> Iterator[Value]:
-        """Give the index. The body may replace the values in the `carried` lists.
+        """Emit a loop, and yield its index. The body may replace the values in the `carried` lists.
 
-        LLVM is told not to unroll it, which for the few turns that most take would cost more.
+        Unrolling is turned off: most loops have too few iterations to gain from it.
         """
         builder, module = self.builder, self.builder.module
-        slots = [[cgutils.alloca_once_value(builder, value) for value in own] for own in carried]
+        slots = [[cgutils.alloca_once_value(builder, x) for x in values] for values in carried]
 
         def recall() -> None:
-            for values, own_slots in zip(carried, slots, strict=True):
-                values[:] = map(builder.load, own_slots)
+            for values, their_slots in zip(carried, slots, strict=True):
+                values[:] = map(builder.load, their_slots)
 
         with cgutils.for_range(builder, count) as step:
             recall()
             yield step.index
-            for values, own_slots in zip(carried, slots, strict=True):
-                for value, slot in zip(values, own_slots, strict=True):
+            for values, their_slots in zip(carried, slots, strict=True):
+                for value, slot in zip(values, their_slots, strict=True):
                     builder.store(value, slot)
             last = builder.block
         hints = ir.MDValue(module, [], name=str(len(module.metadata)))
@@ -150,7 +151,7 @@ class Code:
 
 @intrinsic
 def address(typing_context: Any, array: Any, index: Any) -> Any:
-    """A pointer to the item that lies `index` items on in memory from an array's first.
+    """A pointer to the item at the flat offset `index` of a contiguous array.
 
     A slice would do, but its reference count would be a cache line that all threads write to.
     """

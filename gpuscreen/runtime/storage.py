@@ -1,6 +1,6 @@
-"""Work on samples x variables wherever they are kept, with no temporary array of their size.
+"""Operations on a samples x variables matrix that make no temporary array of its size.
 
-They are a NumPy array, which may be in a scratch file, a CuPy array, or a SciPy sparse array.
+The matrix is a NumPy array, which may be in a scratch file, a CuPy array, or a SciPy sparse array.
 """
 
 import math
@@ -32,7 +32,7 @@ def column_parts(n: int, p: int, gpu: bool = False) -> list[slice]:
 
 
 def blocks(values: Array) -> Iterator[tuple[slice, Array]]:
-    """A few columns at a time, in their own storage. Sparse values must be by variable."""
+    """Yield a few columns at a time, with their slice. Sparse values must be CSC."""
     n, p = values.shape
     for part in column_parts(n, p, on_gpu(values)):
         yield part, values[:, part]
@@ -40,7 +40,7 @@ def blocks(values: Array) -> Iterator[tuple[slice, Array]]:
 
 
 def new_like(values: Array, shape: tuple[int, int] | None = None, dtype: Any = float) -> np.ndarray:
-    """Zeros on the host. Variables are contiguous unless `values` are small and have them apart."""
+    """Zeros on the host, in Fortran order unless `values` are small and in another order."""
     shape = shape or values.shape
     small = 8 * shape[0] * shape[1] <= DENSE_UP_TO
     by_sample = small and isinstance(values, np.ndarray) and not values.flags.f_contiguous
@@ -81,23 +81,23 @@ def entries(block: Array) -> Array:
 
 
 def moments(block: Array, factors: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance of each column's values, once each sample's are multiplied."""
+    """Each column's mean and variance, ignoring NaN, after multiplying the rows by `factors`."""
     n, count = block.shape
     factors = np.broadcast_to(factors, n)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         if is_sparse(block):
             stored = np.diff(block.indptr)
-            column, own = np.repeat(np.arange(count), stored), block.data * factors[block.indices]
-            means = np.bincount(column, own, count) / n
-            squares = np.bincount(column, (own - means[column]) ** 2, count)
+            column, data = np.repeat(np.arange(count), stored), block.data * factors[block.indices]
+            means = np.bincount(column, data, count) / n
+            squares = np.bincount(column, (data - means[column]) ** 2, count)
             return means, (squares + (n - stored) * means**2) / (n - 1)
         block = block * factors[:, None]
-        gaps = np.isnan(block)
-        present = n - gaps.sum(axis=0)
-        block[gaps] = 0
+        missing = np.isnan(block)
+        present = n - missing.sum(axis=0)
+        block[missing] = 0
         means = block.sum(axis=0) / present
         block -= means
-        block[gaps] = 0
+        block[missing] = 0
         return means, np.einsum("ij,ij->j", block, block) / (present - 1)
 
 
@@ -134,7 +134,7 @@ def take_samples(values: Array, positions: np.ndarray) -> Array:
 
 
 def new_sparse(n: int, counts: np.ndarray) -> Any:
-    """Sparse by variable, with room for `counts` entries in each, for the caller to fill in."""
+    """A CSC array with room for `counts` entries in each column, for the caller to fill in."""
     total = int(counts.sum())
     kind = np.int32 if max(total, n) < 2**31 else np.int64
     pointers = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]).astype(kind)
@@ -142,7 +142,7 @@ def new_sparse(n: int, counts: np.ndarray) -> Any:
 
 
 def compressed(data: np.ndarray, indices: np.ndarray, pointers: np.ndarray, n: int) -> Any:
-    """Sparse by variable, on these very arrays, which the constructor might copy."""
+    """A CSC array that uses these arrays themselves. SciPy's constructor might copy them."""
     from scipy import sparse
 
     values = sparse.csc_array((n, len(pointers) - 1))
@@ -165,7 +165,7 @@ def entries_of(values: Any, part: slice) -> slice:
 
 
 def by_variable(values: Array) -> Any:
-    """Sparse float64 with each variable's entries together, in order and without repeats."""
+    """`values` as a float64 CSC array, with sorted indices and no duplicates."""
     from scipy import sparse
 
     n, p = values.shape
@@ -187,7 +187,7 @@ def by_variable(values: Array) -> Any:
 
 
 def _transposed(by_sample: Any) -> Any:
-    """SciPy's own conversion, on a band of samples at a time, so that the result may be on disk."""
+    """Convert CSR to CSC a band of rows at a time, so that the result may be in a scratch file."""
     n, p = by_sample.shape
     # Each band costs a pass over the variables.
     step = max(ENTRIES_AT_ONCE, 4 * p)
@@ -210,7 +210,7 @@ def _transposed(by_sample: Any) -> Any:
 
 
 def loaded(stored: Any) -> Any:
-    """What AnnData holds, which it may have left in its HDF5 or Zarr file."""
+    """The matrix of an AnnData, read in if it is still in its HDF5 or Zarr file."""
     if hasattr(stored, "to_memory"):
         group = stored.group
         return read_sparse(
@@ -223,7 +223,7 @@ def read_dense(stored: Any) -> np.ndarray:
     """A two-dimensional array in a file as float64, a few of its chunks at a time."""
     result = memory.zeros(stored.shape, order="F")
     chunks = getattr(stored, "chunks", None) or (1, 1)
-    # Near to square, so that both the file and the result are met in long runs.
+    # Near to square, so that both reading and writing go in long contiguous runs.
     height = -(-min(math.isqrt(ENTRIES_AT_ONCE), result.shape[0]) // chunks[0]) * chunks[0]
     width = max(ENTRIES_AT_ONCE // max(height, 1) // chunks[1], 1) * chunks[1]
     height = max(min(height, 2 * ENTRIES_AT_ONCE // width) // chunks[0], 1) * chunks[0]

@@ -183,15 +183,15 @@ def test_edges_that_are_only_counted_leave_the_answer_as_it_is(
     values[:, 5:9] = values[:, :4]  # Ties for the best partner.
     data = [values] if screen == "auto" else [values[:, :150], values[:, 150:]]
     options = THEORY | {"rho": 0.5, "max_edges": max_edges}
-    expected, spared = getattr(gs, screen)(*data, device="cpu", **options), []
-    monkeypatch.setattr(gpu.FusedGpuKernel, "spare_from", 0)
+    expected, counted = getattr(gs, screen)(*data, device="cpu", **options), []
+    monkeypatch.setattr(gpu.FusedGpuKernel, "count_from", 0)
     monkeypatch.setattr(gpu, "FIRST_LAUNCH", 1)
     add_counts = Degrees._add_counts
     monkeypatch.setattr(
-        Degrees, "_add_counts", lambda *own: (spared.append(own[2].sum()), add_counts(*own))
+        Degrees, "_add_counts", lambda *own: (counted.append(own[2].sum()), add_counts(*own))
     )
     assert_same(getattr(gs, screen)(*data, device="gpu", kernel="fused", **options), expected)
-    assert sum(spared) > expected.n_edges / 2
+    assert sum(counted) > expected.n_edges / 2
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "columns", "long", "vector"])

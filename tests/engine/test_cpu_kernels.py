@@ -1,9 +1,9 @@
-"""What each fused CPU kernel skips or spares, and when it is used."""
+"""What each fused CPU kernel skips or only counts, and when it is used."""
 
 import numpy as np
 import pytest
 
-from gpuscreen.engine.collectors import Collector, Sparing, Strongest
+from gpuscreen.engine.collectors import Collector, CountOnly, Strongest
 from gpuscreen.engine.graph import Degrees
 from gpuscreen.engine.kernels.base import Problem
 from gpuscreen.engine.kernels.cpu import choice, clustering, cones, listing, narrow, wide
@@ -42,8 +42,8 @@ def test_cones_keep_edges_that_lead_straight_away_from_an_axis(seed):
     plane = np.linalg.qr(rng.normal(size=(2 + 5 * seed, 2)))[0].T
     angles, edge = rng.uniform(0, 2 * np.pi, 700), np.arccos(0.98) - 1e-9
     rows, columns = (
-        np.column_stack([np.cos(own), np.sin(own)]) @ plane
-        for own in (np.concatenate([angles + edge, angles - edge]), angles)
+        np.column_stack([np.cos(a), np.sin(a)]) @ plane
+        for a in (np.concatenate([angles + edge, angles - edge]), angles)
     )
     assert_exact(rows, columns, 0.98, cones.ConeKernel)
 
@@ -61,19 +61,19 @@ class Listed(Collector):
     def add(self, pairs, tile):
         self.sizes += np.abs(pairs.r).tolist()
 
-    def sparing(self, tile):
-        return Sparing(lambda: 1.0, lambda *counts: None, self.above)
+    def count_only(self, tile):
+        return CountOnly(lambda: 1.0, lambda *counts: None, self.above)
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_spared_edges_are_counted_and_none_that_is_wanted(seed, monkeypatch):
+def test_only_unwanted_edges_are_counted_without_listing(seed, monkeypatch):
     monkeypatch.setattr(wide, "GROUPS_PER_SIDE", 1)
     rng = np.random.default_rng(seed)
     dimension, within = int(rng.choice([7, 30, 57, 200])), seed % 2 == 0
     rows = np.vstack([with_factors(rng, 1_000, dimension), near(rng, 0.3, 300, dimension)])
     rows[rng.integers(1_300, size=40)] = rows[:40] * rng.choice([-1, 1], (40, 1))
     columns = rows if within else np.vstack([with_factors(rng, 500, dimension), rows[:311]])
-    bounds = [(0, 9, int(rng.integers(100, 700)), len(own)) for own in (rows, columns)]
+    bounds = [(0, 9, int(rng.integers(100, 700)), len(side)) for side in (rows, columns)]
     bounds[1] = bounds[not within]
     values = np.array([[0.3, 0.1, 0.5], [0.1, 0.3, 0.35], [0.5, 0.35, 0.3]])
     degrees = Degrees(bounds[0], None if within else bounds[1])
@@ -87,17 +87,17 @@ def test_spared_edges_are_counted_and_none_that_is_wanted(seed, monkeypatch):
         threads=2,
     )
 
-    classes = [np.repeat(range(3), np.diff(own)) for own in bounds]
+    classes = [np.repeat(range(3), np.diff(side)) for side in bounds]
     sizes = np.abs(rows @ columns.T.copy()).round(13) * (1 - np.eye(1_300) if within else 1)
     sizes *= sizes > values[np.ix_(*classes)]
-    for links, own, labels in (
+    for links, table, labels in (
         (degrees.rows, sizes, classes[1]),
         (degrees.columns, sizes.T, classes[0]),
     ):
         for label, tally in enumerate(links):
-            among = own * (labels == label)
+            among = table * (labels == label)
             assert np.array_equal(tally["degree"], np.count_nonzero(among, axis=1))
-            assert among[range(len(own)), tally["partner"]] == pytest.approx(
+            assert among[range(len(table)), tally["partner"]] == pytest.approx(
                 among.max(1), abs=2e-13
             )
     edges = np.sort(np.triu(sizes) if within else sizes, None)[::-1]

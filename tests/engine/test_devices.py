@@ -23,7 +23,7 @@ GPU_MODULE = "gpuscreen.engine.kernels.gpu"
 class Sound(BlasKernel):
     """Stands for the fused kernel, which must not meet host memory on a real GPU."""
 
-    TELLING_DIMENSIONS = (31,)
+    CHECKED_DIMENSIONS = (31,)
 
 
 class Forgetful(Sound):

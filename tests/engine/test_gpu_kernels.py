@@ -23,7 +23,9 @@ def cupy():
 
 @pytest.fixture
 def gpu():
-    return pytest.importorskip("gpuscreen.engine.kernels.gpu")
+    from gpuscreen.engine.kernels import gpu  # Only after `tests.support.gpu` has set up Triton.
+
+    return gpu
 
 
 @pytest.fixture(params=["blas", pytest.param("fused", marks=needs_fused)])
@@ -143,11 +145,11 @@ def test_pairs_just_either_side_of_the_threshold(cupy, kernel, dimension):
 @needs_fused
 @pytest.mark.parametrize("dimension", [19, 500])
 def test_pairs_either_side_of_the_threshold_are_counted_rightly(cupy, gpu, monkeypatch, dimension):
-    monkeypatch.setattr(gpu.FusedGpuKernel, "spare_from", 0)
+    monkeypatch.setattr(gpu.FusedGpuKernel, "count_from", 0)
     rows = random_vectors(120, dimension)
     r = 0.95 + np.geomspace(1e-11, 1e-3, 120) * np.resize([1, -1], 120)
     columns = partners(rows, r)
-    # Copies give both ends a stronger pair, so that the marginal one may be spared.
+    # Copies give both ends a stronger pair, so that the marginal one need only be counted.
     values = np.vstack([rows, columns, rows, columns])
     degrees = Degrees((0, len(values)))
     scan(Vectors.copy_of(cupy.asarray(values)), None, 0.95, [degrees], kernel=gpu.FusedGpuKernel)

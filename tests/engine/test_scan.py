@@ -22,7 +22,7 @@ from tests.support.scans import (
     normalised,
 )
 
-FUSED = [pytest.param(own, marks=needs_fused, id=name) for name, own in CPU_KERNELS.items()]
+FUSED = [pytest.param(make, marks=needs_fused, id=name) for name, make in CPU_KERNELS.items()]
 
 
 @pytest.fixture(params=[BlasKernel, *FUSED])

@@ -1,6 +1,6 @@
 """Run the fused GPU kernel with a driver that compiles for real but only records its launches.
 
-Usage: python tests/triton_dry_run.py CAPABILITY. Prints JSON. It needs a process of its own,
+Usage: python -m tests.engine.triton_dry_run CAPABILITY. Prints JSON. It needs a separate process,
 because Triton settles at import whether it compiles or interprets.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.kernels.base import Problem
 from gpuscreen.engine.kernels.gpu import FusedGpuKernel
 from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
@@ -65,11 +65,11 @@ def dry_run(capability, dimensions):
         vectors = Vectors.copy_of(cupy.asarray(np.full((50 * count, dimension), dimension**-0.5)))
         tile = Tile(range(count % 2, count), range(1, len(vectors)), 1 / count, count % 2 == 1)
         screen = FusedGpuKernel(Problem.uniform(vectors, vectors, tile.threshold))
-        screen.spare_from = 0
-        for sparing in (None, Sparing(lambda: 0.5, lambda *counts: None)):
+        screen.count_from = 0
+        for counting in (None, CountOnly(lambda: 0.5, lambda *counts: None)):
             screen._flag([tile])
             screen._flagged[tile] = cupy.zeros(1, np.int32)  # Nothing runs, so nothing is flagged.
-            list(screen.candidates(tile, sparing))
+            list(screen.candidates(tile, counting))
     compiled = [
         kernel
         for program in (flag_cells, record_best, mask_hits)

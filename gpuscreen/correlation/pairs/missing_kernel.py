@@ -13,7 +13,6 @@ from llvmlite import ir
 from numba import njit
 
 from gpuscreen.correlation.pairs.missing import Incomplete
-from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.blas import BlasKernel
@@ -79,7 +78,7 @@ class MissingKernel(BlasKernel):
         self._row_run = kept(partial(_Run.of, self.rows, gaps[0]))
         self._column_run = kept(partial(_Run.of, self.columns, gaps[1]))
 
-    def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
+    def pairs(self, tile: Tile) -> Iterator[Pairs]:
         return (Pairs(i, j, np.zeros(len(i))) for i, j in self.candidates(tile))
 
     def passing(self, products: np.ndarray, tile: Tile) -> np.ndarray:

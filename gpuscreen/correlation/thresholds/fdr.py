@@ -21,7 +21,7 @@ from gpuscreen.correlation.thresholds.base import (
     Selection,
 )
 from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
-from gpuscreen.engine.collectors import EVERYTHING, Collector, Relay, Sparing, deliver, sparing
+from gpuscreen.engine.collectors import EVERYTHING, Collector, CountOnly, Relay, count_only, deliver
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.errors import percent
@@ -104,15 +104,15 @@ class _Bracket(Collector):
         self.sure_counts.append(int(np.count_nonzero(sure)))
         deliver(pairs.where(sure), tile, self._collectors)
 
-    def sparing(self, tile: Tile) -> Sparing | None:
-        if not (theirs := sparing(self._collectors, tile)):
+    def count_only(self, tile: Tile) -> CountOnly | None:
+        if not (theirs := count_only(self._collectors, tile)):
             return None
 
         def tally(rows: np.ndarray, columns: np.ndarray) -> None:
             self.sure_counts.append(int(rows.sum()))
             theirs.tally(rows, columns)
 
-        return Sparing(theirs.up_to, tally, self._sure_above[self._pair_set.classes_of(tile)])
+        return CountOnly(theirs.up_to, tally, self._sure_above[self._pair_set.classes_of(tile)])
 
 
 def _hand_over_rejected(

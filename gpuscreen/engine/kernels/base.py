@@ -1,4 +1,4 @@
-"""What every kernel does: say cheaply which pairs may pass."""
+"""The interface and error bounds of the kernels, which find the pairs of a tile that pass."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.confirm import Pairs, confirm
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors
@@ -23,7 +23,7 @@ SAMPLED = 64
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What a kernel is made for."""
+    """The vectors and thresholds of one scan, from which a kernel is built."""
 
     rows: Any
     """Vectors of the kind that the kernel takes."""
@@ -32,14 +32,14 @@ class Problem:
     upper_only: bool = False
     threads: int = 1
     wanted_above: float = 0.0
-    """As things stand, the |r| up to which pairs that pass may be spared."""
+    """At the start of the scan, the |r| up to which passing pairs need only be counted."""
 
     @classmethod
     def uniform(cls, rows: Any, columns: Any, threshold: float) -> Self:
         return cls(rows, columns, Thresholds.uniform(threshold, len(rows), len(columns)))
 
     def prepared(self, prepare: Callable[[Any], Prepared]) -> tuple[Prepared, Prepared]:
-        """What `prepare` makes of the rows and of the columns; once, if they are the same."""
+        """Apply `prepare` to the rows and to the columns; only once, if they are the same."""
         rows = prepare(self.rows)
         return rows, rows if self.columns is self.rows else prepare(self.columns)
 
@@ -53,17 +53,17 @@ class Kernel(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
-    def ahead(self, tiles: Iterable[Tile]) -> Iterable[Tile]:
-        """The same tiles. A kernel may start on several before the first is asked for."""
+    def prefetch(self, tiles: Iterable[Tile]) -> Iterable[Tile]:
+        """Yield `tiles` unchanged. A kernel may start work on several of them in advance."""
         return tiles
 
     def extent(self, tile: Tile) -> Tile:
-        """Where the pairs of `tile` lie. A kernel may reorder the vectors of each class."""
+        """The rectangle that holds the pairs of `tile`: larger, if the kernel reorders vectors."""
         return tile
 
     @abstractmethod
-    def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
-        """Yield the pairs of `tile` that pass, in batches that last until the next is asked for."""
+    def pairs(self, tile: Tile) -> Iterator[Pairs]:
+        """Yield the pairs of `tile` that pass, in batches. Each is valid until the next."""
 
 
 MakeKernel = Callable[[Problem], Kernel]
@@ -72,44 +72,55 @@ MakeKernel = Callable[[Problem], Kernel]
 class Filter(Kernel):
     """A kernel that works in low precision, and has its candidates confirmed in float64."""
 
-    def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
-        for i, j in self.candidates(tile, sparing):
+    def pairs(self, tile: Tile) -> Iterator[Pairs]:
+        for i, j in self.candidates(tile):
+            yield confirm(self.problem.rows, self.problem.columns, i, j, tile.threshold)
+
+    @abstractmethod
+    def candidates(self, tile: Tile) -> Iterator[tuple[Array, Array]]:
+        """Yield, in batches of bounded size, the int32 positions i and j of pairs in `tile`.
+
+        Every pair with |r| above the tile's threshold must come once; others may come too.
+        The caller may overwrite a batch, which is valid until the next.
+        """
+
+
+class CountingFilter(Filter):
+    """A filter that can count pairs without listing them, which is faster in a dense graph."""
+
+    def pairs(self, tile: Tile, counting: CountOnly | None = None) -> Iterator[Pairs]:
+        for i, j in self.candidates(tile, counting):
             yield confirm(self.problem.rows, self.problem.columns, i, j, tile.threshold)
 
     @abstractmethod
     def candidates(
-        self, tile: Tile, sparing: Sparing | None = None
+        self, tile: Tile, counting: CountOnly | None = None
     ) -> Iterator[tuple[Array, Array]]:
-        """Yield, in batches of bounded size, the int32 positions i and j of pairs in `tile`.
-
-        Every pair with |r| above the tile's threshold must come once, unless it is spared;
-        others may come too.
-        A batch belongs to the caller, who may overwrite it, until the next is asked for.
-        """
+        """As for `Filter`, less the pairs that it reports to `counting.tally`."""
 
 
 class Sample(NamedTuple):
     """A few rows by a few columns, from which to choose a kernel."""
 
     columns: np.ndarray
-    sizes: np.ndarray
+    abs_r: np.ndarray
     excess: np.ndarray
-    """By how much each size exceeds its threshold."""
+    """By how much each |r| exceeds its threshold."""
 
 
 def sample(rows: AnyVectors, columns: AnyVectors, thresholds: Thresholds) -> Sample:
-    # At even places and at odd ones halfway between, since neighbours are often alike.
-    down, across = (len(own) // (2 * SAMPLED) + 1 for own in (rows, columns))
+    # The sampled columns lie halfway between the sampled rows, since neighbours are often alike.
+    down, across = (len(side) // (2 * SAMPLED) + 1 for side in (rows, columns))
     i = np.arange(0, len(rows), 2 * down)
     j = np.arange(min(across | 1, len(columns) - 1), len(columns), 2 * across)
     drawn = columns.rows(j)
     with single_threaded_blas():
-        sizes = np.abs(rows.rows(i) @ drawn.T)
-    return Sample(drawn, sizes, sizes - thresholds.between(i, j))
+        abs_r = np.abs(rows.rows(i) @ drawn.T)
+    return Sample(drawn, abs_r, abs_r - thresholds.between(i, j))
 
 
 def confirming_cycles(dimension: int) -> float:
-    """About what a processor spends on listing one pair and confirming it."""
+    """About how many processor cycles it takes to list one pair and confirm it."""
     return 30 + dimension / 3
 
 

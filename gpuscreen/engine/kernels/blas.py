@@ -1,11 +1,10 @@
-"""The kernel that runs everywhere: float32 tiles from BLAS, with one body for NumPy and CuPy."""
+"""The kernel for any hardware: float32 matrix products from BLAS, through NumPy or CuPy."""
 
 import threading
 from collections.abc import Iterator
 
 import numpy as np
 
-from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
@@ -30,9 +29,7 @@ class BlasKernel(base.Filter):
         self.margin = base.margin(error, error, base.summing_error(dimension, gpu))
         self._per_thread = threading.local()
 
-    def candidates(
-        self, tile: Tile, sparing: Sparing | None = None
-    ) -> Iterator[tuple[Array, Array]]:
+    def candidates(self, tile: Tile) -> Iterator[tuple[Array, Array]]:
         xp = namespace(self.rows)
         top, left, width = tile.rows.start, tile.columns.start, len(tile.columns)
         products = self._buffer(len(tile.rows) * width).reshape(-1, width)
@@ -50,7 +47,7 @@ class BlasKernel(base.Filter):
             yield i + top, flat - i * width + left
 
     def passing(self, products: Array, tile: Tile) -> Array | None:
-        """Which of a tile's `products` may pass, if any. They may be overwritten."""
+        """A mask of the `products` that may pass, or None if none can. May overwrite them."""
         cut = base.float32_below(tile.threshold - self.margin)
         if max(float(products.max()), -float(products.min())) <= cut:
             return None

@@ -1,8 +1,8 @@
 """The fused GPU kernel: float16 products on tensor cores, tested in registers.
 
-The first pass flags the cells of a tile in which some pair may pass. The second repeats the
-products of those cells alone, and keeps a bit for each pair. No product is written to memory.
-In a dense graph the second pass counts most edges itself, since listing them would cost far more.
+A tile is cut into cells of 128 x 128 pairs. The first pass flags the cells in which some pair may
+pass. The second recomputes only those, and stores a bit for each pair; no product is written to
+memory. In a dense graph it counts most edges itself, since listing them would cost far more.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import triton
 
-from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.kernels import base, gpu_programs
 from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
 from gpuscreen.engine.tiles import Tile
@@ -27,7 +27,7 @@ WORD: int = gpu_programs.WORD.value
 SHALLOW, DEEP = 32, 64
 # Nothing here can be fused, but Triton 3.9 warns unless it is told.
 COMPILER_OPTIONS = {"num_stages": 3, "enable_fp_fusion": False}
-# A program with one cell has nothing to overlap its loads with, but other programs.
+# A one-cell program can overlap its loads only with other programs, so it gets fewer warps.
 WARPS = {"flag_cells": 8, "record_best": 4, "mask_hits": 4}
 
 # These bound the temporary arrays: 128 MB of float64, 64 MB of masks, and 8 million candidates.
@@ -40,7 +40,7 @@ PRODUCTS_PER_WAIT, TILES_PER_WAIT = 2 * 10**13, 16
 FIRST_LAUNCH = 1 << 9
 # What one float16 addition can lose, if it truncates, in a sum below 2.
 HALF_ERROR = 2.0**-10
-# Covers the float32 arithmetic of the comparisons that spare a pair.
+# Covers the float32 arithmetic of the comparisons that decide to count a pair.
 COMPARING_ERROR = 1e-6
 
 
@@ -51,12 +51,12 @@ class Rounded(NamedTuple):
     """The farthest that rounding moved a vector."""
 
 
-class FusedGpuKernel(base.Filter):
+class FusedGpuKernel(base.CountingFilter):
     # A tile must be worth milliseconds, to hide its launches.
     side = 768 * BLOCK
-    spare_from = 256
-    """The flagged cells of a tile from which sparing pairs pays."""
-    TELLING_DIMENSIONS = (SHALLOW - 1, DEEP - 1, 2 * DEEP + 1)
+    count_from = 256
+    """Counting pairs pays in a tile with at least this many flagged cells."""
+    CHECKED_DIMENSIONS = (SHALLOW - 1, DEEP - 1, 2 * DEEP + 1)
     """Between them, these use every compiled form of the programs."""
 
     def __init__(self, problem: base.Problem) -> None:
@@ -72,7 +72,7 @@ class FusedGpuKernel(base.Filter):
         self._flagged: dict[Tile, Array] = {}
 
     def _round(self, vectors: Vectors, first: Rounded | None = None) -> Rounded:
-        """The vectors in float16 or else, in the same form, what the `first` rounding left."""
+        """The vectors in float16. Given their `first` rounding, its residuals in float16."""
         xp = namespace(vectors.padded)
         values = xp.zeros((len(vectors) + 2 * BLOCK, self.stride), np.float16)
         step, error = max(VALUES_PER_ROUNDING // self.stride, 1), 0.0
@@ -89,19 +89,19 @@ class FusedGpuKernel(base.Filter):
         return Rounded(values, error)
 
     @cached_property
-    def _rests(self) -> tuple[Rounded, Rounded, float]:
-        """For the rows and the columns; and the margin once they are multiplied too."""
+    def _residuals(self) -> tuple[Rounded, Rounded, float]:
+        """The rounding residuals of the rows and columns, and the margin when they are used."""
         rows = columns = self._round(self.problem.rows, self.rows)
         if self.columns is not self.rows:
             columns = self._round(self.problem.columns, self.columns)
-        # Rest times rest is left out. The factor covers summing the other small terms.
+        # Residual times residual is left out. The factor covers summing the other small terms.
         left_out = (self.rows.error + rows.error) * (self.columns.error + columns.error)
         summing_error = 1.01 * base.summing_error(self.stride, gpu=True)
         margin = base.margin(rows.error, columns.error, summing_error) + left_out
         return rows, columns, margin + COMPARING_ERROR
 
-    def ahead(self, tiles: Iterable[Tile]) -> Iterator[Tile]:
-        """The host waits for the first pass once a batch, and not at all for an empty tile.
+    def prefetch(self, tiles: Iterable[Tile]) -> Iterator[Tile]:
+        """Run the first pass on batches of tiles, so that the host waits only once a batch.
 
         Batches start small and double, so that the collectors' floors rise before most of the work.
         """
@@ -113,7 +113,7 @@ class FusedGpuKernel(base.Filter):
             count = min(2 * count, most)
 
     def candidates(
-        self, tile: Tile, sparing: Sparing | None = None
+        self, tile: Tile, counting: CountOnly | None = None
     ) -> Iterator[tuple[Array, Array]]:
         if tile not in self._flagged:
             self._flag([tile])
@@ -123,36 +123,36 @@ class FusedGpuKernel(base.Filter):
         top, left = tile.rows.start, tile.columns.start
         height, width, (down, across) = len(tile.rows), len(tile.columns), _cells(tile)
         # Cells on the diagonal are always flagged.
-        spare = sparing if len(flagged) >= self.spare_from + diagonal * down else None
-        row_rests, column_rests, margin = (
-            self._rests if spare else (self.rows, self.columns, self.margin)
+        active = counting if len(flagged) >= self.count_from + diagonal * down else None
+        row_residuals, column_residuals, margin = (
+            self._residuals if active else (self.rows, self.columns, self.margin)
         )
         layout = *vectors, self.stride // SHALLOW, diagonal, across, height, width
-        best = counts = flagged  # Never read, unless pairs are spared.
-        if spare:
+        best = counts = flagged  # Never read, unless pairs are counted.
+        if active:
             best, counts = (xp.zeros((down + across) * BLOCK, np.int32) for _ in range(2))
             launch(record_best, len(flagged), *layout, flagged, best, SHALLOW)
         cut = base.float32_below(tile.threshold - margin)
-        sure = float(max(tile.threshold, spare.above if spare else 0) + margin)
-        rests = row_rests.values[top:], column_rests.values[left:]
-        # While the collectors' floor is below the threshold, it has everything listed.
-        rising = spare and spare.up_to() <= tile.threshold
+        sure = float(max(tile.threshold, active.above if active else 0) + margin)
+        residuals = row_residuals.values[top:], column_residuals.values[left:]
+        # While the collectors' floor is below the threshold, every pair must be listed.
+        rising = active and active.up_to() <= tile.threshold
         start, count = 0, min(FIRST_LAUNCH, CELLS_PER_LAUNCH) if rising else CELLS_PER_LAUNCH
         while start < len(flagged):
             cells = flagged[start : start + count]
             start, count = start + count, min(2 * count, CELLS_PER_LAUNCH)
             masks = xp.empty((len(cells), BLOCK, BLOCK // WORD), np.int32)
-            wanted = float(spare.up_to() - margin) if spare else 0.0
-            spared = *rests, sure, wanted, margin + self.margin, best, counts
-            launch(mask_hits, len(cells), *layout, cells, masks, cut, *spared, SHALLOW, bool(spare))
+            wanted = float(active.up_to() - margin) if active else 0.0
+            test = *residuals, sure, wanted, margin + self.margin, best, counts
+            launch(mask_hits, len(cells), *layout, cells, masks, cut, *test, SHALLOW, bool(active))
             for slot, i, j in _set_bits(masks):
                 cell = cells[slot]
                 i += cell // across * BLOCK + top
                 j += cell % across * BLOCK + left
                 yield i.astype(np.int32), j.astype(np.int32)
-        if spare:
+        if active:
             counts = to_host(counts)
-            spare.tally(counts[:height], counts[down * BLOCK :][:width])
+            active.tally(counts[:height], counts[down * BLOCK :][:width])
 
     def _flag(self, tiles: list[Tile]) -> None:
         """Find the cells of each tile, numbered line by line, in which some pair may pass."""
@@ -168,7 +168,7 @@ class FusedGpuKernel(base.Filter):
             programs = -(-down // self.lines) * -(-across // WORD)
             launch(flag_cells, programs, *self._vectors(tile), chunks, *test, flags[start:], *form)
         found = xp.flatnonzero(flags)
-        spans = [(start, start + math.prod(own)) for start, own in zip(starts, shapes, strict=True)]
+        spans = [(at, at + math.prod(shape)) for at, shape in zip(starts, shapes, strict=True)]
         places = to_host(xp.searchsorted(found, xp.asarray(np.ravel(spans)))).reshape(-1, 2)
         for tile, start, (first, last) in zip(tiles, starts, places.tolist(), strict=True):
             self._flagged[tile] = (found[first:last] - start).astype(np.int32)
@@ -203,7 +203,7 @@ def _set_bits(masks: Array) -> Iterator[tuple[Array, Array, Array]]:
 
 
 def launch(program: Any, count: int, *arguments: Any) -> None:
-    """Queue `count` instances of `program` behind CuPy's own work."""
+    """Queue `count` instances of `program` on CuPy's current stream."""
     xp, grid = namespace(arguments[0]), (count, 1, 1)
     values = [_address(value) if isinstance(value, xp.ndarray) else value for value in arguments]
     if isinstance(program, triton.JITFunction):

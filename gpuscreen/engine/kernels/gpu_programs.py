@@ -133,7 +133,7 @@ def _sizes(
     height: tl.tensor,
     width: tl.tensor,
 ) -> tl.tensor:
-    """|r| for the pairs of a cell that count, and -2, which is below every cut, for the others."""
+    """|r| for the pairs of a cell that are in the tile. Others get -2, which is below every cut."""
     size = tl.abs(r)
     last = ((down + 1) * BLOCK > height) | ((across + 1) * BLOCK > width)
     if last | ((diagonal != 0) & (down >= across)):
@@ -172,7 +172,7 @@ def record_best(
     r = _products(r, row_block, _block(columns, across, chunks, DEPTH), chunks, DEPTH)
     size = _sizes(r, down, across, diagonal, height, width)
     of_rows, of_columns = _ends(best, down, across, height)
-    # The bits of a float32 that is not negative are ordered as it is.
+    # Non-negative float32 numbers have the same order as their bits read as integers.
     tl.atomic_max(of_rows, tl.max(size, axis=1).to(tl.int32, bitcast=True), sem="relaxed")
     tl.atomic_max(of_columns, tl.max(size, axis=0).to(tl.int32, bitcast=True), sem="relaxed")
 
@@ -189,41 +189,41 @@ def mask_hits(
     cells: tl.int64,
     masks: tl.int64,
     cut: tl.float32,
-    row_rests: tl.int64,
-    column_rests: tl.int64,
+    row_residuals: tl.int64,
+    col_residuals: tl.int64,
     sure: tl.float32,
     wanted: tl.float32,
-    doubt: tl.float32,
+    tolerance: tl.float32,
     best: tl.int64,
     counts: tl.int64,
     DEPTH: tl.constexpr,
-    SPARE: tl.constexpr,
+    COUNT: tl.constexpr,
 ) -> None:
-    """Write a bit for each pair in one of `cells`: whether it counts and |r| is above `cut`.
+    """Write a bit for each pair in one of `cells`: whether it is in the tile, with |r| > `cut`.
 
-    With SPARE, what rounding left of the vectors is multiplied too, so that few pairs are in doubt.
-    A pair between `sure` and `wanted` is then only added to `counts`, if the `best` of each of its
-    ends is stronger by more than `doubt`.
+    With COUNT, the rounding residuals of the vectors are multiplied too, which narrows the margin.
+    A pair between `sure` and `wanted` is then added to `counts` and gets no bit, provided that the
+    `best` of both of its vectors is stronger by more than `tolerance`.
     """
     down, across = _cell(cells, cells_across)
     row_block = _block(rows, down, chunks, DEPTH)
     column_block = _block(columns, across, chunks, DEPTH)
     r = tl.zeros((BLOCK, BLOCK), tl.float32)
-    if SPARE:  # The small terms go first, while adding to them loses next to nothing.
-        r = _products(r, _block(row_rests, down, chunks, DEPTH), column_block, chunks, DEPTH)
-        r = _products(r, row_block, _block(column_rests, across, chunks, DEPTH), chunks, DEPTH)
+    if COUNT:  # The small terms are summed first, which loses the least precision.
+        r = _products(r, _block(row_residuals, down, chunks, DEPTH), column_block, chunks, DEPTH)
+        r = _products(r, row_block, _block(col_residuals, across, chunks, DEPTH), chunks, DEPTH)
     r = _products(r, row_block, column_block, chunks, DEPTH)
     size = _sizes(r, down, across, diagonal, height, width)
     hit = size > cut
-    if SPARE:
+    if COUNT:
         of_rows, of_columns = _ends(best, down, across, height)
-        row_limit = tl.minimum(tl.load(of_rows).to(tl.float32, bitcast=True) - doubt, wanted)
-        column_limit = tl.load(of_columns).to(tl.float32, bitcast=True) - doubt
-        spared = (size > sure) & (size < row_limit[:, None]) & (size < column_limit[None, :])
+        row_limit = tl.minimum(tl.load(of_rows).to(tl.float32, bitcast=True) - tolerance, wanted)
+        column_limit = tl.load(of_columns).to(tl.float32, bitcast=True) - tolerance
+        counted = (size > sure) & (size < row_limit[:, None]) & (size < column_limit[None, :])
         of_rows, of_columns = _ends(counts, down, across, height)
-        tl.atomic_add(of_rows, tl.sum(spared.to(tl.int32), axis=1), sem="relaxed")
-        tl.atomic_add(of_columns, tl.sum(spared.to(tl.int32), axis=0), sem="relaxed")
-        hit &= ~spared
+        tl.atomic_add(of_rows, tl.sum(counted.to(tl.int32), axis=1), sem="relaxed")
+        tl.atomic_add(of_columns, tl.sum(counted.to(tl.int32), axis=0), sem="relaxed")
+        hit &= ~counted
     place, slot = tl.arange(0, BLOCK), tl.program_id(0).to(tl.int64)
     bits = hit.to(tl.int32) << (place[None, :] % WORD)
     words = tl.sum(tl.reshape(bits, (BLOCK, BLOCK // WORD, WORD)), axis=2)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.confirm import Pairs, keep_above, round_products
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.tiles import Tile
@@ -20,7 +19,7 @@ WORTHWHILE, WORTHWHILE_IF_LONG, LONG = 0.0025, 0.04, 10_000
 BAND = 1_024
 
 Run = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Consecutive vectors by coordinate: where each one's entries start, their vectors and values."""
+"""Consecutive vectors in CSR form by coordinate: pointers, vector indices and values."""
 
 
 def suits(rows: SparseVectors, columns: SparseVectors) -> bool:
@@ -36,7 +35,7 @@ class SparseKernel(base.Kernel):
         self.rows, self.columns = problem.rows, problem.columns
         self._row_runs, self._column_runs = problem.prepared(_Runs)
 
-    def pairs(self, tile: Tile, sparing: Sparing | None) -> Iterator[Pairs]:
+    def pairs(self, tile: Tile) -> Iterator[Pairs]:
         diagonal = tile.upper_only and tile.rows == tile.columns
         sums = np.zeros((len(tile.rows), len(tile.columns)))
         _add_products(*self._row_runs[tile.rows], *self._column_runs[tile.columns], diagonal, sums)
@@ -48,7 +47,7 @@ class SparseKernel(base.Kernel):
 
 
 class _Runs:
-    """Each run is made when it is first needed. The spans of a scan's tiles never overlap.
+    """The `Run` of each span of vectors, made on first use. Distinct spans must not overlap.
 
     Runs are slices of a few large arrays, since the memory limit does not count small ones.
     """
@@ -57,7 +56,7 @@ class _Runs:
         self._vectors = vectors
         self._owners = memory.zeros(vectors.stored.data.shape, np.uint32)
         self._values = memory.zeros(vectors.stored.data.shape)
-        self._spare_starts: list[np.ndarray] = []
+        self._unused_starts: list[np.ndarray] = []
         self._made: dict[range, Run] = {}
         self._lock = threading.Lock()
 
@@ -72,10 +71,10 @@ class _Runs:
             return self._made[span]
 
     def _new_starts(self) -> np.ndarray:
-        if not self._spare_starts:
+        if not self._unused_starts:
             shape = len(self._made) + 1, self._vectors.dimension + 2
-            self._spare_starts += list(memory.zeros(shape, np.int64))
-        return self._spare_starts.pop()
+            self._unused_starts += list(memory.zeros(shape, np.int64))
+        return self._unused_starts.pop()
 
 
 @kernel()
@@ -128,7 +127,7 @@ def _add_products(
 def _near(
     sums: np.ndarray, row_sums: np.ndarray, column_means: np.ndarray, diagonal: bool, cut: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pairs whose product, once the means are taken away, is above `cut` in size."""
+    """The pairs whose product, once the means are taken away, is above `cut` in absolute value."""
     i, j, r = np.empty(sums.size, np.int32), np.empty(sums.size, np.int32), np.empty(sums.size)
     count = 0
     for row in range(len(sums)):

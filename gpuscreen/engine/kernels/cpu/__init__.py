@@ -1,1 +1,1 @@
-"""The fused CPU kernels: whole-number products, tested in registers. Start at `choice`."""
+"""The fused CPU kernels: integer products, tested in registers. Start at `choice`."""

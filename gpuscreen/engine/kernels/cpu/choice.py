@@ -1,6 +1,6 @@
-"""Choose among the fused CPU kernels, from a few of the pairs. All give the same edges.
+"""Choose the fastest fused CPU kernel from a sample of the pairs. All give the same edges.
 
-Costs are in processor cycles a pair.
+Costs are in processor cycles for each pair.
 """
 
 import math
@@ -19,15 +19,15 @@ WORTH_CHOOSING = 3 * 10**7
 LOWEST_FOR_CONES = 0.8
 # The largest coordinate of a group of rotated vectors, in standard deviations.
 TYPICAL_LARGEST = 4.6
-# For each register of products: starting and testing it; and doing so in the 16-bit kernel.
+# Cycles to initialise and test one register of products: in the 8-bit and the 16-bit kernel.
 TESTING, COUNTING = 0.4, 2.5
-# Of a multiplication, what each triple of words saves by pairing.
+# The multiplications that Winograd's identity saves for each triple of words.
 PAIRING_SAVES = 0.9
-# In plain products: one with a gathered row; a row's with an axis; and a column's with an axis.
+# Relative cost of a product: with a gathered row; of a row and an axis; of a column and an axis.
 GATHERED, TESTED, ASSIGNED = 1.2, 2, 1.5
 # How many times as many rows are near a cone in a cross screen.
 ACROSS = 1.5
-# For each column: putting it in its cone, once its axis is known.
+# Cycles to put a column in its cone, once its axis is known.
 ARRANGING = 150
 
 
@@ -36,9 +36,10 @@ def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
     if len(rows) * len(columns) * rows.dimension < WORTH_CHOOSING:
         return narrow.NarrowKernel(problem)
     of = _Costs(problem)
+    forms = (narrow.PLAIN, narrow.PAIRED) if ISA.pairing else (narrow.PLAIN,)
     costs: dict[base.MakeKernel, float] = {
         partial(narrow.NarrowKernel, form=form): of.multiplying(form) + of.confirming(form)
-        for form in (narrow.PLAIN, narrow.PAIRED)[: 1 + ISA.pairing]
+        for form in forms
     }
     costs[wide.WideKernel] = of.multiplying(wide.WIDE) + of.confirming(wide.WIDE)
     if problem.thresholds.typical() > LOWEST_FOR_CONES and rows.dimension <= clustering.LONGEST:
@@ -49,7 +50,7 @@ def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
 class _Costs:
     def __init__(self, problem: base.Problem) -> None:
         self._problem, self._dimension = problem, problem.rows.dimension
-        self._columns, self._sizes, self._excess = base.sample(
+        self._columns, self._abs_r, self._excess = base.sample(
             problem.rows, problem.columns, problem.thresholds
         )
 
@@ -68,7 +69,7 @@ class _Costs:
         margin = 2 * self._error(form)
         listed = self._excess > -margin
         if form is wide.WIDE:
-            listed &= (self._excess < margin) | (self._sizes > self._problem.wanted_above)
+            listed &= (self._excess < margin) | (self._abs_r > self._problem.wanted_above)
         return np.count_nonzero(listed) / listed.size * base.confirming_cycles(self._dimension)
 
     def through_cones(self) -> float:
@@ -79,7 +80,7 @@ class _Costs:
         # The second nearest, since a cone is as wide as its farthest member.
         nearest = np.partition(np.abs(self._columns @ axes.T), -2)[:, -2]
         angles = np.arccos(nearest - error) + math.acos(min(problem.thresholds.typical(), 1))
-        near = np.count_nonzero(self._sizes > np.cos(angles) - error) / self._sizes.size
+        near = np.count_nonzero(self._abs_r > np.cos(angles) - error) / self._abs_r.size
         # Within one matrix the widest cones meet few rows, and there are half as many pairs.
         near, per_column = (near, 2 / rows) if problem.upper_only else (ACROSS * near, 1 / rows)
         tests, assigning = 1 / clustering.cone_size(columns), count * per_column

@@ -1,4 +1,4 @@
-"""Gather vectors into cones: runs of them that lie within a small angle of one line, the axis."""
+"""Cluster vectors into cones: groups that lie within a small angle of one vector, the axis."""
 
 import math
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ from gpuscreen.runtime.threads import for_each
 # Vectors change places after rounding, so all must have the same step.
 FORM = Form(np.int8, ISA.levels, fitted=False)
 LONGEST = 256
-"""The dimension up to which a whole-number product surely fits `PRODUCT_BITS`."""
+"""The dimension up to which an integer product surely fits `PRODUCT_BITS`."""
 AXIS_BITS, PRODUCT_BITS, POSITION_BITS = 15, 15, 32
-"""A key is a vector's nearest axis, its product with that turned upside down, and its position."""
+"""A sort key packs a vector's nearest axis, its product with it (reversed), and its position."""
 COLUMNS_PER_TASK = 4_096
 
 
@@ -34,8 +34,8 @@ def axis_count(columns: int, rows: int) -> int:
     return int(min(columns / (3 * cone_size(columns)), 3 * math.sqrt(rows), 2 ** (AXIS_BITS - 1)))
 
 
-class Movable(Rounder):
-    """Rounded vectors in the order that they came in: one a row, and in panels."""
+class Reorderable(Rounder):
+    """Rounded vectors in their original order, stored both as rows (`words`) and as `panels`."""
 
     def __init__(self, vectors: Vectors, threads: int) -> None:
         super().__init__(vectors, FORM)
@@ -50,7 +50,7 @@ class Movable(Rounder):
         self.interleave(words, positions, self.panels[top // PANEL :], offset=True)
 
     def gathered(self, positions: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Some vectors in strips or panels, without the offset; and what cancels that of others."""
+        """Some vectors as strips or panels without the offset, and their `row_starts`."""
         blocks = self.interleave(self.words, positions, self.blocks(len(positions), width))
         return blocks, self.rounded.row_starts.take(positions)
 
@@ -67,10 +67,10 @@ class Clusters(NamedTuple):
     panel_bounds: np.ndarray
     axes: np.ndarray
     products: np.ndarray
-    """The least size of a whole-number product between each cone's axis and its members."""
+    """The smallest absolute integer product between each cone's axis and its members."""
 
 
-def clusters(vectors: Movable, classes: Sequence[int], rows: int, threads: int) -> Clusters:
+def clusters(vectors: Reorderable, classes: Sequence[int], rows: int, threads: int) -> Clusters:
     keys, axes = _sorted_keys(vectors, classes, rows, threads)
     cells = np.searchsorted(keys, np.arange(len(axes) + 1) << PRODUCT_BITS + POSITION_BITS)
     # From the inside out, so that the one cone that is not full is the widest.
@@ -99,20 +99,20 @@ def _runs(starts: np.ndarray, stops: np.ndarray, length: int) -> tuple[np.ndarra
 
 
 def _sorted_keys(
-    vectors: Movable, classes: Sequence[int], rows: int, threads: int
+    vectors: Reorderable, classes: Sequence[int], rows: int, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """And the positions of the axes: members of each class, which lie thick where the data does."""
+    """The sorted keys, and the positions of the axes: evenly spaced members of each class."""
     keys, per_vector = np.empty(classes[-1], np.int64), axis_count(classes[-1], rows) / classes[-1]
     axes: list[np.ndarray] = []
     tasks = []
     for start, stop in pairwise(classes):
         if start < stop:
             count = round_up(int(per_vector * (stop - start)) or 1, STRIP)
-            own = (start + np.arange(count) * (stop - start) // count).astype(np.int32)
-            numbered = *vectors.gathered(own, STRIP), sum(map(len, axes))
+            chosen = (start + np.arange(count) * (stop - start) // count).astype(np.int32)
+            numbered = *vectors.gathered(chosen, STRIP), sum(map(len, axes))
             lefts = range(start, stop, COLUMNS_PER_TASK)
             tasks += [(*numbered, left, min(left + COLUMNS_PER_TASK, stop)) for left in lefts]
-            axes.append(own)
+            axes.append(chosen)
     for_each(lambda task: _assign(*task, vectors.panels, keys), tasks, threads)
     keys.sort()
     return keys, np.concatenate(axes)
@@ -122,14 +122,15 @@ def _sorted_keys(
 def _nearest_axes(
     code: Code, axes: Value, starts: Value, strips: Value, panel: Value, depth: Value, out: Value
 ) -> None:
-    """Store for each column of a panel the largest size of a product, with the axis below it."""
+    """For each column of a panel, store its largest |product|, with that axis in the low bits."""
     builder, best = code.builder, [code.vector(0)] * ISA.registers
     with code.loop(strips, best) as strip:
         first = builder.mul(strip, I64(STRIP))
-        totals = code.starts(code.at(starts, first))
-        for row, own in enumerate(code.products(totals, code.at(axes, first, depth), panel, depth)):
+        initial = code.starts(code.at(starts, first))
+        totals = code.products(initial, code.at(axes, first, depth), panel, depth)
+        for row, line in enumerate(totals):
             axis = builder.add(code.spread(first), code.vector(row))
-            for k, total in enumerate(own):
+            for k, total in enumerate(line):
                 size = builder.shl(code.size(total), code.vector(AXIS_BITS))
                 best[k] = code.fold("smax", [best[k], builder.or_(size, axis)])
     code.store(code.joined(best), out)

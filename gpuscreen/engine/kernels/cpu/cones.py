@@ -2,7 +2,7 @@
 
 Columns are gathered into cones, each within an angle w of one line, its axis. If an edge spans at
 most the angle t, a row farther than w + t from the axis has no edge into the cone. So one product,
-with the axis, stands in for those with all of the cone's members.
+with the axis, can rule out all of the cone's members.
 
 Cones are ordered from the widest to the narrowest. Within one matrix, each pair is then looked for
 from the narrower of its two cones, and the wide ones, which rule out little, meet few rows.
@@ -17,9 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
-from gpuscreen.engine.kernels.cpu.clustering import FORM, Clusters, Movable, clusters
+from gpuscreen.engine.kernels.cpu.clustering import FORM, Clusters, Reorderable, clusters
 from gpuscreen.engine.kernels.cpu.instructions import ISA, OVERRUN, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks, repeat
 from gpuscreen.engine.kernels.cpu.narrow import start_at
@@ -36,13 +35,13 @@ BAND = 6_144
 
 
 class _Rows(NamedTuple):
-    """With the instruction's offset, in the kernel's order."""
+    """The rounded rows with the instruction's offset added, in the kernel's order."""
 
     words: np.ndarray
     panels: np.ndarray
 
     @classmethod
-    def of(cls, rows: Movable, order: np.ndarray | None) -> "_Rows":
+    def of(cls, rows: Reorderable, order: np.ndarray | None) -> "_Rows":
         positions = np.arange(rows.count, dtype=np.int32)
         if order is not None:
             positions[: len(order)] = order
@@ -73,17 +72,17 @@ class _Cones(NamedTuple):
     starts: np.ndarray
     """For each member, what cancels the offset of the rows."""
     axes: np.ndarray
-    """In strips. The last is filled up, as are the fields below."""
+    """In strips. This field and those below are padded to a whole strip."""
     axis_starts: np.ndarray
     axis_lengths: np.ndarray
     cosines: np.ndarray
-    """A lower bound on the size of the cosine between each one's axis and its members."""
+    """A lower bound on the absolute cosine between each cone's axis and its members."""
 
     @classmethod
-    def of(cls, columns: Movable, found: Clusters) -> "_Cones":
+    def of(cls, columns: Reorderable, found: Clusters) -> "_Cones":
         filled = np.arange(round_up(len(found.axes), STRIP))
-        axes, products = (own.take(filled, mode="clip") for own in (found.axes, found.products))
-        # The axis is the rounded vector itself, so only the members' rounding is in doubt.
+        axes, products = (x.take(filled, mode="clip") for x in (found.axes, found.products))
+        # The axis is the rounded vector itself, so only the members have a rounding error.
         whole = columns.words[axes].view(np.int8).astype(np.float64)
         lengths = np.sqrt(np.einsum("ij,ij->i", whole, whole))
         cosines = products / (LEVELS * np.maximum(lengths, 1)) - (columns.error + base.SLACK)
@@ -96,7 +95,7 @@ class ConeKernel(base.Filter):
 
     def __init__(self, problem: base.Problem) -> None:
         super().__init__(problem)
-        rows, columns = problem.prepared(lambda own: Movable(own, problem.threads))
+        rows, columns = problem.prepared(lambda side: Reorderable(side, problem.threads))
         self._row_error, self.margin = rows.error, base.margin(rows.error, columns.error)
         classes = problem.thresholds.column_bounds
         found = clusters(columns, classes, len(problem.rows), problem.threads)
@@ -113,9 +112,7 @@ class ConeKernel(base.Filter):
     def extent(self, tile: Tile) -> Tile:
         return self.problem.thresholds.classes_around(tile)
 
-    def candidates(
-        self, tile: Tile, sparing: Sparing | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def candidates(self, tile: Tile) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         span, limit = Span.of(tile), math.floor((tile.threshold - self.margin) * LEVELS**2)
         first, last = self._cones.bounds.searchsorted((span.left + 1, span.right)).tolist()
         test = max(tile.threshold - base.SLACK, 0.0), self._row_error, limit
@@ -141,23 +138,23 @@ def _list_near(
     near: Value,
     ends: Value,
 ) -> None:
-    """List where the words are of those rows in `count` panels that are near each of some axes.
+    """For each axis of a strip, append to `near` the word offsets of the rows that are near it.
 
-    `ends` says where in `near` each list has got to.
+    The rows are `count` panels. `ends` holds the end of each axis's list in `near`.
     """
     builder, strides = code.builder, code.spread(stride)
     reached = [code.at(near, builder.load(end)) for end in code.strip_at(ends)]
     places = [builder.mul(code.vector([*range(code.lanes)]), strides)]
     with code.loop(count, reached, places) as panel:
-        own = code.at(panels, panel, builder.mul(depth, I64(PANEL)))
-        for totals in zip(*code.products(code.starts(starts), axes, own, depth), strict=True):
+        rows = code.at(panels, panel, builder.mul(depth, I64(PANEL)))
+        for totals in zip(*code.products(code.starts(starts), axes, rows, depth), strict=True):
             for axis, total in enumerate(totals):
                 over = builder.icmp_unsigned(">", total, code.spread(code.at(limits, axis)))
                 listed = code.list_lanes(code.bits(over), places[0], reached[axis])
                 reached[axis] = code.at(reached[axis], listed)
             places[0] = builder.add(places[0], builder.mul(strides, code.vector(code.lanes)))
     for end, pointer in zip(code.strip_at(ends), reached, strict=True):
-        size = builder.sub(*(builder.ptrtoint(own, I64) for own in (pointer, near)))
+        size = builder.sub(*(builder.ptrtoint(x, I64) for x in (pointer, near)))
         code.store(builder.lshr(size, I64(2)), end)
 
 
@@ -173,9 +170,9 @@ def _mark_rows(
     *test: Value,
 ) -> Value:
     builder = code.builder
-    rows = [code.at(words, builder.zext(builder.load(own), I64)) for own in code.strip_at(places)]
-    own = [builder.add(each, code.spread(start)) for each in code.load_panel(starts)]
-    return code.mark_over(code.products([own.copy() for _ in rows], rows, panel, depth), *test)
+    rows = [code.at(words, builder.zext(builder.load(at), I64)) for at in code.strip_at(places)]
+    totals = [builder.add(each, code.spread(start)) for each in code.load_panel(starts)]
+    return code.mark_over(code.products([totals.copy() for _ in rows], rows, panel, depth), *test)
 
 
 @kernel(error_model="numpy")
@@ -212,8 +209,8 @@ def _filter(
             for k in range(STRIP):
                 cosine = cosines[strip + k]
                 farthest = cosine * threshold - math.sqrt(1 - cosine**2) * sine
-                own = math.floor((farthest - row_error) * LEVELS * lengths[strip + k]) - 1
-                starts[k], limits[k] = axis_starts[strip + k] + start_at(own), 2 * max(own, 0)
+                bound = math.floor((farthest - row_error) * LEVELS * lengths[strip + k]) - 1
+                starts[k], limits[k] = axis_starts[strip + k] + start_at(bound), 2 * max(bound, 0)
                 ends[k] = k * room
             _list_near(
                 address(axes, strip * depth),

@@ -1,7 +1,7 @@
-"""The processor's multiply-add instructions, and the vector code that the kernels build on them.
+"""The processor's integer multiply-add instructions, and the matrix product built on them.
 
-A strip of rows meets a panel of columns in registers. Each 32-bit lane holds a word of one column:
-four 8-bit coordinates, or two 16-bit ones.
+The product is blocked as in BLAS: a strip of 4 or 8 rows times a panel of 16 to 32 columns is
+summed in registers. Each 32-bit lane holds a word: four 8-bit or two 16-bit coordinates.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from gpuscreen.runtime.simd import I8, I16, I32, I64, Value
 Grid = list[list[Value]]
 """For each row of a strip, a vector for each register of a panel."""
 MultiplyAdd = Callable[["Code", Value, Value, Value], Value]
-"""From running totals, words with the offset and words without, the new totals."""
+"""Takes running totals, words with the offset and words without. Returns the new totals."""
 
 
 def _vpdpbusd(code: "Code", total: Value, x: Value, y: Value) -> Value:
@@ -48,7 +48,7 @@ def _sdot(code: "Code", total: Value, x: Value, y: Value) -> Value:
 def _smull(code: "Code", total: Value, x: Value, y: Value) -> Value:
     """Plain LLVM, which Arm's widening multiplications match."""
     builder, wide = code.builder, ir.VectorType(I32, 2 * code.lanes)
-    products = builder.mul(*(builder.sext(code.split(own, I16), wide) for own in (x, y)))
+    products = builder.mul(*(builder.sext(code.split(v, I16), wide) for v in (x, y)))
     even, odd = (code.pick(products, products, range(k, 2 * code.lanes, 2)) for k in (0, 1))
     return builder.add(total, builder.add(even, odd))
 
@@ -62,7 +62,7 @@ class InstructionSet:
     wide: MultiplyAdd
     """For 16-bit coordinates."""
     cycles: tuple[float, float]
-    """About how long each of the two takes, in a stream of them."""
+    """The throughput of `narrow` and of `wide`, in cycles for each instruction."""
     lanes: int
     strip: int
     """Rows held in registers; it divides the panel."""
@@ -73,7 +73,7 @@ class InstructionSet:
     offset: int = 128
     """Added to 8-bit columns, where the instruction wants them unsigned."""
     pairing: bool = False
-    """Whether there are adders to spare beside the multipliers. See `Code.products`."""
+    """Whether some vector units can add but not multiply. See `Code.products`."""
 
     @property
     def panel(self) -> int:
@@ -97,7 +97,7 @@ INSTRUCTION_SETS = (
 def _best_instruction_set() -> InstructionSet | None:
     # These are the features that Numba compiles for, and that key its cache.
     features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
-    suited = (isa for isa in INSTRUCTION_SETS if {f"+{own}" for own in isa.features} <= features)
+    suited = (isa for isa in INSTRUCTION_SETS if {f"+{name}" for name in isa.features} <= features)
     return next(suited, None)
 
 
@@ -105,11 +105,11 @@ AVAILABLE = _best_instruction_set()
 ISA = AVAILABLE or INSTRUCTION_SETS[1]
 STRIP, PANEL = ISA.strip, ISA.panel
 OVERRUN = 16
-"""Entries past the end of a list that `Code.list_lanes` may scribble on."""
+"""Entries past the end of a list that `Code.list_lanes` may overwrite."""
 
 
 class Code(simd.Code):
-    """Its vectors are the processor's registers, in 32-bit lanes."""
+    """Emits code whose vectors are the processor's registers, in 32-bit lanes."""
 
     isa, lanes, vector = ISA, ISA.lanes, ir.VectorType(I32, ISA.lanes)
 
@@ -127,8 +127,8 @@ class Code(simd.Code):
         totals = [[self.spread(row)] * self.isa.registers for row in self.strip_at(rows)]
         if columns is None or not self.isa.pairing:
             return totals
-        own = self.load_panel(columns)
-        return [[self.builder.add(*both) for both in zip(row, own, strict=True)] for row in totals]
+        more = self.load_panel(columns)
+        return [[self.builder.add(*both) for both in zip(row, more, strict=True)] for row in totals]
 
     def products(
         self,
@@ -141,7 +141,7 @@ class Code(simd.Code):
     ) -> Grid:
         """Add to `totals` the products of `depth` words of a strip and of a panel.
 
-        The panel has the instruction's offset. Or the strip is a list of separate rows, which do.
+        The panel carries the instruction's offset, unless `strip` is a list of rows that carry it.
 
         With pairing, the first words come in `triples`, two of which share one multiplication by
         Winograd's identity: (b0 + a1)(b1 + a0) = a0 b0 + a1 b1 + a0 a1 + b0 b1. The last two terms
@@ -160,20 +160,20 @@ class Code(simd.Code):
 
         def plain(word: Value) -> None:
             columns = columns_at(word)
-            for own, row in zip(totals, rows, strict=True):
+            for line, row in zip(totals, rows, strict=True):
                 a = self.spread(self.at(row, word, stride))
-                own[:] = (
+                line[:] = (
                     multiply_add(self, total, *((a, b) if separate else (b, a)))
-                    for total, b in zip(own, columns, strict=True)
+                    for total, b in zip(line, columns, strict=True)
                 )
 
         def paired(*words: Value) -> None:
             firsts, seconds = map(columns_at, words)
-            for own, row in zip(totals, rows, strict=True):
+            for line, row in zip(totals, rows, strict=True):
                 a0, a1 = (self.spread(self.at(row, word, stride)) for word in words)
-                own[:] = (
+                line[:] = (
                     multiply_add(self, total, add(b0, a1), add(b1, a0))
-                    for total, b0, b1 in zip(own, firsts, seconds, strict=True)
+                    for total, b0, b1 in zip(line, firsts, seconds, strict=True)
                 )
 
         done = I64(0)
@@ -188,14 +188,14 @@ class Code(simd.Code):
         return totals
 
     def mark_over(self, totals: Grid, limit: Value, marks: Value, row_bytes: Value) -> Value:
-        """Whether any total, as unsigned, exceeds `limit`. Only then is a bit a pair stored."""
+        """Whether any total, as unsigned, exceeds `limit`. If so, store a bit for each pair."""
         builder, limits = self.builder, self.spread(limit)
         largest = self.fold("umax", [self.fold("umax", row) for row in totals])
         over = self.bits(builder.icmp_unsigned(">", largest, limits))
         fired = builder.icmp_unsigned("!=", over, over.type(0))
         with builder.if_then(fired):
-            for own, out in zip(totals, self.strip_at(marks, row_bytes), strict=True):
-                masks = [builder.icmp_unsigned(">", total, limits) for total in own]
+            for line, out in zip(totals, self.strip_at(marks, row_bytes), strict=True):
+                masks = [builder.icmp_unsigned(">", total, limits) for total in line]
                 self.store(self.bits(self.joined(masks)), out)
         return fired
 
@@ -204,7 +204,7 @@ class Code(simd.Code):
         builder = self.builder
         if self.lanes == 16:
             mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 16))
-            # Filled up from itself, since AMD waits for the old value of a register that it zeroes.
+            # Unused lanes come from `values`: zeroing them has a false dependency on AMD.
             listed = self.call("x86.avx512.mask.compress.v16i32", self.vector, values, values, mask)
         else:
             entry = builder.gep(self._set_bits(), [I64(0), builder.zext(bits, I64)])

@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 
 class Batches(threading.local):
-    """Each thread's room for one batch."""
+    """Each thread's buffer for one batch of pairs."""
 
     def __init__(self, most_at_once: int) -> None:
         self._i, self._j = np.empty((2, BATCH + most_at_once + OVERRUN), np.int32)
@@ -56,14 +56,14 @@ def _list_word(code: Code, word: Value, first: Value, out: Value) -> Value:
     builder, count, first = code.builder, I64(0), code.spread(first)
     for shift in range(0, 64, code.lanes):
         bits = builder.trunc(builder.lshr(word, I64(shift)), ir.IntType(code.lanes))
-        own = builder.add(first, code.vector([*range(shift, shift + code.lanes)]))
-        count = builder.add(count, code.list_lanes(bits, own, code.at(out, count)))
+        columns = builder.add(first, code.vector([*range(shift, shift + code.lanes)]))
+        count = builder.add(count, code.list_lanes(bits, columns, code.at(out, count)))
     return count
 
 
 @Code.inline
 def repeat(code: Code, value: Value, out: Value) -> None:
-    """`OVERRUN` times. Of a loop, LLVM would make a scatter, which is fifty times slower."""
+    """Store `value` `OVERRUN` times. LLVM would turn a loop into a scatter, fifty times slower."""
     code.store(code.spread(value, ir.VectorType(I32, OVERRUN)), out)
 
 

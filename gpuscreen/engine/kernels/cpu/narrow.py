@@ -1,4 +1,4 @@
-"""The 8-bit kernel, for sparse graphs. It stores no product, only a bit a pair that may pass."""
+"""The 8-bit kernel, for sparse graphs. It stores no product, only a bit for each candidate."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from numba import njit
 
-from gpuscreen.engine.collectors import Sparing
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks
@@ -25,15 +24,13 @@ LONGEST_SIDE = 16_384
 class NarrowKernel(base.Filter):
     def __init__(self, problem: base.Problem, form: Form = PLAIN) -> None:
         super().__init__(problem)
-        self.rows, self.columns = problem.prepared(lambda own: pack(own, form, problem.threads))
+        self.rows, self.columns = problem.prepared(lambda side: pack(side, form, problem.threads))
         group = self.rows.rounded.group
         self.side = min(GROUPS_PER_SIDE * group, LONGEST_SIDE)
         self._batches = Batches(STRIP * group)
 
-    def candidates(
-        self, tile: Tile, sparing: Sparing | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        # The threshold less the margin, in whole numbers, for each pair of groups in the tile.
+    def candidates(self, tile: Tile) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        # The threshold less the margin, in integer units, for each pair of groups in the tile.
         rows, columns = self.rows.rounded, self.columns.rounded
         g, h = _groups(rows, tile.rows), _groups(columns, tile.columns)
         margins = base.margin(rows.errors[g, None], columns.errors[h])
@@ -48,8 +45,8 @@ def _groups(vectors: Rounded, positions: range) -> slice:
 
 @njit(inline="always")
 def start_at(limit: int) -> int:
-    """Started at the limit, a sum lies in 0..2*limit unless the product is out of range on
-    either side, so one unsigned comparison tests both. Under a negative limit, all are out."""
+    """The value at which to start a sum so that, as unsigned, it exceeds 2 * limit exactly when
+    |product| > limit. One comparison then tests both signs. A negative limit passes every pair."""
     return limit if limit >= 0 else 1 << 30
 
 
@@ -78,7 +75,7 @@ def _filter(
     i: np.ndarray,
     j: np.ndarray,
 ) -> tuple[int, int]:
-    """List the pairs whose whole-number product exceeds in size the limit for their groups."""
+    """List the pairs whose absolute integer product exceeds the limit for their groups."""
     words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
     panels, column_starts = columns.panels, columns.rounded.column_starts
     depth, first_strip = panels.shape[1], span.top // STRIP

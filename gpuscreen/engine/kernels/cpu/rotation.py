@@ -1,7 +1,7 @@
-"""Spread an outlier over many coordinates before rounding.
+"""Rotate vectors before rounding, to spread an outlier over many coordinates.
 
-Products are unchanged by random signs and Hadamard transforms, while the largest coordinate, which
-sets the step of rounding, shrinks.
+Random signs and Hadamard transforms leave products unchanged. They shrink the largest coordinate,
+which sets the rounding step.
 """
 
 import functools
@@ -23,7 +23,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), WINDOW)
 
 @functools.lru_cache(maxsize=16)
 def random_signs(dimension: int) -> np.ndarray:
-    """Followed by zeros for the padding."""
+    """A fixed random sign for each coordinate, followed by zeros for the padding."""
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), dimension)
     return np.pad(signs, (0, -dimension % LANES))
 
@@ -50,7 +50,7 @@ def _mix_between(code: Code, first: Value, second: Value) -> None:
 
 @njit(inline="always")
 def rotate(vectors: np.ndarray, count: int, dimension: int) -> None:
-    """The first `count` rows, in place.
+    """Rotate the first `count` rows, in place.
 
     Blocks of a sixteenth of the dimension bring a lone spike below the largest of Gaussian noise.
     """

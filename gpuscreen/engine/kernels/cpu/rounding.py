@@ -1,4 +1,4 @@
-"""Round unit vectors to whole numbers, in the layouts that the kernels read."""
+"""Quantise unit vectors to 8-bit or 16-bit integers, in the layouts that the kernels read."""
 
 import functools
 import math
@@ -27,7 +27,7 @@ LARGEST_SCALE = 16_383
 class Form(NamedTuple):
     dtype: type
     levels: int
-    """Coordinates become whole numbers from -levels to levels."""
+    """Coordinates become integers from -levels to levels."""
     fitted: bool
     """Whether vectors are rotated, and each group scaled to its largest coordinate and not to 1."""
     paired: bool = False
@@ -44,7 +44,7 @@ class Form(NamedTuple):
 
 
 class Rounded(NamedTuple):
-    """What is known of vectors in whole numbers. They are filled up with zeros to whole panels."""
+    """The scales, errors and starting sums of rounded vectors, which are padded to whole panels."""
 
     row_starts: np.ndarray
     """For each vector as a row, what cancels the offset and the pairing in its products."""
@@ -53,7 +53,7 @@ class Rounded(NamedTuple):
     group: int
     """How many consecutive vectors share a step."""
     steps: np.ndarray
-    """For each group, the size of one whole number."""
+    """For each group, the value of one integer step."""
     errors: np.ndarray
     """For each group, a bound on the distance from a vector to its rounded form."""
 
@@ -84,7 +84,7 @@ def _roles(form: Form, dimension: int) -> _Roles:
     place = np.where(word < 3 * form.triples(dimension), word % 3, 2)
     offset = ISA.offset * (form.dtype is np.int8)
     roles = offset * (place != 1), offset * (place == 1), place == 0
-    return _Roles(*(own.astype(np.int16) for own in roles))
+    return _Roles(*(role.astype(np.int16) for role in roles))
 
 
 class Rounder:
@@ -98,7 +98,7 @@ class Rounder:
         self.rounded = Rounded(starts[0], starts[1], form.triples(dimension), group, steps, errors)
 
     def run(self, take: Callable[[int, np.ndarray], object], threads: int) -> None:
-        """Hand `take` the position of each few vectors, and their words, one vector a row."""
+        """Round the vectors in batches, calling `take(first position, words)` for each."""
         values, dimension, group = self.vectors.padded, self.vectors.dimension, self.rounded.group
         how = random_signs(dimension), dimension * self.form.fitted, self.form.levels, self._roles
         length = group * math.ceil(VALUES_PER_TASK / (group * dimension))
@@ -148,7 +148,7 @@ def _interleave_strip(
     width: Value,
 ) -> None:
     builder, kind, as_bytes = code.builder, ir.VectorType(I32, STRIP), ir.VectorType(I8, 4 * STRIP)
-    places = (builder.zext(builder.load(own), I64) for own in code.strip_at(positions))
+    places = (builder.zext(builder.load(at), I64) for at in code.strip_at(positions))
     rows = [code.at(words, place, stride) for place in places]
     with code.loop(depth) as word:
         line = kind(None)
@@ -192,7 +192,7 @@ def _round_groups(
     row_starts, column_starts = out.row_starts, out.column_starts
     scaled = np.empty((group, width), np.float32)
     flat, all_whole = scaled.reshape(-1), whole.reshape(-1)
-    # The bits of a float32 without its sign are ordered as its size is.
+    # Without the sign, the bits of a float32 have the same order as its absolute value.
     bits = flat.view(np.int32)
     for first in range(0, len(whole), group):
         present, g = min(group, len(values) - top - first), (top + first) // group

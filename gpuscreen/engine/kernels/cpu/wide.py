@@ -1,20 +1,20 @@
 """The 16-bit kernel, for dense graphs and for very many samples.
 
-Its margin is a thirtieth of the 8-bit kernel's, so nearly every pair is settled by its whole-number
-product. Those that surely pass are only counted, unless they are wanted or may be the strongest of
-one of their ends. The rest are listed, and confirmed in float64.
+Its margin is a thirtieth of the 8-bit kernel's, so the integer product decides nearly every pair.
+A pair that surely passes is only counted, unless a collector wants it or it may be the strongest
+of one of its vectors. The rest are listed, and confirmed in float64. A size is a product's
+absolute value, in multiples of `UNIT`.
 """
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpuscreen.engine.collectors import Sparing
+from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, columns_of, list_marks
@@ -33,14 +33,14 @@ NO_PAIR = -2
 
 
 class _Limits(NamedTuple):
-    """On the size of a whole-number product."""
+    """Limits on the size of a product."""
 
     possible: int
     """A pair above this may pass."""
     sure: int
     wanted: int
-    """A pair between `sure` and this may be spared."""
-    doubt: int
+    """A pair between `sure` and this need only be counted."""
+    tolerance: int
     """A pair is surely weaker than one that exceeds it by more than this."""
 
 
@@ -49,13 +49,13 @@ class _Tallies(NamedTuple):
 
     best: np.ndarray
     """The largest size so far among the partners of the tile's class."""
-    spared: np.ndarray
+    counted: np.ndarray
 
 
-class WideKernel(base.Filter):
+class WideKernel(base.CountingFilter):
     def __init__(self, problem: base.Problem) -> None:
         super().__init__(problem)
-        self.rows, self.columns = problem.prepared(lambda own: pack(own, WIDE, problem.threads))
+        self.rows, self.columns = problem.prepared(lambda side: pack(side, WIDE, problem.threads))
         rows, columns = self.rows.rounded, self.columns.rounded
         self.margin = base.margin(rows.errors.max(), columns.errors.max(), UNIT)
         self.side, self._batches = GROUPS_PER_SIDE * rows.group, Batches(STRIP * rows.group)
@@ -68,30 +68,30 @@ class WideKernel(base.Filter):
             self._column_best = np.zeros((row_classes, len(columns.row_starts)), np.int16)
 
     def candidates(
-        self, tile: Tile, sparing: Sparing | None = None
+        self, tile: Tile, counting: CountOnly | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         thresholds = self.problem.thresholds
         row_class, column_class = classes_of(tile, thresholds.row_bounds, thresholds.column_bounds)
         rows = _tallies(self._row_best[column_class], tile.rows)
         columns = _tallies(self._column_best[row_class], tile.columns)
-        count = partial(_filter, self.rows, self.columns, rows, columns, Span.of(tile))
-        yield from self._batches.of(lambda *batch: count(self._limits(tile, sparing), *batch))
-        if sparing:
-            sparing.tally(
-                rows.spared[tile.rows.start % PANEL :][: len(tile.rows)],
-                columns.spared[tile.columns.start % PANEL :][: len(tile.columns)],
+        fixed = self.rows, self.columns, rows, columns, Span.of(tile)
+        yield from self._batches.of(lambda *at: _filter(*fixed, self._limits(tile, counting), *at))
+        if counting:
+            counting.tally(
+                rows.counted[tile.rows.start % PANEL :][: len(tile.rows)],
+                columns.counted[tile.columns.start % PANEL :][: len(tile.columns)],
             )
 
-    def _limits(self, tile: Tile, sparing: Sparing | None) -> _Limits:
+    def _limits(self, tile: Tile, counting: CountOnly | None) -> _Limits:
         def whole(r: float) -> int:
             return max(math.floor(min(r, 2) / UNIT), NO_PAIR + 1)
 
-        above, up_to = (sparing.above, sparing.up_to()) if sparing else (0, 0)
+        above, up_to = (counting.above, counting.up_to()) if counting else (0, 0)
         return _Limits(
             possible=whole(tile.threshold - self.margin),
             sure=whole(max(tile.threshold, above) + self.margin),
             wanted=whole(up_to - self.margin),
-            doubt=whole(2 * self.margin) + 1,
+            tolerance=whole(2 * self.margin) + 1,
         )
 
 
@@ -115,14 +115,14 @@ def _store_sizes(
     totals = code.products(
         code.starts(row_starts, column_starts), strip, panel, depth, triples, I16
     )
-    for own, out in zip(totals, code.strip_at(sizes, PANEL), strict=True):
-        halves = code.joined([code.split(total, I16) for total in own])
+    for line, out in zip(totals, code.strip_at(sizes, PANEL), strict=True):
+        halves = code.joined([code.split(total, I16) for total in line])
         code.store(code.size(code.pick(halves, halves, range(1, 2 * PANEL, 2))), out)
 
 
 @Code.inline
 def _blank_outside(code: Code, sizes: Value, panels: Value, start: Value, stop: Value) -> None:
-    """Of one row, the columns that it is not paired with."""
+    """Set one row's sizes to `NO_PAIR` outside the columns from `start` to `stop`."""
     builder, kind = code.builder, ir.VectorType(I32, PANEL)
     with code.loop(panels) as panel:
         left = code.spread(builder.mul(panel, I64(PANEL)), kind)
@@ -143,9 +143,9 @@ def _sizes_at(code: Code, sizes: Value, panel: Value) -> list[Value]:
 def _raise_best(code: Code, sizes: Value, panels: Value, rows: Value, columns: Value) -> None:
     of_rows = [code.spread(row, _SIZES) for row in code.strip_at(rows)]
     with code.loop(panels, of_rows) as panel:
-        own, at = _sizes_at(code, sizes, panel), code.at(columns, panel, PANEL)
-        of_rows[:] = (code.fold("smax", both) for both in zip(of_rows, own, strict=True))
-        code.store(code.fold("smax", [code.load(at, _SIZES), *own]), at)
+        lines, at = _sizes_at(code, sizes, panel), code.at(columns, panel, PANEL)
+        of_rows[:] = (code.fold("smax", both) for both in zip(of_rows, lines, strict=True))
+        code.store(code.fold("smax", [code.load(at, _SIZES), *lines]), at)
     for best, row in zip(of_rows, code.strip_at(rows), strict=True):
         code.store(code.largest_lane(best), row)
 
@@ -156,40 +156,40 @@ def _count_and_mark(
     sizes: Value,
     panels: Value,
     row_best: Value,
-    row_spared: Value,
+    row_counted: Value,
     column_best: Value,
-    column_spared: Value,
+    column_counted: Value,
     limits: Value,
     marks: Value,
     row_bytes: Value,
 ) -> None:
     builder = code.builder
-    possible, sure, wanted, doubt = (
+    possible, sure, wanted, tolerance = (
         code.spread(limit, _SIZES) for limit in cgutils.unpack_tuple(builder, limits)
     )
     row_ceilings = [
-        code.fold("smin", [builder.sub(code.spread(row, _SIZES), doubt), wanted])
+        code.fold("smin", [builder.sub(code.spread(row, _SIZES), tolerance), wanted])
         for row in code.strip_at(row_best)
     ]
-    row_counts = [builder.load(row) for row in code.strip_at(row_spared)]
+    row_counts = [builder.load(row) for row in code.strip_at(row_counted)]
     with code.loop(panels, row_counts) as panel:
-        best, counts_at = (code.at(own, panel, PANEL) for own in (column_best, column_spared))
-        ceilings, counts = builder.sub(code.load(best, _SIZES), doubt), _SIZES(0)
+        best, counts_at = (code.at(x, panel, PANEL) for x in (column_best, column_counted))
+        ceilings, counts = builder.sub(code.load(best, _SIZES), tolerance), _SIZES(0)
         for row, size in enumerate(_sizes_at(code, sizes, panel)):
             ceiling = code.fold("smin", [row_ceilings[row], ceilings])
-            spared = builder.and_(
+            counted = builder.and_(
                 builder.icmp_signed(">", size, sure), builder.icmp_signed("<", size, ceiling)
             )
-            counts = builder.add(counts, builder.zext(spared, _SIZES))
-            row_count = builder.ctpop(builder.zext(code.bits(spared), I32))
+            counts = builder.add(counts, builder.zext(counted, _SIZES))
+            row_count = builder.ctpop(builder.zext(code.bits(counted), I32))
             row_counts[row] = builder.add(row_counts[row], row_count)
-            listed = builder.xor(builder.icmp_signed(">", size, possible), spared)
+            listed = builder.xor(builder.icmp_signed(">", size, possible), counted)
             code.store(
                 code.bits(listed), code.at(code.at(marks, row, row_bytes), panel, PANEL // 8)
             )
         kind = ir.VectorType(I32, PANEL)
         code.store(builder.add(code.load(counts_at, kind), builder.zext(counts, kind)), counts_at)
-    for count, row in zip(row_counts, code.strip_at(row_spared), strict=True):
+    for count, row in zip(row_counts, code.strip_at(row_counted), strict=True):
         code.store(count, row)
 
 
@@ -207,7 +207,7 @@ def _filter(
 ) -> tuple[int, int]:
     words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
     panels, column_starts = columns.panels, columns.rounded.column_starts
-    (row_best, row_spared), (column_best, column_spared) = of_rows, of_columns
+    (row_best, row_counted), (column_best, column_counted) = of_rows, of_columns
     depth, first_strip = panels.shape[1], span.top // STRIP
     strips = (span.bottom - 1) // STRIP + 1 - first_strip
     first_row, first_column = span.top // PANEL * PANEL, span.left // PANEL * PANEL
@@ -247,9 +247,9 @@ def _filter(
                 address(sizes, 0),
                 used,
                 bests[0],
-                address(row_spared, row),
+                address(row_counted, row),
                 bests[1],
-                address(column_spared, column),
+                address(column_counted, column),
                 limits,
                 address(mark_bytes, 0),
                 mark_bytes.shape[1],
