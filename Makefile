@@ -34,10 +34,15 @@ benchmark: $(INSTALLED)
 	$(BIN)/pip install --quiet --group benchmark
 	$(BIN)/python -m benchmarks
 
-# Installs nothing: $(PYTHON) needs CuPy, Triton, Numba, SciPy, pandas, pyarrow and pytest.
+GPU_TESTS = tests/engine/test_devices.py tests/engine/test_gpu_compile.py \
+	tests/engine/test_gpu_kernels.py tests/engine/test_gpu_benchmark.py \
+	tests/correlation/test_gpu_screens.py
+
+# Installs nothing. $(PYTHON) needs CuPy, Triton, Numba, SciPy, pandas, pyarrow, psutil,
+# threadpoolctl and pytest.
 gpu-check:
 	$(PYTHON) -c "from gpuscreen.engine import devices; print(devices.choose('gpu').hardware)"
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest $(GPU_TESTS)
 	$(PYTHON) -m benchmarks --tables gpu
 
 arm-check: $(INSTALLED)

@@ -1,20 +1,8 @@
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-# `make gpu-check` needs only the numeric libraries, so it leaves out the tests of file formats.
-FOR_FILES = (
-    "anndata",
-    "chardet",
-    "openpyxl",
-    "polars",
-    "python_calamine",
-    "rustpy_xlsxwriter",
-    "xopen",
-)
-if not all(map(find_spec, FOR_FILES)):
-    collect_ignore_glob = ["test_read*", "test_write*", "test_matrix.py"]
+# Import anything more inside a fixture: `make gpu-check` runs with only the numeric libraries.
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -35,10 +23,20 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def matrix_file(request, tmp_path_factory):
+    """The file of a real matrix, by name, or of a "simulated" one that every clone has."""
+    if request.param != "simulated":
+        return request.getfixturevalue("shared") / "data" / "matrices" / f"{request.param}.tsv.gz"
+    from tests.support.brute_force import expression_like
+
+    file = tmp_path_factory.mktemp("matrix") / "simulated.tsv"
+    expression_like().T.to_csv(file, sep="\t", index_label="gene")
+    return file
+
+
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """A real service without a key, shared by the whole run. No request may meet a fault."""
-    for library in ("fastapi", "dbos", "httpx"):
-        pytest.importorskip(library)
     from tests.support.service import running_server
 
     with running_server(tmp_path_factory.mktemp("server") / "data") as running:

@@ -39,7 +39,7 @@ def call_or_imitate(code, name, returns, *arguments):
     if "sdot" not in name or code.builder.module.name == "arm":
         return simd.Code.call(code, name, returns, *arguments)
     builder, (total, *factors) = code.builder, arguments
-    products = builder.mul(*(builder.sext(own, ir.VectorType(simd.I32, 16)) for own in factors))
+    products = builder.mul(*(builder.sext(x, ir.VectorType(simd.I32, 16)) for x in factors))
     parts = (code.pick(products, products, range(k, 16, 4)) for k in range(4))
     return functools.reduce(builder.add, parts, total)
 

@@ -19,7 +19,7 @@ if __name__ == "__main__":
             assert_exact(vectors[:49], vectors[49:], threshold, kernel)
     test_cpu_kernels.test_cones_keep_edges_that_lead_straight_away_from_an_axis(2)
     for seed in (0, 1):
-        test_cpu_kernels.test_spared_edges_are_counted_and_none_that_is_wanted(
+        test_cpu_kernels.test_only_unwanted_edges_are_counted_without_listing(
             seed, pytest.MonkeyPatch()
         )
     print(f"{AVAILABLE.name}: exact")

@@ -24,9 +24,9 @@ def test_kernels_survive_a_restart_another_processor_and_an_upgrade(tmp_path):
 
     def start(width, **more):
         (tmp_path / "sizes.py").write_text(f"WIDTH = {width}  # for numba")
-        own = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(ROOT)}
+        paths = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(ROOT)}
         command = [sys.executable, "-B", tmp_path / "widen.py"]
-        return subprocess.check_output(command, env=os.environ | own | more, text=True).strip()
+        return subprocess.check_output(command, env=os.environ | paths | more, text=True).strip()
 
     assert start(8) == "8 4.0 compiled"
     assert start(8, NUMBA_CPU_NAME="generic") == "8 4.0 compiled"

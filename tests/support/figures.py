@@ -48,7 +48,7 @@ def scores(n=2_000, signals=60, size=4.0, seed=0):
 
 def trace(figure, name):
     """The one trace whose name starts so."""
-    (found,) = (own for own in figure.data if own.name.startswith(name))
+    (found,) = (trace for trace in figure.data if trace.name.startswith(name))
     return found
 
 
@@ -57,4 +57,4 @@ def xy(trace):
 
 
 def clicks(figure, key):
-    return [point for own in figure.data for point in own.customdata or () if key in point]
+    return [point for trace in figure.data for point in trace.customdata or () if key in point]

@@ -4,7 +4,6 @@ Import this before Triton, which settles at import whether it compiles or interp
 """
 
 import functools
-import importlib.util
 import os
 import sys
 from contextlib import contextmanager
@@ -28,7 +27,7 @@ REAL_CUPY = _real_cupy()
 if REAL_CUPY is None:
     os.environ["TRITON_INTERPRET"] = "1"
 
-needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
+needs_triton = pytest.mark.skipif(sys.platform != "linux", reason="Triton runs only on Linux")
 too_old = REAL_CUPY and int(REAL_CUPY.cuda.Device().compute_capability) < devices.OLDEST_FUSED
 needs_fused = pytest.mark.skipif(True, reason="needs a newer GPU") if too_old else needs_triton
 

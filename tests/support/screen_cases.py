@@ -37,7 +37,7 @@ def skewed(random):
     return values
 
 
-def gappy(random):
+def with_missing(random):
     values = gaussian(random)
     values[random.random(values.shape) < 0.02] = np.nan
     return values
@@ -95,8 +95,8 @@ CASES = [
     Case("persistent", THEORY | {"rho": 0.5}, awkward),
     Case("auto", {}, skewed),
     Case("auto", {}, awkward),
-    Case("auto", {}, gappy),
-    Case("auto", {"missing": "drop"}, gappy),
+    Case("auto", {}, with_missing),
+    Case("auto", {"missing": "drop"}, with_missing),
     Case("auto", {"transform": "log-normalise"}, counts),
     Case("auto", {"transform": "log1p", "min_mean": 60, "most_variable": 100}, counts),
     Case("auto", {"top": 10}),
@@ -109,9 +109,9 @@ CASES = [
     Case("auto", {"covariates": "batch"}),
     Case("auto", THEORY | {"remove_pcs": 1, "sample_weights": "age"}),
     Case("auto", {"calibration": "permutation", "permutations": 19, "alpha": 0.1}),
-    Case("auto", {"calibration": "permutation", "permutations": 19, "alpha": 0.1}, gappy),
+    Case("auto", {"calibration": "permutation", "permutations": 19, "alpha": 0.1}, with_missing),
     Case("cross", {}, skewed),
-    Case("cross", {"top": 10}, gappy),
+    Case("cross", {"top": 10}, with_missing),
     Case("cross", {"variables": ["g0", "g1"]}),
     Case("persistent", {"require": "each", "subsets": True}, skewed),
     Case("persistent", {}, skewed),
