@@ -16,7 +16,7 @@ def _chains(code: Code, steps: Value, seed: Value) -> Value:
     totals = [code.vector(k) for k in range(CHAINS)]
     with code.loop(steps, totals):
         # Each sum is also a factor, so that no product can be lifted out of the loop.
-        totals[:] = (ISA.narrow(code, total, total, code.spread(seed)) for total in totals)
+        totals[:] = (ISA.narrow(code, total, total, code.splat(seed)) for total in totals)
     return code.largest_lane(code.fold("smax", totals))
 
 

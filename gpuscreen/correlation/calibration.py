@@ -101,7 +101,7 @@ def shapes_of(screen: PreparedScreen, threads: int) -> list[Shapes]:
             side.vectors,
             side.n,
             log_p,
-            gaps=side.missing_counts,
+            n_missing=side.missing_counts,
             strata=side.strata,
             threads=threads,
         )

@@ -154,7 +154,7 @@ class Strongest(Collector):
             self._held += len(wanted.r)
             self._check_count(min(self._held, self.limit or self._held))
             if self.limit is not None and self._held > 2 * self.limit:
-                self._prune()
+                self.held()
 
     def part(self, block: Block) -> Callable[[], Collector]:
         if self.limit is None or self.limit > MOST_IN_A_PART:
@@ -162,15 +162,11 @@ class Strongest(Collector):
         return partial(Strongest, self.limit, self.floor)
 
     def contents(self) -> list[tuple[Pairs, Tile]]:
-        return [(self._prune(), Tile(range(0), range(0), self.floor, upper_only=False))]
+        return [(self.held(), Tile(range(0), range(0), self.floor, upper_only=False))]
 
     def __len__(self) -> int:
         """The pairs held, which may be up to twice the limit."""
         return self._held
-
-    def held(self) -> Pairs:
-        """What is kept, in no set order."""
-        return self._prune()
 
     def ranked(self) -> tuple[Pairs, np.ndarray]:
         """All the pairs held, and the positions among them of the strongest `limit`, in order."""
@@ -182,7 +178,8 @@ class Strongest(Collector):
         """What was kept, strongest first."""
         return Pairs.take(*self.ranked())
 
-    def _prune(self) -> Pairs:
+    def held(self) -> Pairs:
+        """Drop all but the strongest `limit`, and return those in no set order."""
         held = Pairs.joined(self._batches)
         if self.limit is not None and self._held > self.limit:
             strength = np.abs(held.r)

@@ -164,11 +164,11 @@ def _centre_and_scale(
 
     with code.loop(lines, sums) as line:
         sums[0] = builder.fadd(sums[0], code.load(code.at(row, line, LANES)))
-    shift = code.spread(builder.fmul(code.sum_of_lanes(sums[0]), weight))
+    shift = code.splat(builder.fmul(code.sum_of_lanes(sums[0]), weight))
     with code.loop(lines, sums) as line:
         sums[1] = code.multiply_add(centred(line), centred(line), sums[1])
     code.store(total := code.sum_of_lanes(sums[1]), squares)
-    scale = code.spread(builder.fdiv(total.type(1), code.call("sqrt.f64", total.type, total)))
+    scale = code.splat(builder.fdiv(total.type(1), code.call("sqrt.f64", total.type, total)))
     with code.loop(lines) as line:
         code.store(builder.fmul(centred(line), scale), code.at(row, line, LANES))
 

@@ -53,16 +53,16 @@ class Code:
         index, stride = (I64(x) if isinstance(x, int) else x for x in (index, stride))
         return self.builder.gep(pointer, [self.builder.mul(index, stride)])
 
-    def spread(self, source: Value, kind: ir.VectorType | None = None) -> Value:
+    def splat(self, source: Value, kind: ir.VectorType | None = None) -> Value:
         """A vector with `source`, or the number that it points to, in every lane."""
         builder, kind = self.builder, kind or self.vector
         scalar = builder.load(source) if source.type.is_pointer else source
         if scalar.type != kind.element:
             scalar = builder.trunc(scalar, kind.element)
         first = builder.insert_element(kind(None), scalar, I32(0))
-        return self.pick(first, first, [0] * kind.count)
+        return self.shuffle(first, first, [0] * kind.count)
 
-    def pick(self, first: Value, second: Value, lanes: Iterable[int]) -> Value:
+    def shuffle(self, first: Value, second: Value, lanes: Iterable[int]) -> Value:
         lanes = list(lanes)
         return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
 
@@ -90,14 +90,14 @@ class Code:
     def sum_of_lanes(self, vector: Value) -> Value:
         """The sum of a floating-point vector."""
         while (half := vector.type.count // 2) > 0:
-            parts = (self.pick(vector, vector, range(k, k + half)) for k in (0, half))
+            parts = (self.shuffle(vector, vector, range(k, k + half)) for k in (0, half))
             vector = self.builder.fadd(*parts)
         return self.builder.extract_element(vector, I32(0))
 
     def unzipped(self, vectors: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         """The even lanes of each consecutive pair of vectors, and the odd lanes."""
         twos, count = [*zip(vectors[::2], vectors[1::2], strict=True)], vectors[0].type.count
-        even, odd = ([self.pick(*two, range(k, 2 * count, 2)) for two in twos] for k in (0, 1))
+        even, odd = ([self.shuffle(*two, range(k, 2 * count, 2)) for two in twos] for k in (0, 1))
         return even, odd
 
     def transposed(self, lines: list[Value]) -> list[Value]:
@@ -106,7 +106,7 @@ class Code:
             lines = even + odd
         return lines
 
-    def size(self, vector: Value) -> Value:
+    def abs(self, vector: Value) -> Value:
         kind = vector.type
         return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, cgutils.false_bit)
 
@@ -117,8 +117,10 @@ class Code:
             if len(filled) % 2:
                 filled.append(filled[-1])
             lanes = range(2 * filled[0].type.count)
-            filled = [self.pick(*two, lanes) for two in zip(filled[::2], filled[1::2], strict=True)]
-        return self.pick(filled[0], filled[0], range(count))
+            filled = [
+                self.shuffle(*two, lanes) for two in zip(filled[::2], filled[1::2], strict=True)
+            ]
+        return self.shuffle(filled[0], filled[0], range(count))
 
     def bits(self, mask: Value) -> Value:
         return self.builder.bitcast(mask, ir.IntType(mask.type.count))

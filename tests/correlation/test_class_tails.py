@@ -21,11 +21,11 @@ from studies.class_tails import binary, true_over_asked
 
 
 def describe(values, log_q=0.0, threads=1, **options):
-    gaps = np.isnan(values)
-    filled = np.where(gaps, np.nanmean(values, axis=0), values) if gaps.any() else values
+    missing = np.isnan(values)
+    filled = np.where(missing, np.nanmean(values, axis=0), values) if missing.any() else values
     vectors = unit_scores(filled, threads).vectors
     return adaptive.describe(
-        vectors, len(values), log_q, gaps=gaps.sum(axis=0), threads=threads, **options
+        vectors, len(values), log_q, n_missing=missing.sum(axis=0), threads=threads, **options
     )
 
 
@@ -55,9 +55,9 @@ def pairwise_strengths(x, y):
 def test_gaussian_tails_are_the_closed_form_at_every_depth(n, log_q, sign):
     shapes = describe(np.random.default_rng(n).standard_normal((n, 3_000)))
     tails, label = estimate_tails(shapes, log_q=log_q, sign=sign), commonest(shapes)
-    for level, error in [(-1, 0.1), (-4, 0.3), (log_q / 2, 0.4), (log_q, 0.6)]:
-        exact = tail.log_tail(tails.thresholds(level)[label, label], n) - math.log(1 + abs(sign))
-        assert exact == pytest.approx(level, abs=error)
+    for log_p, error in [(-1, 0.1), (-4, 0.3), (log_q / 2, 0.4), (log_q, 0.6)]:
+        exact = tail.log_tail(tails.thresholds(log_p)[label, label], n) - math.log(1 + abs(sign))
+        assert exact == pytest.approx(log_p, abs=error)
 
 
 @pytest.mark.parametrize(
@@ -90,10 +90,10 @@ def test_the_tail_of_one_pair_is_that_of_all_its_orderings(sign, strata):
     strengths = sign * r if sign else np.abs(r)
     rows, columns = (describe(side[:, None], strata=strata) for side in (x, y))
     tails = estimate_tails(rows, columns, log_q=-8, sign=sign)
-    for level in (-2, -3, -4.5):
-        threshold = tails.thresholds(level)[rows.labels[0], columns.labels[0]]
-        assert np.mean(strengths > threshold) < 1.3 * math.exp(level)
-        assert np.mean(strengths > threshold - 0.01) > 0.6 * math.exp(level)
+    for log_p in (-2, -3, -4.5):
+        threshold = tails.thresholds(log_p)[rows.labels[0], columns.labels[0]]
+        assert np.mean(strengths > threshold) < 1.3 * math.exp(log_p)
+        assert np.mean(strengths > threshold - 0.01) > 0.6 * math.exp(log_p)
 
 
 @pytest.mark.parametrize(("sign", "groups"), [(0, 1), (-1, 1), (0, 3)])
@@ -116,41 +116,41 @@ def test_shuffled_skewed_screens_hold_their_level(sign, groups):
 
 @pytest.mark.parametrize("sign", [0, -1])
 def test_saddlepoint_tails_are_those_of_shuffled_pairs(sign):
-    n, p, level, random = 5_000, 400, -7, np.random.default_rng(0)
+    n, p, log_p, random = 5_000, 400, -7, np.random.default_rng(0)
     values = skewed(n, p) * (random.random((n, p)) < np.geomspace(0.01, 1, p))
     shapes = describe(values)
-    thresholds = estimate_tails(shapes, log_q=level, sign=sign).thresholds(level)
+    thresholds = estimate_tails(shapes, log_q=log_p, sign=sign).thresholds(log_p)
     cuts = thresholds[np.ix_(shapes.labels, shapes.labels)] + 2 * np.eye(p)
     units = (stats.zscore(values) / math.sqrt(n)).astype(np.float32)
     r = np.array([units.T @ random.permutation(units) for _ in range(4)])
-    assert 0.2 < np.mean((sign * r if sign else np.abs(r)) > cuts) / math.exp(level) < 1.1
+    assert 0.2 < np.mean((sign * r if sign else np.abs(r)) > cuts) / math.exp(log_p) < 1.1
 
 
 @pytest.mark.parametrize("pattern", ["scattered", "together", "apart", "by sample"])
-def test_skewed_variables_with_gaps_hold_their_level(pattern):
-    random, n, p, pairs, level = np.random.default_rng(2), 40, 200, 200_000, math.log(2e-3)
+def test_skewed_variables_with_missing_values_hold_their_level(pattern):
+    random, n, p, pairs, log_p = np.random.default_rng(2), 40, 200, 200_000, math.log(2e-3)
     values = np.abs(skewed(n, p)) * (random.random((n, p)) < np.linspace(0.5, 2, p))
     samples, variables = np.indices((n, p))
-    gaps = {
+    missing = {
         "scattered": random.random((n, p)) < 0.05,
         "together": samples >= 15 + 25 * (variables % 3 == 0),
         "apart": (samples - variables * 7) % n < 12,
         "by sample": random.random((n, p)) < samples / n * random.random(p),
     }[pattern]
-    values[gaps] = np.nan
+    values[missing] = np.nan
     shapes = describe(values)
     i = random.integers(p, size=pairs)
     j = (i + random.integers(1, p, size=pairs)) % p
     x, y = values.T[i], values.T[j]
-    for side in (x, y):  # Values are shuffled, and gaps stay.
+    for side in (x, y):  # Values are shuffled, and missing entries stay.
         shuffled = random.permuted(side, axis=1)
         side[~np.isnan(side)] = shuffled[~np.isnan(shuffled)]
-    cuts = estimate_tails(shapes, log_q=level).thresholds(level)[shapes.labels[i], shapes.labels[j]]
-    assert 0.5 < np.mean(np.abs(pairwise_strengths(x, y)) > cuts) / math.exp(level) < 1.15
+    cuts = estimate_tails(shapes, log_q=log_p).thresholds(log_p)[shapes.labels[i], shapes.labels[j]]
+    assert 0.5 < np.mean(np.abs(pairwise_strengths(x, y)) > cuts) / math.exp(log_p) < 1.15
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_no_pattern_of_gaps_collapses_a_tail(seed):
+def test_no_pattern_of_missing_values_collapses_a_tail(seed):
     random = np.random.default_rng(seed)
     n, p = random.integers(12, 60), random.integers(4, 80)
     values = random.standard_t(random.choice([2, 50]), (n, p))
@@ -165,18 +165,18 @@ def test_thresholds_and_tails_are_monotone_and_agree():
     values[:, :100] = np.rint(values[:, :100])
     shapes = describe(values)
     tails, strengths = estimate_tails(shapes, log_q=-15), np.linspace(0, 1, 5_001)
-    levels = np.linspace(math.log(0.5), -25, 60)
-    thresholds = np.array([tails.thresholds(level) for level in levels])
+    log_ps = np.linspace(math.log(0.5), -25, 60)
+    thresholds = np.array([tails.thresholds(log_p) for log_p in log_ps])
     assert (np.diff(thresholds, axis=0) >= 0).all()
     np.testing.assert_array_equal(thresholds, thresholds.transpose(0, 2, 1))
     for a, b in itertools.product(np.unique(shapes.labels), repeat=2):
         logs = tails.log_tail(strengths, a, b)
         assert logs[0] == 0
         assert (np.diff(logs) <= 0).all()
-        assert (tails.log_tail(np.nextafter(thresholds[:, a, b], 3), a, b) <= levels).all()
+        assert (tails.log_tail(np.nextafter(thresholds[:, a, b], 3), a, b) <= log_ps).all()
 
 
-def test_tails_keep_falling_past_the_last_level_and_stay_above_the_truth():
+def test_tails_keep_falling_past_the_last_knot_and_stay_above_the_truth():
     n = 500
     shapes = describe(np.random.default_rng(0).random((n, 1_000)))
     strengths, label = np.linspace(0.3, 0.999, 100), commonest(shapes)
@@ -323,7 +323,7 @@ def test_too_few_shared_samples_and_constants_have_no_strength():
     assert actual_r(0.5, np.array([0, 2, 10]), 10).tolist() == [1, 1, 0.5]
 
 
-def test_only_nearly_gaussian_variables_are_spared_sampling():
+def test_only_nearly_gaussian_variables_skip_sampling():
     random = np.random.default_rng(0)
 
     def sampled(values):

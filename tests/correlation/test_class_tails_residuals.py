@@ -18,7 +18,7 @@ def table(shapes):
     return shapes.ordered(shapes.described)
 
 
-def level(p):
+def log_q_for(p):
     return math.log(0.0513 / math.comb(p, 2))
 
 
@@ -53,9 +53,11 @@ def test_log_normal_noise_with_large_effects_holds_its_level():
     basis, errors = np.linalg.qr(design)[0], 0
     for screen in range(screens):
         values = np.exp(random.standard_normal((n, p))) + design @ random.standard_normal((4, p))
-        shapes = describe_residuals(values, design, level(p))
+        shapes = describe_residuals(values, design, log_q_for(p))
         if screen % 25 == 0:
-            thresholds = estimate_tails(shapes, log_q=level(p), seed=screen).thresholds(level(p))
+            thresholds = estimate_tails(shapes, log_q=log_q_for(p), seed=screen).thresholds(
+                log_q_for(p)
+            )
         units = values - basis @ (basis.T @ values)
         units /= np.linalg.norm(units, axis=0)
         r = np.triu(np.abs(np.einsum("ki,kj->ij", units, units)), 1)
@@ -71,9 +73,9 @@ def test_log_normal_noise_with_large_effects_holds_its_level():
         (20, "log-normal", 0, True),
         (20, "log-normal", 2, False),
         (100, "log-normal", 30, False),
-        (20, "two-level", 0, False),
+        (20, "two-log_q_for", 0, False),
         (20, "sparse", 0, False),
-        (100, "two-level", 0, True),
+        (100, "two-log_q_for", 0, True),
         (100, "sparse", 0, True),
     ],
 )
@@ -83,14 +85,14 @@ def test_data_that_cannot_be_calibrated_is_recognised(n, family, outlier, holds)
     values = {
         "gaussian": z,
         "log-normal": np.exp(z),
-        "two-level": (chance < 0.5) + 0.05 * z,
+        "two-log_q_for": (chance < 0.5) + 0.05 * z,
         "sparse": (chance < 0.2) + 0.001 * z,
     }[family]
     design = covariates(n, 1, random)
     design[:, 1] = np.linspace(-1, 1, n)
     design[0, 1] -= outlier
-    assert describe_residuals(values, design, 0).holds_with_covariates(level(p)) is holds
-    assert describe(values).holds_with_covariates(level(p))
+    assert describe_residuals(values, design, 0).holds_with_covariates(log_q_for(p)) is holds
+    assert describe(values).holds_with_covariates(log_q_for(p))
 
 
 def test_threads_give_the_same_shapes():

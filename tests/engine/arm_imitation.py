@@ -40,7 +40,7 @@ def call_or_imitate(code, name, returns, *arguments):
         return simd.Code.call(code, name, returns, *arguments)
     builder, (total, *factors) = code.builder, arguments
     products = builder.mul(*(builder.sext(x, ir.VectorType(simd.I32, 16)) for x in factors))
-    parts = (code.pick(products, products, range(k, 16, 4)) for k in range(4))
+    parts = (code.shuffle(products, products, range(k, 16, 4)) for k in range(4))
     return functools.reduce(builder.add, parts, total)
 
 

@@ -1,7 +1,8 @@
-"""The CPU kernel for when the bounds of `missing` would let many pairs through.
+"""The CPU kernel for missing values, where the bounds of `missing` let too many pairs through.
 
-For every pair it sums what the gaps of each variable take from the other's scores. That costs a
-step a gap for sixteen pairs, where masks would cost five more matrix products.
+It bounds each pair separately. For that it sums each variable's scores, and their squares, over
+the samples that the other lacks. One vector step serves a missing value in sixteen pairs, whereas
+masks would take five more matrix products.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,51 +24,54 @@ from gpuscreen.runtime.compiled import kernel
 from gpuscreen.runtime.simd import I8, I64, Code, Value, address
 
 SIDE = 16
-"""Of the squares of pairs that are tested at a time."""
+"""Pairs are tested in squares with this side."""
 KEPT_VALUES = 1 << 22
-"""Of the transposed scores of each side, for the tiles to come."""
+"""How many transposed scores are cached for later tiles, for each side."""
 _FLOATS = ir.VectorType(ir.FloatType(), SIDE)
 
 
 def pays(
-    rows: AnyVectors, columns: AnyVectors, gaps: tuple[Incomplete, Incomplete], lowered: Thresholds
+    rows: AnyVectors,
+    columns: AnyVectors,
+    missing: tuple[Incomplete, Incomplete],
+    lowered: Thresholds,
 ) -> bool:
-    """Whether this is quicker than a scan at `lowered`, by rough cycles a pair."""
+    """Whether this is quicker than a scan at `lowered`, by rough counts of cycles for each pair."""
     n, excess = rows.dimension, base.sample(rows, columns, lowered).excess
     sifting = np.count_nonzero(excess > 0) / excess.size * 2 * base.confirming_cycles(n)
     multiplying, transposing = n / 24, 5 * n / min(len(rows), len(columns))
-    summing = 2 + sum(own.counts.mean() for own in gaps) / 10
+    summing = 2 + sum(side.counts.mean() for side in missing) / 10
     return bool(multiplying + transposing + summing < sifting)
 
 
 class _Run(NamedTuple):
-    """The variables of one side of a tile, filled up to whole squares."""
+    """The variables of one side of a tile, padded to whole squares."""
 
     scores: np.ndarray
     """Samples x variables."""
     starts: np.ndarray
     samples: np.ndarray
-    """The gaps of variable v are `samples[starts[v] : starts[v + 1]]`."""
+    """Variable v lacks `samples[starts[v] : starts[v + 1]]`."""
 
     @classmethod
-    def of(cls, units: np.ndarray, gaps: Incomplete, span: range) -> "_Run":
-        own, n = slice(span.start, span.stop), gaps.values.shape[1]
+    def of(cls, units: np.ndarray, missing: Incomplete, span: range) -> "_Run":
+        part, n = slice(span.start, span.stop), missing.values.shape[1]
         # An odd number of cache lines a sample, so that they do not compete for one set.
         scores = np.zeros((n, round_up(len(span), SIDE) | SIDE), np.float32)
-        scores[:, : len(span)] = in_samples(units[own], n).T
-        places = np.flatnonzero(np.isnan(gaps.values[own]))
+        scores[:, : len(span)] = in_samples(units[part], n).T
+        places = np.flatnonzero(np.isnan(missing.values[part]))
         return cls(scores, places.searchsorted(np.arange(scores.shape[1] + 1) * n), places % n)
 
 
 class MissingKernel(BlasKernel):
-    """Yields pairs whose r on their shared samples may pass, unconfirmed and with 0 for it."""
+    """Yields the pairs whose r on their shared samples may pass, with r = 0 as a placeholder."""
 
     stretches = False  # A tile's scores are copied.
 
     def __init__(
         self,
         problem: base.Problem,
-        gaps: tuple[Incomplete, Incomplete],
+        missing: tuple[Incomplete, Incomplete],
         limits: Callable[[Tile], np.ndarray],
     ) -> None:
         """`limits` gives the |r| to exceed in a tile, by the number of shared samples."""
@@ -75,8 +79,8 @@ class MissingKernel(BlasKernel):
         self._limits, n = limits, self.rows.shape[1]
         self.side = min(self.side, round_up(KEPT_VALUES // (2 * n) + 1, SIDE))
         kept = lru_cache(max(KEPT_VALUES // (self.side * n), 1))
-        self._row_run = kept(partial(_Run.of, self.rows, gaps[0]))
-        self._column_run = kept(partial(_Run.of, self.columns, gaps[1]))
+        self._row_run = kept(partial(_Run.of, self.rows, missing[0]))
+        self._column_run = kept(partial(_Run.of, self.columns, missing[1]))
 
     def pairs(self, tile: Tile) -> Iterator[Pairs]:
         return (Pairs(i, j, np.zeros(len(i))) for i, j in self.candidates(tile))
@@ -94,20 +98,20 @@ class MissingKernel(BlasKernel):
 
 
 @Code.inline
-def _sum_gaps(
+def _sum_missing(
     code: Code, scores: Value, stride: Value, starts: Value, samples: Value, out: Value
 ) -> None:
-    """For each of SIDE partners, what its gaps take from SIDE variables: sums, then squares."""
+    """Sum SIDE variables over the samples that each of SIDE partners lacks; then their squares."""
     builder = code.builder
     with code.loop(I64(SIDE)) as partner:
         start, stop = (builder.load(code.at(code.at(starts, partner), k)) for k in (0, 1))
         sums = [_FLOATS(0.0)] * 2
-        with code.loop(builder.sub(stop, start), sums) as gap:
-            sample = builder.load(code.at(samples, builder.add(start, gap)))
+        with code.loop(builder.sub(stop, start), sums) as step:
+            sample = builder.load(code.at(samples, builder.add(start, step)))
             taken = code.load(code.at(scores, sample, stride), _FLOATS)
             sums[:] = builder.fadd(sums[0], taken), code.multiply_add(taken, taken, sums[1])
-        for k, own in enumerate(sums):
-            code.store(own, code.at(code.at(out, k * SIDE * SIDE), partner, SIDE))
+        for k, total in enumerate(sums):
+            code.store(total, code.at(code.at(out, k * SIDE * SIDE), partner, SIDE))
 
 
 @Code.inline
@@ -128,7 +132,7 @@ def _test_square(
 ) -> None:
     """Centring again on m samples moves a covariance or a variance by a product of sums over m."""
     builder = code.builder
-    per_shared, squared_limit, error = (code.spread(own, _FLOATS) for own in scalars)
+    per_shared, squared_limit, error = (code.splat(x, _FLOATS) for x in scalars)
 
     def size(value: Value) -> Value:
         return code.call(f"fabs.v{SIDE}f32", _FLOATS, value)
@@ -151,7 +155,7 @@ def _test_square(
 
 @njit(inline="always")
 def _range(starts: np.ndarray, first: int) -> tuple[int, int]:
-    """The fewest and the most gaps among SIDE variables."""
+    """The fewest and the most missing values among SIDE variables."""
     fewest, most = starts[-1], 0
     for k in range(SIDE):
         count = starts[np.uint64(first + k + 1)] - starts[np.uint64(first + k)]
@@ -168,7 +172,7 @@ def _test(
     margin: float,
     passed: np.ndarray,
 ) -> None:
-    (x, row_starts, row_gaps), (y, column_starts, column_gaps) = rows, columns
+    (x, row_starts, row_missing), (y, column_starts, column_missing) = rows, columns
     (height, width), n = products.shape, len(x)
     lost, area = np.empty(4 * SIDE * SIDE, np.float32), SIDE * SIDE
     for top in range(0, height, SIDE):
@@ -176,14 +180,14 @@ def _test(
             row_fewest, row_most = _range(row_starts, top)
             fewest, most = _range(column_starts, left)
             per_shared = 1 / max(n - row_most - most, 3)
-            # A sum of squares is off by a few margins, and a squared sum by that for every gap.
+            # A sum of squares is off by a few margins, and a squared sum by that per missing value.
             error = (6 * margin + 2.0**-20) * (1 + max(row_most, most) * per_shared)
-            partners = address(column_starts, left), address(column_gaps, 0)
-            _sum_gaps(address(x, top), x.shape[1], *partners, address(lost, 0))
+            partners = address(column_starts, left), address(column_missing, 0)
+            _sum_missing(address(x, top), x.shape[1], *partners, address(lost, 0))
             _transpose(address(lost, 0))
             _transpose(address(lost, area))
-            partners = address(row_starts, top), address(row_gaps, 0)
-            _sum_gaps(address(y, left), y.shape[1], *partners, address(lost, 2 * area))
+            partners = address(row_starts, top), address(row_missing, 0)
+            _sum_missing(address(y, left), y.shape[1], *partners, address(lost, 2 * area))
             _test_square(
                 address(products, top * width + left),
                 address(passed, top * width + left),

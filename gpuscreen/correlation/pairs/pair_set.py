@@ -147,7 +147,7 @@ class PairSet:
         vectors = self.rows.vectors, self.columns.vectors
         lowered = missing.thresholds(incomplete, (self.rows, self.columns), limits)
         if self.scanner.on_local_cpu and missing_kernel.pays(*vectors, incomplete, lowered):
-            kernel = partial(missing_kernel.MissingKernel, gaps=incomplete, limits=limits_in)
+            kernel = partial(missing_kernel.MissingKernel, missing=incomplete, limits=limits_in)
             self._scan(by_class, [Relay(judge, collectors)], kernel)
         else:
             self._scan(lowered, [Relay(sift, collectors)])

@@ -1,12 +1,14 @@
-"""Permutation tails of the correlation, one curve for each pair of classes of variables.
+"""The adaptive null: tail probabilities of the correlation between two shuffled variables.
 
-`describe` reduces variables to their shapes and classes, and `estimate_tails` finds the curves.
+They depend on the variables' distributions. So `describe` sorts variables into classes by
+kurtosis, and `estimate_tails` finds one tail curve for each pair of classes, called a block.
+`log_q` is the natural log of the p-value at which a pair will be tested.
 The method and its limits are in docs/correlation.md, and its accuracy in docs/error-rates.md.
 """
 
 from gpuscreen.correlation.nulls.adaptive.curves import Tails
+from gpuscreen.correlation.nulls.adaptive.equivalent import actual_r, equivalent_r
 from gpuscreen.correlation.nulls.adaptive.estimating import estimate_tails
-from gpuscreen.correlation.nulls.adaptive.gaps import actual_r, equivalent_r
 from gpuscreen.correlation.nulls.adaptive.null import Adaptive
 from gpuscreen.correlation.nulls.adaptive.residuals import describe_residuals
 from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, Shapes, describe

@@ -1,4 +1,4 @@
-"""Choose how each block's tail is found, and make curves of the points that come back."""
+"""Estimate each block's tail by closed form, saddlepoint or sampling, and tabulate the curves."""
 
 import math
 from collections.abc import Callable
@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.correlation.nulls.adaptive import overlaps, saddlepoint, sampling
-from gpuscreen.correlation.nulls.adaptive.curves import Block, Points, Tails
-from gpuscreen.correlation.nulls.adaptive.gaps import FEWEST_SHARED, actual_r
+from gpuscreen.correlation.nulls.adaptive.curves import Block, Curve, Tails
+from gpuscreen.correlation.nulls.adaptive.equivalent import FEWEST_SHARED, actual_r
 from gpuscreen.correlation.nulls.adaptive.light import nearly_gaussian
 from gpuscreen.correlation.nulls.adaptive.moves import NOISE
 from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, LIGHT, Shapes
@@ -17,13 +17,13 @@ from gpuscreen.correlation.theory.tail import Floats
 
 _BOTH_LIGHT = (LIGHT, LIGHT)
 SADDLEPOINT_FROM = 5_000  # With fewer samples, sampling is as quick.
-_SPACING = 0.2  # Of a curve's log levels.
-_SPARE_DEPTH = 1.6
+_SPACING = 0.2  # Between the log p-values of a curve's knots.
+_EXTRA_DEPTH = 1.6
 # Tails are overstated by this much, in logs, at log_q, to offset the sampling error.
 _MARGIN = 0.2
 _MARGIN_IF_LIGHT = 0.1
 _MOSTLY = 0.9
-# Past the last level that was found, a curve has a point at each of these multiples of it.
+# Past its last estimated log p-value, a curve has a knot at each of these multiples of it.
 _BEYOND = np.geomspace(1.05, 1e4, 48)
 _CLAIMED_SLOPE = 0.5
 _GRID = np.append(0, np.tanh(np.geomspace(1e-4, 7.25, 1_000)))  # Up to 1 - 1e-6.
@@ -47,8 +47,8 @@ def estimate_tails(
     sign * r. `check` is called now and then in this thread, and may raise to cancel. The result
     depends on `seed` and not on `threads`. A pair needs `fewest_shared` samples to count.
 
-    `to_rank` says that the tails only order the pairs, and permuted screens set the cut. Mostly
-    light data then takes the closed form for its light class, which has no sampling noise.
+    `to_rank` says that the tails only order the pairs, and permuted screens set the cut. If most
+    variables are light-tailed, their block then takes the closed form, which has no sampling noise.
     """
     columns = rows if columns is None else columns
     within, log_q = columns is rows, min(log_q, -3.0)
@@ -56,52 +56,48 @@ def estimate_tails(
         raise ValueError("The two sides must be described with the same samples and strata.")
     sizes = [np.bincount(side.labels, minlength=CLASSES).astype(float) for side in (rows, columns)]
     shares = _shares(sizes[0], sizes[1], within)
-    light = all(own[LIGHT] > _MOSTLY * own.sum() for own in sizes)
-    found = -_SPACING * np.arange(1, (_SPARE_DEPTH - log_q) / _SPACING + 1)
-    sampled: set[Block] = set()
-    methods: set[str] = set()
+    light = all(size[LIGHT] > _MOSTLY * size.sum() for size in sizes)
+    knots = -_SPACING * np.arange(1, (_EXTRA_DEPTH - log_q) / _SPACING + 1)
 
-    def of_complete(a: Shapes, b: Shapes, wanted: dict[Block, float]) -> dict[Block, Points]:
-        points = {}
+    def of_complete(a: Shapes, b: Shapes, wanted: dict[Block, float]) -> dict[Block, Curve]:
+        curves = {}
         if light and _BOTH_LIGHT in wanted and (to_rank or nearly_gaussian(a, b, log_q, sign)):
-            points[_BOTH_LIGHT] = _GRID, _gaussian(a.n, sign)
-            methods.add("closed form")
-        wanted = {block: share for block, share in wanted.items() if block not in points}
-        sampled.update(wanted)
-        by_saddlepoint = a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2
-        if wanted:
-            methods.add("saddlepoint" if by_saddlepoint else "sampling")
-        if by_saddlepoint:
-            points |= saddlepoint.approximate(a, b, [*wanted], found[-1], sign, threads, check)
+            curves[_BOTH_LIGHT] = Curve(_GRID, _gaussian(a.n, sign), {"closed form"})
+        wanted = {block: share for block, share in wanted.items() if block not in curves}
+        if a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2:
+            method = "saddlepoint"
+            found = saddlepoint.approximate(a, b, [*wanted], knots[-1], sign, threads, check)
         else:
-            points |= sampling.sample(a, b, wanted, found[-1], sign, threads, check, seed)
-        return points
+            method = "sampling"
+            found = sampling.sample(a, b, wanted, knots[-1], sign, threads, check, seed)
+        return curves | {block: Curve(*points, {method}) for block, points in found.items()}
 
-    if rows.has_gaps or columns.has_gaps:
+    if rows.has_missing or columns.has_missing:
         estimated = overlaps.mixed(rows, columns, shares, fewest_shared, seed, of_complete)
     else:
         estimated = of_complete(rows, columns, shares)
 
     # The error is least where one block of light-tailed variables has most of the particles.
-    claimed = found + (_MARGIN_IF_LIGHT if light else _MARGIN) * np.sqrt(found / log_q)
+    claimed = knots + (_MARGIN_IF_LIGHT if light else _MARGIN) * np.sqrt(knots / log_q)
     beyond, deepest = claimed[-1] * _BEYOND, -special.gammaln(np.diff(rows.bounds) + 1).sum()
     gaussian = _gaussian(rows.n, sign)
     strengths = np.full((CLASSES, CLASSES, 1 + len(claimed) + len(beyond)), 2.0)
     for a, b in shares:
-        points, log_tail = estimated[a, b]
-        known = np.interp(-found, -log_tail, points, right=2.0)
+        points, log_tail, methods = estimated[a, b]
+        known = np.interp(-knots, -log_tail, points, right=2.0)
         if rows.fit is not None:
             known = np.where(
                 known < 1, actual_r(known, rows.n - rows.fit.covariates, rows.n), known
             )
         # Twice the noise clears both a tie and the rounding to float32.
         known = np.maximum(known, 0) + 2 * NOISE
-        slope = _CLAIMED_SLOPE if (a, b) in sampled else 1
+        slope = 1 if methods == {"closed form"} else _CLAIMED_SLOPE
         further = _extrapolate(known, claimed, beyond, gaussian, slope)
         strengths[a, b] = np.concatenate([[0], known, np.where(beyond < deepest, 2, further)])
         if within:
             strengths[b, a] = strengths[a, b]
-    return Tails(np.concatenate([[0], claimed, beyond]), strengths, frozenset(methods))
+    used = frozenset(method for curve in estimated.values() for method in curve.methods)
+    return Tails(np.concatenate([[0], claimed, beyond]), strengths, used)
 
 
 def _gaussian(n: int, sign: int) -> Floats:
@@ -109,7 +105,7 @@ def _gaussian(n: int, sign: int) -> Floats:
 
 
 def _shares(rows: Floats, columns: Floats, within: bool) -> dict[Block, float]:
-    """Of all pairs, for each block that has any, from the sizes of the classes."""
+    """Each non-empty block's share of all pairs, from the sizes of the classes."""
     pairs = np.outer(rows, columns)
     if within:
         pairs = np.triu(pairs, 1) + np.diag(rows * (rows - 1) / 2)
@@ -117,16 +113,16 @@ def _shares(rows: Floats, columns: Floats, within: bool) -> dict[Block, float]:
 
 
 def _extrapolate(
-    known: Floats, log_levels: Floats, beyond: Floats, gaussian: Floats, claimed_slope: float
+    known: Floats, log_ps: Floats, beyond: Floats, gaussian: Floats, claimed_slope: float
 ) -> Floats:
-    """The strengths at levels `beyond` those `known`; 2 where the tail does not get so low.
+    """Extend the strengths `known` at `log_ps` to the smaller log p-values `beyond`; 2 if none.
 
     Against the log of the closed-form tail, a sampled one is nearly straight. It is continued at a
     share of the slope that it had over its last third, or of 1 if that is less.
     """
     earlier = 2 * len(known) // 3
     start, end = np.interp(known[[earlier, -1]], _GRID, gaussian)
-    fall = log_levels[earlier] - log_levels[-1]
+    fall = log_ps[earlier] - log_ps[-1]
     slope = claimed_slope * fall / max(start - end, fall)
-    further = np.interp((log_levels[-1] - beyond) / slope - end, -gaussian, _GRID, right=2.0)
+    further = np.interp((log_ps[-1] - beyond) / slope - end, -gaussian, _GRID, right=2.0)
     return np.maximum(further, known[-1])

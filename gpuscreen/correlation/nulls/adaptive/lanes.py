@@ -1,8 +1,8 @@
-"""Sixteen float32 values that compiled code treats as one, so that particles walk side by side.
+"""A SIMD type for Numba: sixteen float32 values, so that the sampler moves 16 particles at once.
 
-They take `+ - * abs`, and comparisons give masks, which take `&`. A number stands for sixteen of
-itself. Numba's own vectoriser handles only long loops over arrays, and LLVM fits these vectors to
-whatever registers the processor has.
+It supports `+ - * abs`. Comparisons give masks, which support `&`. A scalar operand is broadcast.
+Numba's vectoriser handles only long loops over arrays, while LLVM fits these vectors to whatever
+registers the processor has.
 """
 
 import operator
@@ -14,12 +14,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from gpuscreen.runtime.simd import I64, Code
+
 LANES = 16
 
 Lanes: TypeAlias = Any
 
 _FLOATS, _BITS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
-_INDEX = ir.IntType(32)
 
 
 class _Vector(types.Type):
@@ -36,20 +37,18 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _FLOATS if kind == _lanes else _BITS)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _operand(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, _Vector):
         return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(None), number, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+    return Code(builder).splat(context.cast(builder, value, kind, types.float32), _FLOATS)
 
 
 def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Code from `emit(builder, *operands)`, whose numbers have been spread over the lanes."""
+    """A Numba code generator that broadcasts scalars, then calls `emit(builder, *operands)`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         typed = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_spread(context, builder, *operand) for operand in typed))
+        return emit(builder, *(_operand(context, builder, *operand) for operand in typed))
 
     return generate
 
@@ -62,10 +61,8 @@ def _binary(function: Any, result: _Vector, emit: Callable[..., Any]) -> None:
         lower_builtin(function, *kinds)(_lowered(emit))
 
 
-def _call(builder: Any, name: str, value: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, [value])
+def _abs(builder: Any, value: Any) -> Any:
+    return Code(builder).call(f"fabs.v{LANES}f32", _FLOATS, value)
 
 
 _binary(operator.add, _lanes, lambda builder, a, b: builder.fadd(a, b))
@@ -75,7 +72,7 @@ _binary(operator.gt, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b
 _binary(operator.ne, _mask, lambda builder, a, b: builder.fcmp_unordered("!=", a, b))
 _binary(operator.and_, _mask, lambda builder, a, b: builder.and_(a, b))
 type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
-lower_builtin(abs, _Vector)(_lowered(lambda builder, a: _call(builder, "fabs", a)))
+lower_builtin(abs, _Vector)(_lowered(_abs))
 
 
 @intrinsic
@@ -91,17 +88,17 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 @intrinsic
 def count(_: Any, mask: Any) -> Any:
     def emit(builder: Any, bits: Any) -> Any:
-        return builder.ctpop(builder.zext(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(64)))
+        return builder.ctpop(builder.zext(Code(builder).bits(bits), I64))
 
     return types.int64(mask), _lowered(emit)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Of `array[place]`, the first two arguments, where `place` is a tuple."""
+    """A vector pointer to `array[place]`. Those are the first two arguments; `place` is a tuple."""
     kind, place_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, arguments[0])
     typed = zip(cgutils.unpack_tuple(builder, arguments[1]), place_kind, strict=True)
-    place = [context.cast(builder, index, own, types.intp) for index, own in typed]
+    place = [context.cast(builder, index, of_index, types.intp) for index, of_index in typed]
     first = cgutils.get_item_pointer(context, builder, kind, array, place)
     return builder.bitcast(first, _FLOATS.as_pointer())
 

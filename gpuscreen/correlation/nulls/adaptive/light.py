@@ -1,4 +1,4 @@
-"""Tell when shuffled light-tailed variables have the closed-form tail, which spares sampling it."""
+"""Test whether light-tailed variables can use the Gaussian closed-form tail, without sampling."""
 
 import math
 
@@ -24,7 +24,7 @@ def nearly_gaussian(rows: Shapes, columns: Shapes, log_q: float, sign: int) -> b
     for side in (rows, columns):
         if not side.centred:
             return False
-        # The kurtosis of Gaussian samples averages a little under 3, and P0 allows for that.
+        # The closed form allows for Gaussian samples, whose kurtosis averages a little under 3.
         light = side.members(LIGHT)
         excess = np.array(
             [side.skewness[light], side.kurtosis[light] - 3 * (side.n - 1) / (side.n + 1)]

@@ -1,8 +1,9 @@
-"""A random walk of sixteen particles at once, each of which must stay above a level.
+"""The Metropolis moves of multilevel splitting, which keep a particle's score above a level.
 
-A group of particles is an array of (n + 2) places x 3 x LANES. At X is one variable in its sorted
-order; at Y, the values of another that those are paired with; and at RANK, the place of each of
-these in its own order. The last two places hold what `Side` has there.
+A particle is two variables and a pairing of their values; see `splitting`. A group of sixteen is
+an array of (n + 2) places x 3 x LANES. Row X holds one variable's sorted values, Y the values of
+the other that they are paired with, and RANK the sorted position of each of those. The last two
+places hold each variable's identifier and log weight, as in `Table`.
 """
 
 from typing import Any, NamedTuple
@@ -29,11 +30,11 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_w
 inner = numba.njit(**_OPTIONS, no_cfunc_wrapper=True, forceinline=True)
 
 
-class Side(NamedTuple):
-    """The variables of one class."""
+class Table(NamedTuple):
+    """The variables that represent one class."""
 
     table: np.ndarray
-    """One a column: its n sorted values, a number that tells it apart, and the log of its weight.
+    """A column for each variable: its n sorted values, an identifier, and its log weight.
 
     The first columns are repeated at the end, so that sixteen can be read from any of them.
     """
@@ -42,7 +43,7 @@ class Side(NamedTuple):
 
 class Walk(NamedTuple):
     swaps: np.ndarray
-    """Pairs of places in one stratum. A leg tries `steps` of them, from a random start."""
+    """Pairs of places in one stratum. `swap_values` tries `steps` of them, from a random start."""
     steps: int
     exponentials: np.ndarray
     sign: int
@@ -50,15 +51,15 @@ class Walk(NamedTuple):
 
 
 @inner
-def below(random: np.ndarray, limit: int) -> Any:
-    """From the top 32 bits of a 64-bit congruential generator, with Knuth's constants."""
+def random_below(random: np.ndarray, limit: int) -> Any:
+    """An integer in range(limit), from a 64-bit congruential generator with Knuth's constants."""
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return np.int64((random[0] >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
 
 
 @inner
 def exponential(walk: Walk, random: np.ndarray) -> Lanes:
-    return load(walk.exponentials, (below(random, len(walk.exponentials) - LANES),))
+    return load(walk.exponentials, (random_below(random, len(walk.exponentials) - LANES),))
 
 
 @inner
@@ -77,7 +78,7 @@ def strength(r: Lanes, sign: int) -> Lanes:
 @inner
 def replace_variables(
     group: np.ndarray,
-    side: Side,
+    side: Table,
     proposals: int,
     floor: Lanes,
     r: Lanes,
@@ -87,7 +88,7 @@ def replace_variables(
     """Propose other variables at X, by Metropolis's rule; also count those that are accepted."""
     n, table, replaced = len(group) - 2, side.table, 0
     for _ in range(proposals):
-        first, new = below(random, side.size), filled(0)
+        first, new = random_below(random, side.size), filled(0)
         for k in range(n):
             new = new + load(table, (k, first)) * load(group, (k, Y, 0))
         lighter_by = load(group, (n + 1, X, 0)) - load(table, (n + 1, first))
@@ -106,8 +107,8 @@ def replace_variables(
 
 @inner
 def swap_values(group: np.ndarray, floor: Lanes, r: Lanes, walk: Walk, random: np.ndarray) -> Lanes:
-    """Try to exchange the partners of two places, again and again."""
-    start = below(random, len(walk.swaps) - walk.steps)
+    """Propose `walk.steps` swaps in the pairing, accepting those that stay above `floor`."""
+    start = random_below(random, len(walk.swaps) - walk.steps)
     for step in range(start, start + walk.steps):
         j, k = walk.swaps[step, 0], walk.swaps[step, 1]
         x_j, x_k = load(group, (j, X, 0)), load(group, (k, X, 0))

@@ -1,11 +1,11 @@
-"""The default null, which pairs are judged against once its tails have been estimated."""
+"""The default null, which gives thresholds and p-values from the estimated tails."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpuscreen.correlation.nulls.adaptive.curves import Tails
-from gpuscreen.correlation.nulls.adaptive.gaps import actual_r, equivalent_r
+from gpuscreen.correlation.nulls.adaptive.equivalent import actual_r, equivalent_r
 from gpuscreen.correlation.nulls.base import Null
 
 
@@ -16,7 +16,7 @@ class Adaptive(Null):
     tails: Tails
     n: int
     fewest_shared: int
-    """A pair on fewer samples has no strength."""
+    """A pair that shares fewer samples is not tested."""
 
     def thresholds(self, log_p: float) -> np.ndarray:
         return self.tails.thresholds(log_p)

@@ -1,7 +1,7 @@
-"""Shapes of the noise under a regression, for the tails of partial correlations.
+"""Describe variables by their robust regression residuals, for the tails of partial correlations.
 
-Least squares smears a spike over the other samples, so its residuals look tamer than the noise and
-give thresholds that are too low. Huber's fit leaves the spike where it was.
+Least squares spreads an outlier over the other samples, so its residuals have lighter tails than
+the noise and give thresholds that are too low. Huber's fit leaves the outlier where it was.
 """
 
 from dataclasses import replace
@@ -35,7 +35,7 @@ def describe_residuals(
 ) -> Shapes:
     """Shapes whose tails are those of the correlation after `design` is regressed out.
 
-    `values`, samples x variables without gaps, is the data before weighting and regression, which
+    `values` is the complete samples x variables data before weighting and regression, which
     would hide the ties that make a variable untestable. `design` is samples x terms, of full rank,
     with the intercept, and already multiplied by any `root_weights`. `estimate_tails` allows for
     the samples that it costs. Drop the untestable variables, then ask `holds_with_covariates`.
@@ -69,18 +69,18 @@ def _huber(residuals: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.nda
     """
     n, terms = basis.shape
     scales = np.ones(residuals.shape[1], np.float32)
-    moving, own, scale = np.arange(len(scales)), residuals.copy(), scales.copy()
+    moving, active, scale = np.arange(len(scales)), residuals.copy(), scales.copy()
     for turn in range(_MOST_ROUNDS):
-        clipped = np.minimum(np.maximum(own, -_CLIP * scale), _CLIP * scale)
+        clipped = np.minimum(np.maximum(active, -_CLIP * scale), _CLIP * scale)
         step = basis.T @ clipped
-        own -= basis @ step
+        active -= basis @ step
         squares = np.einsum("ij,ij->j", clipped, clipped)
         last, scale = scale, np.sqrt(squares / (_CLIPPED_VARIANCE * (n - terms)))
         change = np.abs(scale - last) + np.sqrt((step * step).sum(axis=0) / n)
         going = np.flatnonzero((change > _SETTLED * scale) & (scale > _EXACT))
         if len(going) <= len(moving) / 2 or turn == _MOST_ROUNDS - 1:
-            residuals[:, moving], scales[moving] = own, scale
-            moving, own, scale = moving[going], own[:, going], scale[going]
+            residuals[:, moving], scales[moving] = active, scale
+            moving, active, scale = moving[going], active[:, going], scale[going]
         if not len(going):
             break
     return residuals, scales

@@ -1,4 +1,4 @@
-"""The tails of blocks without sampling, at a cost that hardly grows with the number of samples.
+"""A saddlepoint approximation of the tails, whose cost hardly grows with the number of samples.
 
 With its values put in bins, a shuffled pair is a table of counts with fixed margins. Tilting it by
 exp(theta r) and scaling it back to those margins gives the likeliest table for each r. Its
@@ -17,7 +17,7 @@ from gpuscreen.correlation.nulls.adaptive.shapes import Shapes
 from gpuscreen.runtime.compiled import kernel
 from gpuscreen.runtime.threads import for_each
 
-_STAND_INS = 20
+_PER_CLASS = 20
 # Bins are this wide in asinh(2 z), for a value of z standard deviations.
 _BIN = 0.4
 _GRID_POINTS = 500
@@ -28,7 +28,7 @@ _MOST_SCALINGS = 40
 _BALANCED = 1e-3
 _NO_STRONGER = 1e-4
 _CLEAR = 1.05  # Covers a step of the grid, and the error of binning.
-# A staircase of few coincidences stands at most about this far above the smooth tail through it.
+# Sparse variables have a stepped tail, at most about this factor above the smooth approximation.
 _STEEPEST = 5.0
 _SAME_STEP = 0.03
 
@@ -36,7 +36,7 @@ _SAME_STEP = 0.03
 class _Binned(NamedTuple):
     values: np.ndarray
     counts: np.ndarray
-    stands_for: int
+    weight: int
 
 
 def approximate(
@@ -50,17 +50,17 @@ def approximate(
 ) -> dict[Block, Points]:
     """The mean tail of the pairs of a few variables from each class. No strata."""
     keys = {key for a, b in blocks for key in ((rows, a), (columns, b))}
-    classes = {key: _stand_ins(*key) for key in keys}
+    classes = {key: _representatives(*key) for key in keys}
     grid, points = np.geomspace(0.01 / math.sqrt(rows.n), 1, _GRID_POINTS), {}
 
     def of_block(block: Block) -> None:
-        own, others = classes[rows, block[0]], classes[columns, block[1]]
+        xs, ys = classes[rows, block[0]], classes[columns, block[1]]
         by_step: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((2, len(grid))))
         pairs = 0
-        for k, x in enumerate(own):
-            for y in others[k:] if own is others else others:
-                weight = x.stands_for * y.stands_for
-                weight = (weight - x.stands_for) // 2 if x is y else weight
+        for k, x in enumerate(xs):
+            for y in ys[k:] if xs is ys else ys:
+                weight = x.weight * y.weight
+                weight = (weight - x.weight) // 2 if x is y else weight
                 pairs += weight
                 for direction in (sign,) if sign else (1, -1):
                     products = direction * np.outer(x.values, y.values)
@@ -69,7 +69,7 @@ def approximate(
                     path = _tilts(products, x.counts, y.counts, rows.n, first_tilt, -log_depth)
                     sums = by_step[round(math.log(largest) / _SAME_STEP)]
                     _add_tail(path, largest, weight, -log_depth, grid, sums)
-        # Pairs whose largest products differ have their stairs in different places.
+        # Pairs whose largest products differ have their steps in different places.
         tails, excesses = np.stack(list(by_step.values()), axis=1) / pairs
         tail = np.minimum(tails.sum(axis=0) + excesses.max(axis=0), 1)
         points[block] = grid, np.log(np.maximum(np.minimum.accumulate(tail), 1e-320))
@@ -78,12 +78,12 @@ def approximate(
     return points
 
 
-def _stand_ins(shapes: Shapes, label: int) -> list[_Binned]:
-    """The middle of each run of a class, by falling kurtosis. The first runs are the shortest."""
+def _representatives(shapes: Shapes, label: int) -> list[_Binned]:
+    """Cut a class into runs by decreasing kurtosis, shortest first, and bin the middle of each."""
     members = shapes.members(label)
     members = members[np.argsort(-shapes.kurtosis[members])]
-    spread = np.linspace(0, 1, _STAND_INS + 1) ** 3 * max(len(members) - _STAND_INS, 0)
-    bounds = np.unique(np.minimum(np.arange(_STAND_INS + 1) + spread.astype(int), len(members)))
+    spread = np.linspace(0, 1, _PER_CLASS + 1) ** 3 * max(len(members) - _PER_CLASS, 0)
+    bounds = np.unique(np.minimum(np.arange(_PER_CLASS + 1) + spread.astype(int), len(members)))
     chosen = members[(bounds[:-1] + bounds[1:] - 1) // 2]
     return [
         _Binned(*_binned(shapes.ordered(chosen[[k]])[0]), run)
@@ -136,7 +136,7 @@ def _tilts(
 def _add_tail(
     path: np.ndarray, largest: float, weight: int, depth: float, grid: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add one pair's upper tail on `grid` to sums[0], and what its stairs may add to sums[1]."""
+    """Add one pair's upper tail on `grid` to sums[0], and what its steps may add to sums[1]."""
     point, log_before, last = 0, math.log(0.5), len(path) - 1
     for k in range(1, last + 1):
         before, here, after = path[k - 1], path[k], path[min(k + 1, last)]

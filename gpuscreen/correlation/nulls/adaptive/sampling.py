@@ -1,4 +1,4 @@
-"""Sample the tails of blocks: choose variables to stand for each class, and share out the runs."""
+"""Estimate tails by sampling: choose variables to represent each class, and run `splitting`."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 from gpuscreen.correlation.nulls.adaptive import splitting
 from gpuscreen.correlation.nulls.adaptive.curves import Block, Points
 from gpuscreen.correlation.nulls.adaptive.lanes import LANES
-from gpuscreen.correlation.nulls.adaptive.moves import Side, Walk
+from gpuscreen.correlation.nulls.adaptive.moves import Table, Walk
 from gpuscreen.correlation.nulls.adaptive.shapes import Shapes
 from gpuscreen.correlation.theory.tail import Floats
 from gpuscreen.runtime.threads import for_each
@@ -58,11 +58,11 @@ def sample(
     walk = _plan_walk(bounds, sign, random)
     runs = _plan_runs(shares, log_depth, rows.n, effort, within)
     seeds = random.integers(2**63, size=len(runs)).tolist()
-    sides: dict[tuple[Shapes, int], Side] = {}
+    sides: dict[tuple[Shapes, int], Table] = {}
     points: dict[int, Points] = {}
 
     def tabulate(key: tuple[Shapes, int]) -> None:
-        sides[key] = _side(*key, flip=not sign, numbered=within)
+        sides[key] = _table(*key, flip=not sign, numbered=within)
 
     def run(index: int) -> None:
         groups, (a, b) = runs[index]
@@ -81,43 +81,45 @@ def sample(
     for_each(tabulate, classes, 1 if rows.vectors.on_gpu else threads, check)
     for_each(run, range(len(runs)), threads, check)
     return {
-        block: _pool(
-            [points[k] for k, own in enumerate(runs) if own[1] == block],
-            LANES * sum(groups for groups, own in runs if own == block),
+        block: _pooled(
+            [points[k] for k, (_, of_run) in enumerate(runs) if of_run == block],
+            LANES * sum(groups for groups, of_run in runs if of_run == block),
         )
         for block in shares
     }
 
 
-def _pool(runs: list[Points], survivors: int) -> Points:
-    """The mean of the runs' tails, since it is a tail that is unbiased."""
+def _pooled(runs: list[Points], survivors: int) -> Points:
+    """The mean of the runs' tail probabilities, which are unbiased where their logs are not."""
     strengths, log_tail = runs[0]
     if len(runs) > 1:
-        strengths = np.sort(np.concatenate([own for own, _ in runs]))
+        strengths = np.sort(np.concatenate([knots for knots, _ in runs]))
         log_tails = np.array([np.interp(strengths, *run) for run in runs])
         largest = log_tails.max(axis=0)
         log_tail = largest + np.log(np.exp(log_tails - largest).mean(axis=0))
-    # A threshold that is too low lets in more than one that is too high keeps out.
+    # Errors do not cancel: too low a threshold adds more false edges than too high a one removes.
     return strengths, log_tail * (1 - _VARIANCE / survivors)
 
 
-def _side(shapes: Shapes, label: int, flip: bool, numbered: bool) -> Side:
-    """With `numbered`, a variable will not be paired with itself."""
+def _table(shapes: Shapes, label: int, flip: bool, numbered: bool) -> Table:
+    """The table of one class. With `numbered`, no variable will be paired with itself."""
     n, members = shapes.n, shapes.members(label)
     room = max(TABLE_VALUES / n, min(_TABLE_VARIABLES, _MOST_TABLE_VALUES / n))
     room = max(room * max(len(members) / len(shapes), _SMALL_CLASS_SHARE), _FEWEST_IN_TABLE)
-    chosen, weights = _standing_in(members, shapes.kurtosis, room)
+    chosen, weights = _representatives(members, shapes.kurtosis, room)
     # Neighbours in the table are proposed together, so they should be unlike.
     order = np.resize(np.random.default_rng(0).permutation(len(chosen)), len(chosen) + LANES - 1)
     table = np.empty((n + 2, len(order)), np.float32)
     table[:n] = shapes.ordered(chosen[order], flip).T
     table[n] = np.where(numbered & (weights[order] == 1), order * 8 + label, np.nan)
     table[n + 1] = np.log(weights / weights.max())[order]
-    return Side(table, len(chosen))
+    return Table(table, len(chosen))
 
 
-def _standing_in(members: np.ndarray, kurtosis: Floats, room: float) -> tuple[np.ndarray, Floats]:
-    """About `room` of `members`, each the heaviest of a run of like ones; and the runs' lengths."""
+def _representatives(
+    members: np.ndarray, kurtosis: Floats, room: float
+) -> tuple[np.ndarray, Floats]:
+    """Cut `members` into about `room` runs by kurtosis. Return each run's highest, and length."""
     if len(members) <= room:
         return members, np.ones(len(members))
     run = math.ceil(len(members) / room)
@@ -132,7 +134,7 @@ def _standing_in(members: np.ndarray, kurtosis: Floats, room: float) -> tuple[np
 def _plan_runs(
     shares: dict[Block, float], log_depth: float, n: int, effort: float, within: bool
 ) -> list[tuple[int, Block]]:
-    """The groups of survivors and the block of each run, largest first."""
+    """For each run, largest first: its number of groups of survivors, and its block."""
     largest = max(min(_GROUPS_IN_A_RUN * effort, _VALUES_IN_A_RUN / (n * LANES)), 1)
     # Across two sides each small block has a mirror image, and their errors average out.
     small_share = min(_SMALL_SHARE * effort**2, 1) / (1 if within else 2)

@@ -1,4 +1,4 @@
-"""Classes of variables, and their sorted values, on which alone a permutation null depends."""
+"""Describe each variable's distribution, or shape: its moments, ties, class and sorted values."""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,8 +20,8 @@ _FEW_SAMPLES = 20
 _CLUMPED = 0.3  # In standard deviations.
 # Scores or moments that differ by less than this are equal but for rounding.
 _ROUNDING = 1e-7
-# Of a variable's scores: two sums of powers, how many are positive, a bit set by each of the
-# first few, and `_crowd`.
+# For a variable's scores: the sums of third and fourth powers, the number above 0, a bit set by
+# the hash of each of the first few (to bound the ties), and `_crowd`.
 _SUMMARY = np.dtype(
     [("cubes", "f8"), ("fourths", "f8"), ("above", "i8"), ("hashes", "u8"), ("crowd", "i8")]
 )
@@ -30,21 +30,21 @@ _HASHED = 32
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The regression whose robust residuals some shapes are."""
+    """The regression on covariates, where shapes describe its robust residuals."""
 
     covariates: int
     leverage: float
-    """The largest of any sample."""
+    """The largest leverage of any sample."""
     scales: np.ndarray
     """For each variable described, its robust scale over its least-squares one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """Some of the variables that were described. Arrays but `described` cover all of those."""
+    """The distributions of the variables at `described`. Other arrays cover all of `vectors`."""
 
     vectors: AnyVectors
-    gaps: np.ndarray
+    n_missing: np.ndarray
     by_stratum: np.ndarray | slice
     bounds: np.ndarray
     """Where each stratum starts among the samples in that order, and where the last one ends."""
@@ -75,8 +75,8 @@ class Shapes:
         return self.tied[self.described]
 
     @property
-    def has_gaps(self) -> bool:
-        return bool(self.gaps[self.described].any())
+    def has_missing(self) -> bool:
+        return bool(self.n_missing[self.described].any())
 
     def members(self, label: int) -> np.ndarray:
         """The positions in `vectors` of the variables of one class."""
@@ -86,17 +86,17 @@ class Shapes:
         return replace(self, described=self.described[positions])
 
     def by_sample(self, positions: np.ndarray, flip: bool = False) -> np.ndarray:
-        """Some of `vectors` as float32 rows, with NaN for gaps.
+        """Some of `vectors` as float32 rows, with NaN for missing values.
 
-        With `flip`, each has its long tail at the top, so that a place holds like values in all.
+        With `flip`, left-skewed ones are negated, so that all have their long tail at the top.
         """
         rows = np.empty((len(positions), self.n), np.float32)
         signs = np.where(flip & (self.skewness[positions] < -_ROUNDING), -1.0, 1.0)
-        _by_sample(self.vectors.rows(positions), signs, self.gaps[positions], rows)
+        _by_sample(self.vectors.rows(positions), signs, self.n_missing[positions], rows)
         return rows
 
     def ordered(self, positions: np.ndarray, flip: bool = False) -> np.ndarray:
-        """`by_sample`, ascending within each stratum, with the gaps last."""
+        """`by_sample`, ascending within each stratum, with the missing values last."""
         rows = self.by_sample(positions, flip)[:, self.by_stratum]
         for first, end in pairwise(self.bounds.tolist()):
             rows[:, first:end].sort(axis=1)
@@ -131,30 +131,30 @@ def describe(
     n: int,
     log_q: float,
     *,
-    gaps: np.ndarray | None = None,
+    n_missing: np.ndarray | None = None,
     strata: np.ndarray | None = None,
     threads: int = 1,
 ) -> Shapes:
-    """The shapes of unit scores on `n` samples, whose pairs will be tested at the level `log_q`.
+    """The shapes of unit scores on `n` samples, whose pairs will be tested at log p = `log_q`.
 
-    `gaps` counts the missing values of each, where its score is 0. With `strata` instead, an
+    `n_missing` counts the missing values of each, where its score is 0. With `strata` instead, an
     integer for each sample, values are exchangeable only among samples that share one.
     """
     p, bounds = len(vectors), np.array([0, n])
-    gaps = np.zeros(p, np.int64) if gaps is None else gaps
+    n_missing = np.zeros(p, np.int64) if n_missing is None else n_missing
     by_stratum: np.ndarray | slice = slice(None)
     if strata is not None:
         by_stratum = np.argsort(strata, kind="stable")
         bounds = np.append(0, np.unique(strata, return_counts=True)[1].cumsum())
     sums = _summarise(vectors, n, threads)
-    observed, clumped = n - gaps, np.zeros(p, bool)
+    observed, clumped = n - n_missing, np.zeros(p, bool)
     moments = sums["cubes"] * np.sqrt(observed), sums["fourths"] * observed
     results = np.empty(p, np.uint8), np.zeros(p, bool), np.arange(p)
-    shapes = Shapes(vectors, gaps, by_stratum, bounds, *moments, *results)
+    shapes = Shapes(vectors, n_missing, by_stratum, bounds, *moments, *results)
 
     # Most variables need no sort: they have enough distinct values, or enough above their mean.
     log_factorials, above = special.gammaln(np.arange(n + 1) + 1), sums["above"]
-    largest_tie = observed + 1 - np.bitwise_count(sums["hashes"]) + (gaps > 0)
+    largest_tie = observed + 1 - np.bitwise_count(sums["hashes"]) + (n_missing > 0)
     at_least = log_factorials[observed] - np.minimum(
         log_factorials.take(largest_tie, mode="clip"),
         log_factorials[above] + log_factorials[observed - above],
@@ -162,10 +162,10 @@ def describe(
     doubtful = np.flatnonzero((at_least < -log_q) | (sums["crowd"] > n // 2) | (strata is not None))
 
     def sort_block(part: slice) -> None:
-        own = doubtful[part]
-        log_orderings, shortest_half = _ties(shapes.ordered(own), bounds, log_factorials)
-        shapes.tied[own] = log_orderings < -log_q
-        clumped[own] = shortest_half * math.sqrt(n) < _CLUMPED
+        chosen = doubtful[part]
+        log_orderings, shortest_half = _ties(shapes.ordered(chosen), bounds, log_factorials)
+        shapes.tied[chosen] = log_orderings < -log_q
+        clumped[chosen] = shortest_half * math.sqrt(n) < _CLUMPED
 
     in_blocks(sort_block, np.broadcast_to(0, (n, len(doubtful))), threads, vectors.on_gpu)
     clumped &= strata is None and n <= _FEW_SAMPLES
@@ -178,7 +178,7 @@ def _classify(kurtosis: np.ndarray, clumped: np.ndarray, n: int) -> np.ndarray:
     labels = np.zeros(len(kurtosis), np.uint8)
     for cut in (1.5, *(3 * (max(n, 3) / 3) ** (np.arange(CLASSES - 2) / 5))):
         labels += kurtosis > cut + _ROUNDING
-    # Correlated variables have like shapes, so dividing Gaussian ones would only cost power.
+    # Correlated variables have similar shapes, so dividing Gaussian ones would only cost power.
     light = kurtosis <= min(3 + 12 / math.sqrt(n), 5.2)  # About 99% of Gaussian variables.
     if np.count_nonzero(light) >= 0.95 * len(light):
         labels[light & (labels > LIGHT)] = LIGHT
@@ -204,7 +204,7 @@ def _summarise(vectors: AnyVectors, n: int, threads: int) -> np.ndarray:
 
 @kernel(error_model="numpy", fastmath={"reassoc", "contract"})
 def _first_and_shift(scores: np.ndarray, n: int) -> tuple[float, float]:
-    """What `scores.in_samples` puts before the coordinates, and what it adds to each."""
+    """What `uscores.in_samples` puts before the coordinates, and what it adds to each."""
     total = 0.0
     for k in range(len(scores) * (len(scores) < n)):
         total += scores[k]
@@ -214,7 +214,7 @@ def _first_and_shift(scores: np.ndarray, n: int) -> tuple[float, float]:
 
 @kernel(fastmath={"reassoc", "contract"})
 def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.record) -> None:
-    """Of `values` + `shift`, made up to `n` with copies of `rest`."""
+    """Fill in the `_SUMMARY` of `values` + `shift`, padded to `n` with copies of `rest`."""
     copies = n - len(values)
     cubes, fourths, above = copies * rest**3, copies * rest**4, copies * (rest > _ROUNDING)
     for k in range(len(values)):
@@ -231,7 +231,7 @@ def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.
 
 @kernel()
 def _crowd(values: np.ndarray, shift: float, n: int) -> int:
-    """No fewer than the values in a clump that holds the median, which is within 1 s.d. of 0."""
+    """An upper bound on the values in a tight clump around the median (within 1 s.d. of 0)."""
     counts, scale = 0, math.sqrt(n) / _CLUMPED  # Six bits for each bin of a clump's width.
     for k in range(len(values)):
         place = int((values[k] + shift) * scale + 5)
@@ -258,7 +258,9 @@ def _sum_sparse(
 
 
 @kernel(_nrt=False)
-def _by_sample(scores: np.ndarray, signs: np.ndarray, gaps: np.ndarray, rows: np.ndarray) -> None:
+def _by_sample(
+    scores: np.ndarray, signs: np.ndarray, n_missing: np.ndarray, rows: np.ndarray
+) -> None:
     n, reflected = rows.shape[1], rows.shape[1] - scores.shape[1]
     for v in range(len(rows)):
         first, shift = _first_and_shift(scores[v], n)
@@ -266,8 +268,8 @@ def _by_sample(scores: np.ndarray, signs: np.ndarray, gaps: np.ndarray, rows: np
         row = rows[v, reflected:]
         for k in range(len(row)):
             row[k] = signs[v] * (scores[v, k] + shift)
-        # A value that equals the mean scores 0 too, and it is all one which is taken for the gap.
-        left = gaps[v]
+        # A value that equals the mean scores 0 too, and either may be marked as missing.
+        left = n_missing[v]
         for k in range(n if left else 0):
             if left and abs(rows[v, k]) < _ROUNDING:
                 rows[v, k], left = np.nan, left - 1

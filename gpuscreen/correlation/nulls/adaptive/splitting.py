@@ -1,8 +1,9 @@
-"""One run of multilevel splitting: points on a block's tail, a stage at a time.
+"""Multilevel splitting, a Monte Carlo method for rare events: one run gives one block's tail.
 
-A particle is a variable from each side and a pairing of their values. Its score is its strength
-plus a little noise. At each stage the strongest particles survive, exchange their sides, and walk
-above the score of the best that did not. The places that they pass are the next stage's particles.
+A particle is a variable from each class and a pairing of their values. Its score is its strength
+plus a little noise. At each stage the highest-scoring quarter survive, and the next score down
+becomes the level. Survivors swap their two variables' roles and take a random walk above the
+level. The states that they pass through are the next stage's particles.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 
 from gpuscreen.correlation.nulls.adaptive import moves
 from gpuscreen.correlation.nulls.adaptive.lanes import LANES, count, load, store, where
-from gpuscreen.correlation.nulls.adaptive.moves import NOISE, RANK, Side, Walk, X, Y, below, inner
+from gpuscreen.correlation.nulls.adaptive.moves import NOISE, RANK, Table, Walk, X, Y, inner
 from gpuscreen.correlation.theory.tail import Floats
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.compiled import kernel
@@ -25,7 +26,7 @@ _KNOTS = 6  # Points kept from each stage.
 _REPLACEMENTS = 2  # Variables are proposed until a particle accepts about this many.
 
 
-class _Room(NamedTuple):
+class _Buffers(NamedTuple):
     particles: np.ndarray
     survivors: np.ndarray
     scores: np.ndarray
@@ -35,8 +36,8 @@ class _Room(NamedTuple):
 
 
 def split(
-    rows: Side,
-    columns: Side,
+    rows: Table,
+    columns: Table,
     walk: Walk,
     bounds: np.ndarray,
     *,
@@ -45,10 +46,10 @@ def split(
     log_depth: float,
     seed: int,
 ) -> tuple[Floats, Floats]:
-    """Rising scores and their log tails, down to `log_depth`, from `groups` of survivors."""
+    """Increasing scores and their log tails, down to `log_depth`, from `groups` of survivors."""
     n, size = bounds[-1], groups * OFFSPRING * LANES
     everyone = memory.zeros((groups * (OFFSPRING + 1), n + 2, 3, LANES), np.float32)
-    room = _Room(
+    buffers = _Buffers(
         everyone[groups:],
         everyone[:groups],
         np.empty((LEGS, size), np.float32),
@@ -57,28 +58,28 @@ def split(
     )
     # A stage may fall short of its share, but not all of them by half.
     knots = np.empty((2, (2 - round(2 * log_depth / math.log(OFFSPRING))) * _KNOTS))
-    kept = _split(rows, columns, walk, bounds, most_proposals, log_depth, room, knots)
+    kept = _split(rows, columns, walk, bounds, most_proposals, log_depth, buffers, knots)
     return knots[0, :kept], knots[1, :kept]
 
 
 @kernel(error_model="numpy", _nrt=False)
 def _split(
-    rows: Side,
-    columns: Side,
+    rows: Table,
+    columns: Table,
     walk: Walk,
     bounds: np.ndarray,
     most_proposals: int,
     log_depth: float,
-    room: _Room,
+    buffers: _Buffers,
     knots: np.ndarray,
 ) -> int:
-    particles, survivors, scores, order, random = room
+    particles, survivors, scores, order, random = buffers
     size, level, log_tail = len(order), -2.0, 0.0
     proposals = others_proposals = 1
     for particle in range(len(survivors) * LANES):
         _draw(rows, columns, bounds, survivors[particle // LANES], particle % LANES, random)
     for kept in range(0, knots.shape[1], _KNOTS):
-        replaced = _walk(rows, proposals, walk, level, room) / size
+        replaced = _walk(rows, proposals, walk, level, buffers) / size
         # Few are accepted where a few variables carry the tail, and those must not be missed.
         wanted = math.ceil(proposals * _REPLACEMENTS / max(replaced, 1e-3))
         proposals, others_proposals = others_proposals, min(wanted, most_proposals, rows.size)
@@ -99,7 +100,12 @@ def _split(
 
 @inner
 def _draw(
-    rows: Side, columns: Side, bounds: np.ndarray, group: np.ndarray, lane: int, random: np.ndarray
+    rows: Table,
+    columns: Table,
+    bounds: np.ndarray,
+    group: np.ndarray,
+    lane: int,
+    random: np.ndarray,
 ) -> None:
     """Make a particle a uniform pair of variables under a uniform pairing."""
     n = bounds[-1]
@@ -108,7 +114,7 @@ def _draw(
         i, j = _variable(rows, random), _variable(columns, random)
     for stratum in range(len(bounds) - 1):
         for k in range(bounds[stratum], bounds[stratum + 1]):
-            other = bounds[stratum] + below(random, k - bounds[stratum] + 1)
+            other = bounds[stratum] + moves.random_below(random, k - bounds[stratum] + 1)
             group[k, RANK, lane] = group[other, RANK, lane]
             group[other, RANK, lane] = k
     group[n, RANK, lane], group[n + 1, RANK, lane] = n, n + 1
@@ -118,18 +124,18 @@ def _draw(
 
 
 @inner
-def _variable(side: Side, random: np.ndarray) -> int:
+def _variable(side: Table, random: np.ndarray) -> int:
     """Weights are at most 1, so they can be chances of acceptance."""
     while True:
-        drawn = below(random, side.size)
-        if below(random, 1 << 30) < math.exp(side.table[-1, drawn]) * (1 << 30):
+        drawn = moves.random_below(random, side.size)
+        if moves.random_below(random, 1 << 30) < math.exp(side.table[-1, drawn]) * (1 << 30):
             return drawn
 
 
 @inner
-def _walk(side: Side, proposals: int, walk: Walk, level: float, room: _Room) -> int:
+def _walk(side: Table, proposals: int, walk: Walk, level: float, buffers: _Buffers) -> int:
     """Fill the particles and the scores from the survivors; count the variables replaced."""
-    particles, survivors, scores, _, random = room
+    particles, survivors, scores, _, random = buffers
     replaced = 0
     for place in range(len(particles)):
         group = survivors[place // OFFSPRING]
@@ -177,11 +183,11 @@ def _share_above(scores: np.ndarray, level: float) -> float:
 
 @inner
 def _exchange_sides(particles: np.ndarray, chosen: np.ndarray, survivors: np.ndarray) -> None:
-    """Copy the `chosen` particles, each with the variable at Y now at X and in its own order."""
+    """Copy the `chosen` particles, each with the variable at Y moved to X and sorted."""
     for place in range(len(chosen)):
-        source, own = particles[chosen[place] // LANES], np.uint64(chosen[place] % LANES)
+        source, slot = particles[chosen[place] // LANES], np.uint64(chosen[place] % LANES)
         target, lane = survivors[place // LANES], np.uint64(place % LANES)
         for k in range(len(source)):
-            at = np.uint32(source[k, RANK, own])
-            target[at, X, lane], target[at, Y, lane] = source[k, Y, own], source[k, X, own]
+            at = np.uint32(source[k, RANK, slot])
+            target[at, X, lane], target[at, Y, lane] = source[k, Y, slot], source[k, X, slot]
             target[at, RANK, lane] = k

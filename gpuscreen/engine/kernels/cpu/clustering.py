@@ -129,9 +129,9 @@ def _nearest_axes(
         initial = code.starts(code.at(starts, first))
         totals = code.products(initial, code.at(axes, first, depth), panel, depth)
         for row, line in enumerate(totals):
-            axis = builder.add(code.spread(first), code.vector(row))
+            axis = builder.add(code.splat(first), code.vector(row))
             for k, total in enumerate(line):
-                size = builder.shl(code.size(total), code.vector(AXIS_BITS))
+                size = builder.shl(code.abs(total), code.vector(AXIS_BITS))
                 best[k] = code.fold("smax", [best[k], builder.or_(size, axis)])
     code.store(code.joined(best), out)
 

@@ -142,14 +142,14 @@ def _list_near(
 
     The rows are `count` panels. `ends` holds the end of each axis's list in `near`.
     """
-    builder, strides = code.builder, code.spread(stride)
+    builder, strides = code.builder, code.splat(stride)
     reached = [code.at(near, builder.load(end)) for end in code.strip_at(ends)]
     places = [builder.mul(code.vector([*range(code.lanes)]), strides)]
     with code.loop(count, reached, places) as panel:
         rows = code.at(panels, panel, builder.mul(depth, I64(PANEL)))
         for totals in zip(*code.products(code.starts(starts), axes, rows, depth), strict=True):
             for axis, total in enumerate(totals):
-                over = builder.icmp_unsigned(">", total, code.spread(code.at(limits, axis)))
+                over = builder.icmp_unsigned(">", total, code.splat(code.at(limits, axis)))
                 listed = code.list_lanes(code.bits(over), places[0], reached[axis])
                 reached[axis] = code.at(reached[axis], listed)
             places[0] = builder.add(places[0], builder.mul(strides, code.vector(code.lanes)))
@@ -171,7 +171,7 @@ def _mark_rows(
 ) -> Value:
     builder = code.builder
     rows = [code.at(words, builder.zext(builder.load(at), I64)) for at in code.strip_at(places)]
-    totals = [builder.add(each, code.spread(start)) for each in code.load_panel(starts)]
+    totals = [builder.add(each, code.splat(start)) for each in code.load_panel(starts)]
     return code.mark_over(code.products([totals.copy() for _ in rows], rows, panel, depth), *test)
 
 

@@ -49,7 +49,7 @@ def _smull(code: "Code", total: Value, x: Value, y: Value) -> Value:
     """Plain LLVM, which Arm's widening multiplications match."""
     builder, wide = code.builder, ir.VectorType(I32, 2 * code.lanes)
     products = builder.mul(*(builder.sext(code.split(v, I16), wide) for v in (x, y)))
-    even, odd = (code.pick(products, products, range(k, 2 * code.lanes, 2)) for k in (0, 1))
+    even, odd = (code.shuffle(products, products, range(k, 2 * code.lanes, 2)) for k in (0, 1))
     return builder.add(total, builder.add(even, odd))
 
 
@@ -124,7 +124,7 @@ class Code(simd.Code):
 
     def starts(self, rows: Value, columns: Value | None = None) -> Grid:
         """Totals that begin at an entry for their row plus, with pairing, one for their column."""
-        totals = [[self.spread(row)] * self.isa.registers for row in self.strip_at(rows)]
+        totals = [[self.splat(row)] * self.isa.registers for row in self.strip_at(rows)]
         if columns is None or not self.isa.pairing:
             return totals
         more = self.load_panel(columns)
@@ -161,7 +161,7 @@ class Code(simd.Code):
         def plain(word: Value) -> None:
             columns = columns_at(word)
             for line, row in zip(totals, rows, strict=True):
-                a = self.spread(self.at(row, word, stride))
+                a = self.splat(self.at(row, word, stride))
                 line[:] = (
                     multiply_add(self, total, *((a, b) if separate else (b, a)))
                     for total, b in zip(line, columns, strict=True)
@@ -170,7 +170,7 @@ class Code(simd.Code):
         def paired(*words: Value) -> None:
             firsts, seconds = map(columns_at, words)
             for line, row in zip(totals, rows, strict=True):
-                a0, a1 = (self.spread(self.at(row, word, stride)) for word in words)
+                a0, a1 = (self.splat(self.at(row, word, stride)) for word in words)
                 line[:] = (
                     multiply_add(self, total, add(b0, a1), add(b1, a0))
                     for total, b0, b1 in zip(line, firsts, seconds, strict=True)
@@ -189,7 +189,7 @@ class Code(simd.Code):
 
     def mark_over(self, totals: Grid, limit: Value, marks: Value, row_bytes: Value) -> Value:
         """Whether any total, as unsigned, exceeds `limit`. If so, store a bit for each pair."""
-        builder, limits = self.builder, self.spread(limit)
+        builder, limits = self.builder, self.splat(limit)
         largest = self.fold("umax", [self.fold("umax", row) for row in totals])
         over = self.bits(builder.icmp_unsigned(">", largest, limits))
         fired = builder.icmp_unsigned("!=", over, over.type(0))

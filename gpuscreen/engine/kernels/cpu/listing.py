@@ -53,7 +53,7 @@ class Batches(threading.local):
 
 @Code.inline
 def _list_word(code: Code, word: Value, first: Value, out: Value) -> Value:
-    builder, count, first = code.builder, I64(0), code.spread(first)
+    builder, count, first = code.builder, I64(0), code.splat(first)
     for shift in range(0, 64, code.lanes):
         bits = builder.trunc(builder.lshr(word, I64(shift)), ir.IntType(code.lanes))
         columns = builder.add(first, code.vector([*range(shift, shift + code.lanes)]))
@@ -64,7 +64,7 @@ def _list_word(code: Code, word: Value, first: Value, out: Value) -> Value:
 @Code.inline
 def repeat(code: Code, value: Value, out: Value) -> None:
     """Store `value` `OVERRUN` times. LLVM would turn a loop into a scatter, fifty times slower."""
-    code.store(code.spread(value, ir.VectorType(I32, OVERRUN)), out)
+    code.store(code.splat(value, ir.VectorType(I32, OVERRUN)), out)
 
 
 @njit(inline="always")

@@ -35,7 +35,7 @@ def _mix_within(code: Code, pointer: Value) -> None:
     window = builder.fmul(code.load(pointer, _FLOATS), _FLOATS(WINDOW**-0.5))
     for gap in (1 << stage for stage in range(WINDOW.bit_length() - 1)):
         signs = _FLOATS([-1.0 if k & gap else 1.0 for k in range(WINDOW)])
-        swapped = code.pick(window, window, (k ^ gap for k in range(WINDOW)))
+        swapped = code.shuffle(window, window, (k ^ gap for k in range(WINDOW)))
         window = builder.fadd(builder.fmul(window, signs), swapped)
     code.store(window, pointer)
 

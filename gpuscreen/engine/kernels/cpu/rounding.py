@@ -154,7 +154,7 @@ def _interleave_strip(
         line = kind(None)
         for k, row in enumerate(rows):
             line = builder.insert_element(line, builder.load(code.at(row, word)), I32(k))
-        offset = code.spread(code.at(offsets, word), as_bytes)
+        offset = code.splat(code.at(offsets, word), as_bytes)
         code.store(builder.add(builder.bitcast(line, as_bytes), offset), code.at(out, word, width))
 
 

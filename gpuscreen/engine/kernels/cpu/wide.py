@@ -117,7 +117,7 @@ def _store_sizes(
     )
     for line, out in zip(totals, code.strip_at(sizes, PANEL), strict=True):
         halves = code.joined([code.split(total, I16) for total in line])
-        code.store(code.size(code.pick(halves, halves, range(1, 2 * PANEL, 2))), out)
+        code.store(code.abs(code.shuffle(halves, halves, range(1, 2 * PANEL, 2))), out)
 
 
 @Code.inline
@@ -125,11 +125,11 @@ def _blank_outside(code: Code, sizes: Value, panels: Value, start: Value, stop: 
     """Set one row's sizes to `NO_PAIR` outside the columns from `start` to `stop`."""
     builder, kind = code.builder, ir.VectorType(I32, PANEL)
     with code.loop(panels) as panel:
-        left = code.spread(builder.mul(panel, I64(PANEL)), kind)
+        left = code.splat(builder.mul(panel, I64(PANEL)), kind)
         columns, at = builder.add(left, kind([*range(PANEL)])), code.at(sizes, panel, STRIP * PANEL)
         inside = builder.and_(
-            builder.icmp_signed(">=", columns, code.spread(start, kind)),
-            builder.icmp_signed("<", columns, code.spread(stop, kind)),
+            builder.icmp_signed(">=", columns, code.splat(start, kind)),
+            builder.icmp_signed("<", columns, code.splat(stop, kind)),
         )
         code.store(builder.select(inside, code.load(at, _SIZES), _SIZES(NO_PAIR)), at)
 
@@ -141,7 +141,7 @@ def _sizes_at(code: Code, sizes: Value, panel: Value) -> list[Value]:
 
 @Code.inline
 def _raise_best(code: Code, sizes: Value, panels: Value, rows: Value, columns: Value) -> None:
-    of_rows = [code.spread(row, _SIZES) for row in code.strip_at(rows)]
+    of_rows = [code.splat(row, _SIZES) for row in code.strip_at(rows)]
     with code.loop(panels, of_rows) as panel:
         lines, at = _sizes_at(code, sizes, panel), code.at(columns, panel, PANEL)
         of_rows[:] = (code.fold("smax", both) for both in zip(of_rows, lines, strict=True))
@@ -165,10 +165,10 @@ def _count_and_mark(
 ) -> None:
     builder = code.builder
     possible, sure, wanted, tolerance = (
-        code.spread(limit, _SIZES) for limit in cgutils.unpack_tuple(builder, limits)
+        code.splat(limit, _SIZES) for limit in cgutils.unpack_tuple(builder, limits)
     )
     row_ceilings = [
-        code.fold("smin", [builder.sub(code.spread(row, _SIZES), tolerance), wanted])
+        code.fold("smin", [builder.sub(code.splat(row, _SIZES), tolerance), wanted])
         for row in code.strip_at(row_best)
     ]
     row_counts = [builder.load(row) for row in code.strip_at(row_counted)]
