@@ -40,8 +40,9 @@ def test_few_samples_are_calibrated_by_permutation(rng):
     assert familywise_error(FAMILIES["t3"], "auto", 9, 300, 5, 200) < 0.08
 
 
-def test_a_shuffled_real_matrix(shared):
-    source, n = shuffled(shared / "data" / "matrices" / "golub.tsv.gz")
+@pytest.mark.parametrize("matrix_file", ["simulated", "golub"], indirect=True)
+def test_a_shuffled_expression_matrix(matrix_file):
+    source, n = shuffled(matrix_file)
     assert familywise_error(source, "auto", n, 1_000, 2, 400) < 0.075
 
 

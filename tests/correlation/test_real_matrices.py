@@ -1,4 +1,4 @@
-"""Both CPU kernels against float64 brute force on whole public matrices."""
+"""Both CPU kernels against float64 brute force on a simulated and on whole public matrices."""
 
 from functools import partial
 
@@ -9,6 +9,7 @@ import gpuscreen as gs
 from tests.support.brute_force import RESOLUTION, degrees_of, units
 
 MATRICES = [
+    "simulated",
     "all_leukaemia",
     "bladder_u133a",
     "golub",
@@ -33,9 +34,9 @@ def edge_keys(values, rho):
     return np.concatenate(keys)
 
 
-@pytest.mark.parametrize("name", MATRICES)
-def test_edges_and_degrees_are_those_of_brute_force(shared, name):
-    values = gs.read(shared / "data" / "matrices" / f"{name}.tsv.gz").values
+@pytest.mark.parametrize("matrix_file", MATRICES, indirect=True)
+def test_edges_and_degrees_are_those_of_brute_force(matrix_file):
+    values = gs.read(matrix_file).values
     p, screen = values.shape[1], partial(gs.auto, values, calibration="theory", transform="none")
     result = screen(max_edges=None)
     expected = edge_keys(values, result.rho)
@@ -46,5 +47,5 @@ def test_edges_and_degrees_are_those_of_brute_force(shared, name):
     for other in (result, screen(max_edges=1_000), screen(max_edges=1_000, kernel="blas")):
         assert np.array_equal(degrees_of(other), degrees)
         assert np.allclose(other.edges["r"][:1_000], result.edges["r"][:1_000], rtol=0, atol=2e-13)
-        best = (own.discoveries.sort_values("index")["max_r"] for own in (other, result))
+        best = (each.discoveries.sort_values("index")["max_r"] for each in (other, result))
         assert np.allclose(*best, rtol=0, atol=2e-13)

@@ -106,11 +106,12 @@ def test_the_order_of_the_genes_changes_nothing(data, options):
     assert np.allclose(sorted_.thresholds["rho"], given.thresholds["rho"], rtol=0, atol=1e-6)
 
 
-def test_sorting_golub_changes_no_edge(shared):
-    matrix = gs.read(shared / "data/matrices/golub.tsv.gz")
+@pytest.mark.parametrize("matrix_file", ["simulated", "golub"], indirect=True)
+def test_sorting_the_genes_by_name_changes_no_edge(matrix_file):
+    matrix = gs.read(matrix_file)
     order = np.argsort(matrix.variables)
     edges = edge_set(gs.auto(matrix.values[:, order]))
-    assert {tuple(sorted(order[[i, j]])) for i, j in edges} == edge_set(gs.auto(matrix))
+    assert {tuple(sorted(order[[i, j]])) for i, j in edges} == edge_set(gs.auto(matrix)) != set()
 
 
 @pytest.mark.parametrize("factor", [np.arange(200) < 8, np.geomspace(0.01, 9, 200)])

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from gpuscreen.engine.collectors import Count, Relay, Strongest
+from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.graph import Components, Degrees, Smallest
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.blas import BlasKernel
 from gpuscreen.engine.kernels.cpu.cones import ConeKernel
 from gpuscreen.engine.scan import scan
-from gpuscreen.engine.tiles import Thresholds
+from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import Vectors
 from tests.support.brute_force import pairs_where
 from tests.support.scans import (
@@ -120,3 +121,28 @@ def test_progress_counts_every_pair_and_can_cancel(kernel, monkeypatch):
 
     with pytest.raises(KeyboardInterrupt, match="True"):
         scan(vectors, None, 0.9, [Strongest(1)], kernel=kernel, progress=cancel)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_blocks_and_their_quarters_hold_every_pair_once_at_its_own_threshold(seed):
+    random, within = np.random.default_rng(seed), seed % 2 == 0
+    rows, columns = ([0, *np.sort(random.integers(1, 40, 3)).tolist()] for _ in range(2))
+    columns = rows if within else columns
+    values = random.choice([0.2, 0.5, 0.7, 1], (3, 3))
+    expected = np.repeat(np.repeat(values, np.diff(rows), 0), np.diff(columns), 1)
+    expected[expected == 1] = 0
+    found = np.zeros_like(expected)
+    for block in Thresholds(rows, columns, values).blocks(int(random.integers(2, 30)), within):
+        for part in block.quarters():
+            for tile in part.thresholds.tiles(4, 4, part.upper_only, band=2):
+                tile = tile.moved(*part.corner)
+                found[np.ix_(tile.rows, tile.columns)] += tile.threshold
+    np.testing.assert_array_equal(*(np.triu(x, 1) if within else x for x in (found, expected)))
+
+
+def test_among_a_flood_of_ties_the_first_pairs_are_kept():
+    i, j = (x.astype(np.int32) for x in np.triu_indices(60, 1))
+    kept, tile = Strongest(25), Tile(range(60), range(60), 0.5, upper_only=True)
+    for batch in np.array_split(np.random.default_rng(0).permutation(len(i)), 40):
+        kept.add(Pairs(i[batch], j[batch], np.ones(len(batch))), tile)
+    np.testing.assert_array_equal(kept.pairs()[:2], (i[:25], j[:25]))

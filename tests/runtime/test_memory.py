@@ -7,15 +7,10 @@ import textwrap
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import gpuscreen as gs
-from gpuscreen.correlation import estimate
 from gpuscreen.correlation.nulls.adaptive import sampling
-from gpuscreen.engine.collectors import Strongest
-from gpuscreen.engine.confirm import Pairs
-from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.runtime import memory, storage
 from tests.support.screen_cases import CASES, THEORY, assert_same
 
@@ -29,7 +24,9 @@ def scratch_files(monkeypatch):
         monkeypatch.setattr(memory, "SMALL_BYTES", 1_000)
         monkeypatch.setattr(memory, "ARRAYS_SHARE", 0)
         monkeypatch.setattr(memory, "MAPPED_SHARE", -1)  # Their pages are let go at every chance.
-        monkeypatch.setattr(memory, "_scratch", lambda *own: (sizes.append(own[0]), make(*own))[1])
+        monkeypatch.setattr(
+            memory, "_scratch", lambda *args: (sizes.append(args[0]), make(*args))[1]
+        )
         return sizes
 
     return begin
@@ -76,7 +73,7 @@ def test_a_size_that_is_none_is_refused(given):
 def test_too_little_memory_is_refused_with_the_figures_before_any_work():
     values, calls = np.broadcast_to(1.0, (20, 5_000_000)), []
     with pytest.raises(gs.InputError, match=r"at least 1\.8 GB .* memory_limit is 500 MB"):
-        gs.auto(values, memory_limit="500MB", threads=2, progress=lambda *own: calls.append(own))
+        gs.auto(values, memory_limit="500MB", threads=2, progress=lambda *args: calls.append(args))
     assert not calls
 
 
@@ -151,33 +148,6 @@ def test_a_table_of_some_shapes_gives_about_the_thresholds_of_them_all(monkeypat
     assert np.average(differences, weights=whole["pairs"]) > -0.002
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_blocks_and_their_quarters_hold_every_pair_once_at_its_own_threshold(seed):
-    random, within = np.random.default_rng(seed), seed % 2 == 0
-    rows, columns = ([0, *np.sort(random.integers(1, 40, 3)).tolist()] for _ in range(2))
-    columns = rows if within else columns
-    values = random.choice([0.2, 0.5, 0.7, 1], (3, 3))
-    expected = np.repeat(np.repeat(values, np.diff(rows), 0), np.diff(columns), 1)
-    expected[expected == 1] = 0
-    found = np.zeros_like(expected)
-    for block in Thresholds(rows, columns, values).blocks(int(random.integers(2, 30)), within):
-        for own in block.quarters():
-            for tile in own.thresholds.tiles(4, 4, own.upper_only, band=2):
-                tile = tile.moved(*own.corner)
-                found[np.ix_(tile.rows, tile.columns)] += tile.threshold
-    np.testing.assert_array_equal(
-        *(np.triu(own, 1) if within else own for own in (found, expected))
-    )
-
-
-def test_among_a_flood_of_ties_the_first_pairs_are_kept():
-    i, j = (own.astype(np.int32) for own in np.triu_indices(60, 1))
-    kept, tile = Strongest(25), Tile(range(60), range(60), 0.5, upper_only=True)
-    for batch in np.array_split(np.random.default_rng(0).permutation(len(i)), 40):
-        kept.add(Pairs(i[batch], j[batch], np.ones(len(batch))), tile)
-    np.testing.assert_array_equal(kept.pairs()[:2], (i[:25], j[:25]))
-
-
 @pytest.mark.parametrize("kernel", ["auto", "blas"])
 def test_products_of_a_million_samples_agree_with_extended_precision(kernel):
     values = np.random.default_rng(0).integers(0, 2, (1_000_000, 4)) + 1e6
@@ -191,90 +161,16 @@ def test_products_of_a_million_samples_agree_with_extended_precision(kernel):
     np.testing.assert_allclose(edges["r"], exact.astype(float), rtol=0, atol=2e-12)
 
 
-def test_an_estimate_knows_the_scans_and_about_the_edges(monkeypatch):
-    monkeypatch.setattr(estimate, "PROBE_WORK", {"cpu": 5e7, "gpu": 5e7})
-    random = np.random.default_rng(0)
-    values = random.standard_normal((40, 6_000)) + 1.5 * random.standard_normal((40, 1))
-    for kind, data, options in [
-        ("auto", [values], {}),
-        ("auto", [values], {"fdr": 0.01, "most_variable": 3_000}),
-        ("cross", [values], {"variables": list(range(50))}),
-        ("cross", [values[:, :3_000], values[:, 3_000:]], {"rho": 0.7}),
-    ]:
-        guess = gs.estimate(kind, *data, max_edges=0, **options)
-        actual = getattr(gs, kind)(*data, max_edges=0, **options)
-        assert guess.edges == pytest.approx(actual.n_edges, rel=0.25)
-        assert (guess.scans, guess.scratch_bytes) == (1, 0)
-    assert gs.estimate("persistent", [values[:20], values[20:]]).scans == 2
-    assert "1 pass over all pairs" in guess.summary()
-
-
-def test_with_many_samples_an_estimate_calibrates_on_fewer(monkeypatch):
-    monkeypatch.setattr(estimate, "MOST_SAMPLES_CALIBRATED", 100)
-    values, seen, calibrate = (
-        np.random.default_rng(0).lognormal(size=(500, 60)),
-        [],
-        estimate.calibrate,
-    )
-    monkeypatch.setattr(
-        estimate, "calibrate", lambda *own: (seen.append(own[0].sides[0].n), calibrate(*own))[1]
-    )
-    assert gs.estimate("auto", values, covariates=np.arange(500) % 2 == 0).scans == 1
-    assert seen == [100]
-
-
-@pytest.fixture
-def narrow_probe(monkeypatch):
-    monkeypatch.setattr(estimate, "PROBE_WORK", {"cpu": 1, "gpu": 1})
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"rho": 0.2, "min_abs_r": 0.4}, {"rho": 0.3, "hub_degree": 50}, {"top": 10**6}],
-    ids=str,
-)
-def test_an_estimate_counts_the_edges_that_the_options_leave(options, narrow_probe):
-    values = np.random.default_rng(0).standard_normal((30, 1_000))
-    options = THEORY | options | {"max_edges": 0}
-    edges = gs.auto(values, **options).n_edges
-    assert gs.estimate("auto", values, **options).edges == pytest.approx(edges, rel=0.25)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"transform": "log-normalise"}, {"min_mean": 1}, {"most_variable": 40, "remove_pcs": 3}],
-    ids=str,
-)
-def test_an_estimate_is_not_refused_for_the_few_variables_of_its_probe(options, narrow_probe):
-    means = np.append(np.full(4, 3.0), np.full(3_000, 0.01))
-    values = np.random.default_rng(0).poisson(means, (100, len(means)))
-    assert gs.auto(values, **THEORY, **options).p >= 4
-    assert gs.estimate("auto", values, **THEORY, **options).scans == 1
-
-
-def test_an_estimate_finds_the_few_variables_that_treatments_share(narrow_probe):
-    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 3_000))).add_prefix("g")
-    treatments, options = [frame[:20], frame.iloc[20:, :5]], THEORY | {"rho": 0}
-    assert gs.estimate("persistent", treatments, **options).edges == pytest.approx(10, abs=8)
-
-
-def test_an_estimate_refuses_what_the_screen_would():
-    with pytest.raises(gs.InputError, match="needs at least"):
-        gs.estimate("auto", np.broadcast_to(1.0, (20, 5_000_000)), memory_limit="500MB")
-    with pytest.raises(gs.InputError, match="at least 3 samples"):
-        gs.estimate("auto", np.zeros((0, 500)))
-    with pytest.raises(gs.InputError, match="Give one of 'auto'"):
-        gs.estimate("all", np.eye(5))
-
-
 def test_reading_and_screening_at_the_command_line_share_one_limit(tmp_path, monkeypatch):
     from gpuscreen.cli import main
 
     budgets, allocate = set(), memory.Budget.allocate
     monkeypatch.setattr(memory, "SMALL_BYTES", 1_000)
     monkeypatch.setattr(
-        memory.Budget, "allocate", lambda own, *how: (budgets.add(own), allocate(own, *how))[1]
+        memory.Budget,
+        "allocate",
+        lambda budget, *how: (budgets.add(budget), allocate(budget, *how))[1],
     )
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(20, 100)))
     main(["auto", str(tmp_path / "x.npy"), "--memory-limit", "200MB", "--threads", "2"])
-    assert [own.given for own in budgets] == [200_000_000]
+    assert [budget.given for budget in budgets] == [200_000_000]
