@@ -44,8 +44,12 @@ def test_edges_and_degrees_are_those_of_brute_force(matrix_file):
     assert np.array_equal(np.sort(keys), expected)
     degrees = np.bincount(np.concatenate(divmod(expected, p)), minlength=p)
     # With few edges kept, the fused kernel only counts most of the others.
-    for other in (result, screen(max_edges=1_000), screen(max_edges=1_000, kernel="blas")):
+    fewer = screen(max_edges=0), screen(max_edges=1_000), screen(max_edges=1_000, kernel="blas")
+    for other in (result, *fewer):
         assert np.array_equal(degrees_of(other), degrees)
-        assert np.allclose(other.edges["r"][:1_000], result.edges["r"][:1_000], rtol=0, atol=2e-13)
+        assert len(other.edges) == len(result.edges[: other.run.options["max_edges"]])
+        assert np.allclose(
+            other.edges["r"], result.edges["r"][: len(other.edges)], rtol=0, atol=2e-13
+        )
         best = (each.discoveries.sort_values("index")["max_r"] for each in (other, result))
         assert np.allclose(*best, rtol=0, atol=2e-13)

@@ -55,12 +55,12 @@ def modular(rng, n, p, strength=1.5, modules=4):
     return values
 
 
-def expression_like(n=40, p=3_000):
+def expression_like(n=50, p=3_000):
     """Samples x genes, with modules, skew, ties, duplicates and constants, and unsorted names."""
     import pandas as pd  # `arm_check.sh` installs no pandas.
 
     rng = np.random.default_rng(0)
-    values = np.exp(modular(rng, n, p, strength=3) * rng.uniform(0.05, 0.4, p)).round(3)
+    values = np.exp(modular(rng, n, p, strength=5, modules=2) * rng.uniform(0.02, 0.2, p)).round(3)
     values[:, ::4] = rng.poisson(3 * values[:, ::4])
     values[:, 5::100] = values[:, 6::100]
     values[:, 7::500] = 0
