@@ -1,7 +1,6 @@
 """Real Chromium against a real server, once without a key and once with one."""
 
 import shutil
-from importlib.util import find_spec
 
 import pytest
 
@@ -15,9 +14,6 @@ QUIET = [
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
     "InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
 ]
-
-if not find_spec("playwright"):
-    collect_ignore_glob = ["*"]
 
 
 def pytest_terminal_summary(terminalreporter):
