@@ -1,4 +1,4 @@
-"""Requests to one service: its key, repeats after a passing failure, and problems as exceptions."""
+"""Requests to one service: its key, retries after a transient failure, and errors as exceptions."""
 
 import logging
 import os
@@ -20,8 +20,8 @@ QUICK = httpx.Timeout(60, connect=10)
 SLOW = httpx.Timeout(3_600, connect=10)
 """For requests that are answered only after a file has been parsed or written."""
 
-# 502 and 504 are a reverse proxy's words for a service that is restarting.
-_PASSING = {429, 502, 503, 504}
+# A reverse proxy answers 502 or 504 while the service restarts.
+_TRANSIENT = {429, 502, 503, 504}
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=5)
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _REMEDIES = {
@@ -36,10 +36,14 @@ log = logging.getLogger("gpuscreen.client")
 class ServiceError(RuntimeError):
     """The service could not be reached, refused a request, or failed to finish a job.
 
-    Attributes:
-        status: The HTTP status, or None if there was no answer.
-        code: The service's word for the cause, such as "limit", "crash" or "cancelled".
-        job: The id of the job concerned, if there is one.
+    Attributes
+    ----------
+    status
+        The HTTP status, or None if there was no answer.
+    code
+        The cause, such as "limit", "crash" or "cancelled".
+    job
+        The id of the job concerned, if there is one.
     """
 
     def __init__(
@@ -53,7 +57,7 @@ class ServiceError(RuntimeError):
         self.status, self.code, self.job = status, code, job
 
 
-class _PassingError(ServiceError):
+class _TransientError(ServiceError):
     """Worth another try, though not for `retry_after` seconds."""
 
     retry_after = 0.0
@@ -65,6 +69,15 @@ def error_for(problem: dict[str, Any]) -> Exception:
     if code in ("input", "device"):
         return (DeviceError if code == "device" else InputError)(detail)
     return ServiceError(detail, problem.get("status"), code, problem.get("job"))
+
+
+@contextmanager
+def ignoring_not_found() -> Iterator[None]:
+    try:
+        yield
+    except ServiceError as error:
+        if error.status != 404:
+            raise
 
 
 def path_to(collection: str, id: str) -> str:
@@ -93,14 +106,14 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def json(self, method: str, path: str, **request: Any) -> Any:
-        return self.retrying(lambda: self.json_once(method, path, **request))
+    def json(self, method: str, path: str, patience: float | None = None, **request: Any) -> Any:
+        return self.retrying(lambda: self.json_once(method, path, **request), patience)
 
     def json_once(self, method: str, path: str, **request: Any) -> Any:
         with self._answer(method, path, **request) as response:
             response.read()
         try:
-            return response.json()
+            return None if method == "DELETE" else response.json()
         except ValueError:
             raise ServiceError(f"{self.url} did not answer with JSON. Check the URL.") from None
 
@@ -115,18 +128,11 @@ class Connection:
         self.retrying(attempt)
 
     def delete(self, path: str) -> None:
-        def attempt() -> None:
-            with self._answer("DELETE", path):
-                pass
-
-        try:
-            self.retrying(attempt)
-        except ServiceError as error:
-            if error.status != 404:  # Gone already, perhaps by a try whose answer was lost.
-                raise
+        with ignoring_not_found():  # Gone already, perhaps by a try whose answer was lost.
+            self.json("DELETE", path)
 
     def listed(self, path: str, **query: Any) -> list[dict[str, Any]]:
-        """Every page of a collection. One added meanwhile shifts the pages, so ids can repeat."""
+        """Every page of a collection. An item added meanwhile shifts them, so ids can repeat."""
         items: dict[str, dict[str, Any]] = {}
         offset = 0
         while True:
@@ -144,20 +150,20 @@ class Connection:
             return min(max(state.outcome.exception().retry_after, _BACKOFF(state)), seconds)
 
         def warn(state: Any) -> None:
-            if state.attempt_number == 2:  # One dropped connection is not worth a word.
+            if state.attempt_number == 2:  # One dropped connection needs no warning.
                 log.warning("%s Trying again for up to %g s.", state.outcome.exception(), seconds)
 
         # An upload may outlast the patience before it first fails, and still deserves another try.
         stop = tenacity.stop_after_delay(seconds) & tenacity.stop_after_attempt(2 if seconds else 1)
         try:
             return tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(_PassingError),
+                retry=tenacity.retry_if_exception_type(_TransientError),
                 stop=stop,
                 wait=pause,
                 before_sleep=warn,
                 reraise=True,
             )(attempt)
-        except _PassingError as error:
+        except _TransientError as error:
             raise ServiceError(str(error), error.status, error.code) from error.__cause__
 
     @contextmanager
@@ -175,7 +181,7 @@ class Connection:
                     f"{self.url} has no certificate that is trusted here ({reason}). Check the "
                     "URL, or set SSL_CERT_FILE to the certificate of the authority that signed it."
                 ) from error
-            raise _PassingError(
+            raise _TransientError(
                 f"{self.url} did not answer ({reason}). Check the URL, and that the service runs."
             ) from error
 
@@ -195,9 +201,9 @@ class Connection:
         else:
             remedy = _REMEDIES.get(status, "Check the URL, and that the service runs.")
             problem["detail"] = f"{self.url} answered {status} {response.reason_phrase}. {remedy}"
-        if status not in _PASSING:
+        if status not in _TRANSIENT:
             return error_for(problem)
-        error = _PassingError(problem["detail"], status, problem.get("code"))
+        error = _TransientError(problem["detail"], status, problem.get("code"))
         with suppress(KeyError, ValueError):
             error.retry_after = int(response.headers["Retry-After"])
         return error

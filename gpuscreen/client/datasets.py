@@ -2,13 +2,17 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gpuscreen import io
-from gpuscreen.client.connection import SLOW, Connection, ServiceError, path_to
+from gpuscreen.client.connection import SLOW, Connection, ignoring_not_found, path_to
+from gpuscreen.errors import InputError
+from gpuscreen.matrix import Matrix, as_matrix
+from gpuscreen.runtime.arrays import to_host
 from gpuscreen.runtime.files import digest
 
 
@@ -16,10 +20,14 @@ from gpuscreen.runtime.files import digest
 class Dataset:
     """A matrix or a table on the service. A call of the client takes it in place of the data.
 
-    Attributes:
-        n, p: Samples and variables; of a table, rows and columns.
-        notes: What the reader did or noticed.
-        facts: All that the service says of it, such as its format and its sample sheet's levels.
+    Attributes
+    ----------
+    n, p
+        Samples and variables; of a table, rows and columns.
+    notes
+        What the reader did or noticed.
+    facts
+        All that the service says of it, such as its format and its sample sheet's levels.
     """
 
     id: str
@@ -36,8 +44,9 @@ class Dataset:
 
 
 def as_dataset(connection: Connection, facts: dict[str, Any]) -> Dataset:
-    own = (facts[name] for name in ("id", "name", "n", "p", "notes"))
-    return Dataset(*own, facts, connection)  # type: ignore[call-arg]
+    return Dataset(
+        facts["id"], facts["name"], facts["n"], facts["p"], facts["notes"], facts, connection
+    )
 
 
 @contextmanager
@@ -46,8 +55,36 @@ def scratch_file(name: str) -> Iterator[Path]:
         yield Path(folder, name)
 
 
+def refuse_path(data: Any, reader: str) -> None:
+    if isinstance(data, str | PathLike):
+        raise InputError(f"Got a path. Upload it first: client.{reader}({str(data)!r}).")
+
+
+def to_matrix(data: Any) -> Any:
+    """`data` as a Matrix in this machine's main memory, unless it is a Dataset."""
+    if isinstance(data, Dataset):
+        return data
+    refuse_path(data, "read")
+    matrix = as_matrix(data)
+    return replace(matrix, values=to_host(matrix.values))
+
+
+def reference(connection: Connection, data: Any) -> dict[str, str]:
+    """How a request names `data`, which is stored first if need be."""
+    if not isinstance(data, Dataset):
+        return {"dataset": store_value(connection, data).id}
+    # The same bytes may be stored under another file's name, and the result should use this one.
+    return {"dataset": data.id} | ({"name": data.name} if data.name else {})
+
+
 def store_value(connection: Connection, value: Any) -> Dataset:
     """Store a Matrix, a DataFrame, a Series or a 1-D array, with every name and type kept."""
+    if isinstance(value, Matrix) and value.sample_info is not None:
+        # Parquet keeps only categories of text, and numbered groups must still be groups.
+        info = value.sample_info.copy()
+        for heading, column in info.select_dtypes("category").items():
+            info[heading] = column.cat.rename_categories(str)
+        value = replace(value, sample_info=info)
     with scratch_file("data") as file:
         with file.open("wb") as stream:
             io.pack(value, stream)
@@ -58,30 +95,18 @@ def store_file(
     connection: Connection, file: Path, sample_sheet: Path | None, query: dict[str, Any]
 ) -> Dataset:
     by_digest = query | {"digest": digest(file)}
+    sheet = sample_sheet and {"sample_sheet": (sample_sheet.name, sample_sheet.read_bytes())}
 
-    def post(parameters: dict[str, Any], file: Path | None) -> dict[str, Any]:
-        with ExitStack() as stack:
-            body: dict[str, Any] = {}
-            if sample_sheet:  # Two files need a form. One alone is stored as it arrives.
-                paths = {"sample_sheet": sample_sheet, "file": file}
-                body["files"] = {
-                    part: (path.name, stack.enter_context(path.open("rb")))
-                    for part, path in paths.items()
-                    if path
-                }
-            elif file:
-                body["content"] = stack.enter_context(file.open("rb"))
-            return connection.json_once(
-                "POST", "/v1/datasets", params=parameters, timeout=SLOW, **body
-            )
+    def post(**request: Any) -> dict[str, Any]:
+        return connection.json_once("POST", "/v1/datasets", timeout=SLOW, **request)
 
     def attempt() -> dict[str, Any]:
-        # Asking first also learns of a wrong key or URL before gigabytes are sent.
-        try:
-            return post(by_digest, None)
-        except ServiceError as error:
-            if error.status != 404:
-                raise
-        return post(query, file)
+        # Asking by digest first also reveals a wrong key or URL before gigabytes are sent.
+        with ignoring_not_found():
+            return post(params=by_digest, files=sheet)
+        with file.open("rb") as stream:
+            if sheet:  # Two files need a form. One alone is stored as it arrives.
+                return post(params=query, files=sheet | {"file": (file.name, stream)})
+            return post(params=query, content=stream)
 
     return as_dataset(connection, connection.retrying(attempt))

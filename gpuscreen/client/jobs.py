@@ -24,12 +24,12 @@ Progress = Callable[[int, int], object] | bool | None
 _STEPS = 1_000
 # How long the service may hold back its answer about an unfinished job, in seconds.
 _WATCHED_WAIT, _UNWATCHED_WAIT = 1, 25
-_LEAST_GAP = 0.1
+_SECONDS_BETWEEN_POLLS = 0.1
 _PATIENCE_TO_CANCEL = 5
 
 
 class Job:
-    """One call that the service runs. Its attributes are as last heard; `refresh` asks again."""
+    """One call that the service runs. Its attributes are a snapshot, which `refresh` updates."""
 
     def __init__(self, connection: Connection, facts: dict[str, Any]) -> None:
         self._connection = connection
@@ -70,10 +70,9 @@ class Job:
         self._connection.delete(self._path)
 
     def wait(self, *, progress: Progress = None, timeout: float | None = None) -> Self:
-        """Wait for it to end, however it does. Giving up on waiting does not cancel it.
+        """Wait for it to succeed, fail or be cancelled.
 
-        Raises:
-            TimeoutError: It has not ended after `timeout` seconds.
+        After `timeout` seconds this raises TimeoutError, and the job goes on.
         """
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with _reporting(progress) as report:
@@ -84,15 +83,16 @@ class Job:
                 prefer = {"Prefer": f"wait={int(hold)}"} if hold >= 1 else {}
                 self.facts = self._connection.json("GET", self._path, headers=prefer)
                 report(self)
-                if not self.done:
-                    if time.monotonic() >= deadline:
-                        raise TimeoutError(f"Job {self.id} is {self.status} after {timeout:g} s.")
-                    time.sleep(max(asked + _LEAST_GAP - time.monotonic(), 0))
+                if self.done:
+                    break
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(f"Job {self.id} is {self.status} after {timeout:g} s.")
+                time.sleep(max(asked + _SECONDS_BETWEEN_POLLS - time.monotonic(), 0))
         return self
 
     def result(self, *, progress: Progress = None, timeout: float | None = None) -> Any:
-        """Wait for the object that the library's call returns, or raise what the job failed of."""
-        self.wait(progress=progress, timeout=timeout)
+        """Wait for the object that the library's call returns, or raise the job's error."""
+        self.wait(progress=progress, timeout=timeout)._check_success()
         with scratch_file("result.zip") as file:
             self._fetch("download", {"format": "saved"}, file)
             return io.load(file)
@@ -121,7 +121,6 @@ class Job:
             raise error_for({"job": self.id} | self.facts["error"])
 
     def _fetch(self, part: str, query: dict[str, Any], file: Path) -> None:
-        self._check_success()
         self._connection.download("GET", f"{self._path}/{part}", file, params=query)
 
 
@@ -136,10 +135,8 @@ class Order:
 
     def submit(self, patience: float | None = None) -> Job:
         headers = {"Prefer": "respond-async", "Idempotency-Key": self.key}
-        post = partial(
-            self.connection.json_once, "POST", self.path, json=self.body, headers=headers
-        )
-        return Job(self.connection, self.connection.retrying(post, patience))
+        facts = self.connection.json("POST", self.path, patience, json=self.body, headers=headers)
+        return Job(self.connection, facts)
 
     def run(self, progress: Progress) -> Any:
         """The result. Ctrl-C, or an exception in `progress`, cancels the job."""
@@ -163,11 +160,10 @@ class Order:
         try:
             # If the answer to the order never came, sending it again tells which job it made.
             job = job or self.submit(_PATIENCE_TO_CANCEL)
-            path = f"{path_to('jobs', job.id)}/cancel"
-            cancel = partial(self.connection.json_once, "POST", path)
-            self.connection.retrying(cancel, _PATIENCE_TO_CANCEL)
+            self.connection.json("POST", f"{path_to('jobs', job.id)}/cancel", _PATIENCE_TO_CANCEL)
         except (ServiceError, InputError) as error:
-            stop.add_note(f"{f'Job {job.id}' if job else 'The job'} may still run. {error}")
+            which = f"Job {job.id}" if job else "The job"
+            stop.add_note(f"{which} may still run. {error}")
 
 
 def check_progress(progress: Progress) -> None:
@@ -179,7 +175,7 @@ def check_progress(progress: Progress) -> None:
 def _reporting(progress: Progress) -> Iterator[Callable[[Job], object]]:
     check_progress(progress)
     if progress is not True:
-        yield lambda job: progress and progress(round(job.progress * _STEPS), _STEPS)
+        yield lambda job: progress(round(job.progress * _STEPS), _STEPS) if progress else None
         return
     from tqdm import tqdm
 

@@ -1,6 +1,10 @@
 """`gs.Client` gives the library's own results, against a real server."""
 
 import dataclasses
+import doctest
+import inspect
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -10,7 +14,9 @@ from scipy import sparse, stats
 from scipy.io import mmwrite
 
 import gpuscreen as gs
+from gpuscreen import calls
 from gpuscreen.client import Client, ServiceError
+from tests import ROOT
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(24, 120))
@@ -100,6 +106,37 @@ def test_theory(client, name, options):
     assert getattr(client.theory, name)(**options) == getattr(gs.theory, name)(**options)
 
 
+def test_each_call_has_the_signature_and_help_of_the_librarys(client):
+    pairs = [(getattr(client, name), getattr(gs, name)) for name in calls.SCREENS]
+    pairs += [(client.mixture.discover, gs.mixture.discover), (client.theory.plan, gs.theory.plan)]
+    for remote, local in pairs:
+        assert inspect.signature(remote) == inspect.signature(local)
+        assert remote.__doc__ == local.__doc__
+    assert list(inspect.signature(Client.auto).parameters)[:2] == ["self", "data"]
+    assert "skip_columns" in inspect.signature(client.read).parameters
+
+
+def test_data_may_be_given_by_keyword(client):
+    sides = {"a": X[:, :2], "b": X[:, 2:]}
+    assert_same(client.cross(**sides, **THEORY), gs.cross(**sides, **THEORY))
+    stages = [Z, Z + RANDOM.normal(size=len(Z))]
+    assert_same(client.mixture.multistage(stages=stages), gs.mixture.multistage(stages=stages))
+
+
+def test_the_example_in_its_help_runs(server):
+    text = Client.__doc__.replace("http://localhost:8000", server.url)
+    example = doctest.DocTestParser().get_doctest(text, {"np": np, "Client": Client}, "", "", 0)
+    assert doctest.DocTestRunner().run(example) == (0, 3)
+
+
+def test_making_a_client_loads_nothing_heavy(server):
+    program = (
+        f"import sys, gpuscreen as gs; gs.Client({server.url!r}).theory.threshold(n=20, p=9)\n"
+        "print({'numba', 'gpuscreen.mixture'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT) == b"set()\n"
+
+
 def test_uscores(client):
     np.testing.assert_array_equal(client.uscores(NAMED), gs.uscores(NAMED), strict=True)
 
@@ -180,6 +217,8 @@ def test_bad_data_raises_what_the_library_raises(client):
         (lambda c: c.auto("expr.tsv"), r"client.read\('expr.tsv'\)"),
         (lambda c: c.mixture.fit(Z, null=stats.t(5)), "Give null_mean"),
         (lambda c: c.mixture.multistage([Z, len]), "planned_stages"),
+        (lambda c: c.mixture.design(1000), "takes no data"),
+        (lambda c: c.mixture.fit(), "Got 0 arguments"),
         (lambda c: c.persistent([]), "no treatments"),
         (lambda c: c.submit("hub", X), "Choose from auto"),
         (lambda c: c.submit("auto", X, idempotency_key="a\nb"), "printable"),
