@@ -1,51 +1,50 @@
 """The command line.
 
-A command is a function that takes its parser, adds its arguments and returns the function that
-runs it. To add one, list it in `COMMANDS`. Only the command that was asked for is imported.
+A command is a module with `add_arguments(parser)` and `run(given)`. To add one, list it in
+`COMMANDS`. Only the command that was asked for is imported.
 """
 
 import atexit
 import gc
+import importlib
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 
 from gpuscreen.calls import SCREENS
 from gpuscreen.cli.remote import connected
-from gpuscreen.cli.terminal import ExitError, Parser, tell
+from gpuscreen.cli.terminal import Parser, add_command, tell
 from gpuscreen.errors import InputError
 from gpuscreen.version import __version__
 
-COMMANDS = {
-    **{name: ("screens:screen", summary) for name, summary in SCREENS.items()},
-    "uscores": ("uscores:uscores", "Turn a matrix into U-scores."),
-    "theory": ("theory:theory", "Thresholds, error rates and power, from sizes alone."),
-    "inspect": ("inspect:inspect", "Show how a file is read, and what is left out."),
-    "mixture": ("mixture:mixture", "Detect, discover and screen sparse signals among scores."),
-    "serve": ("serve:serve", "Run the HTTP service."),
-    "doctor": ("doctor:doctor", "Show the hardware and kernel in use, and how to go faster."),
-    "demo": ("demo:demo", "Screen a simulated study, and check what was planted in it."),
+COMMANDS = SCREENS | {
+    "uscores": "Turn a matrix into U-scores.",
+    "theory": "Thresholds, error rates and power, from sizes alone.",
+    "inspect": "Show how a file is read, and what is left out.",
+    "mixture": "Detect, discover and screen sparse signals among scores.",
+    "serve": "Run the HTTP service.",
+    "doctor": "Show the hardware and kernel in use, and how to go faster.",
+    "demo": "Screen a simulated study, and check what was planted in it.",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    if arguments is None:  # the process is ours
+    if arguments is None:  # Run as a program, so it may tune the interpreter.
         arguments = sys.argv[1:]
-        # Searching the libraries' objects for garbage, above all at exit, took a third of a run.
+        # Garbage collection, above all at exit, would take a third of a short run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        status = _run(arguments)
+        _run(arguments)
         sys.stdout.flush()
     except InputError as error:
         tell(f"gpuscreen: error: {error}")
         return 2
-    except (KeyboardInterrupt, ExitError) as stop:
-        for line in filter(None, [str(stop), *getattr(stop, "__notes__", ())]):
-            tell(f"gpuscreen: error: {line}")
-        return stop.status if isinstance(stop, ExitError) else 130
+    except (KeyboardInterrupt, SystemExit) as stop:
+        for note in getattr(stop, "__notes__", ()):  # Such as that a job could not be cancelled.
+            tell(f"gpuscreen: error: {note}")
+        return getattr(stop, "code", 130)
     except BrokenPipeError:
         _discard_output()
         return 141
@@ -56,10 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         tell("gpuscreen: error: There is too little memory. Keep fewer edges or variables.")
         return 1
-    return status
+    return 0
 
 
-def _run(arguments: Sequence[str]) -> int:
+def _run(arguments: Sequence[str]) -> None:
     parser = Parser(
         prog="gpuscreen",
         description="Exact, fast correlation screening of large expression matrices.",
@@ -67,23 +66,23 @@ def _run(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("--version", action="version", version=f"gpuscreen {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, (target, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
+    for name, summary in COMMANDS.items():
+        command = add_command(commands, name, summary)
         if name in arguments[:1]:
-            command.set_defaults(command=name)
-            command.set_defaults(run=pkgutil.resolve_name(f"{__name__}.{target}")(command))
+            module = importlib.import_module(f"{__name__}.{'screens' if name in SCREENS else name}")
+            command.set_defaults(command=name, run=module.run)
+            module.add_arguments(command)
     try:
         given = parser.parse_args(arguments or ["--help"])
     except SystemExit:  # after --help or --version
-        return 0
+        return
     if "run" not in given:
         parser.error("Name a command first")
     with connected(given):
         given.run(given)
-    return 0
 
 
 def _discard_output() -> None:
-    """Or Python would try again at exit to write what is buffered, and report that."""
+    """Otherwise Python would try to write the buffered output at exit, and report that failure."""
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), sys.stdout.fileno())

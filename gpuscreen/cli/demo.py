@@ -2,39 +2,34 @@
 
 import argparse
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import gpuscreen as gs
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.remote import add_server
-from gpuscreen.cli.terminal import Run, show, show_table, tell, tell_notes, wants_progress
-from gpuscreen.declare import About
-from gpuscreen.demo import CORRELATION, GENES, PLANTED, SAMPLES, demo_matrix, simulate
+from gpuscreen.cli.terminal import show, show_table, tell, tell_notes, wants_progress
+from gpuscreen.demo import CORRELATION, GENES, PLANTED, SAMPLES, demo_matrix
 
 
-@dataclass(frozen=True)
-class DemoOptions:
-    seed: Annotated[int, About("The seed of the simulation.", at_least=0)] = 0
-
-
-def demo(parser: argparse.ArgumentParser) -> Run:
-    add_options(parser, DemoOptions, "simulation")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, demo_matrix, "simulation")
     parser.add_argument(
         "--out", metavar="DIR", help="Also write the study there, as demo.tsv and demo_samples.tsv."
     )
     add_server(parser)
-    return _run
 
 
-def _run(given: argparse.Namespace) -> None:
-    seed = DemoOptions(**options_given(given, DemoOptions)).seed
+def run(given: argparse.Namespace) -> None:
+    matrix = demo_matrix(**options_given(given, demo_matrix))
     if given.out is not None:
-        _write(demo_matrix(seed), Path(given.out))
-    study, groups = simulate(seed)
+        _write(matrix, Path(given.out))
+    blocks = np.split(matrix.values, np.cumsum(list(SAMPLES.values()))[:-1])
+    study = dict(zip(SAMPLES, blocks, strict=True))
     sizes = ", ".join(map(str, SAMPLES.values()))
     show(
         f"Simulated data: {GENES:,} Gaussian genes in treatments {', '.join(SAMPLES)}, with "
@@ -43,19 +38,19 @@ def _run(given: argparse.Namespace) -> None:
     )
     # The genes are Gaussian, so the closed form holds and nothing needs calibrating.
     options: dict[str, Any] = {"calibration": "theory", "progress": wants_progress()}
-    calls = given.client or gs
+    library = given.client or gs
     start = time.perf_counter()
-    results = {f"auto {name}": calls.auto(values, **options) for name, values in study.items()}
-    results["persistent"] = persistent = calls.persistent(study, **options)
+    results = {f"auto {name}": library.auto(values, **options) for name, values in study.items()}
+    results["persistent"] = persistent = library.persistent(study, **options)
     seconds = time.perf_counter() - start
 
-    found = [set(result.discoveries["index"]) for result in results.values()]
+    genes = np.array(matrix.variables)
+    found = [genes[result.discoveries["index"]] for result in results.values()]
+    groups = {f"planted in {', '.join(where)}": f"planted_{where}_" for _, where in PLANTED}
     rows: list[list[object]] = [["Genes found by each screen", *results]]
-    for genes, (size, treatments) in zip(groups, PLANTED, strict=True):
-        label = f"of {size} planted in {', '.join(treatments)}"
-        rows.append([label, *(len(genes & each) for each in found)])
-    others = set(range(GENES)).difference(*groups)
-    rows.append([f"of {len(others):,} independent", *(len(others & each) for each in found)])
+    for group, prefix in (groups | {"independent": "gene_"}).items():
+        total, *counts = (np.char.startswith(names, prefix).sum() for names in (genes, *found))
+        rows.append([f"of {total:,} {group}", *counts])
     show_table(rows)
     chance = persistent.false_positive_rate
     show(f"Each screen has a {chance:.0%} chance of finding any independent gene.")

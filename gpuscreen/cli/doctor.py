@@ -5,19 +5,19 @@ import dataclasses
 from typing import Any
 
 from gpuscreen.cli.remote import add_server
-from gpuscreen.cli.terminal import Run, add_json_flag, show, show_json
+from gpuscreen.cli.terminal import add_json_flag, show, show_json
 from gpuscreen.version import __version__
 
 
-def doctor(parser: argparse.ArgumentParser) -> Run:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     add_server(parser)
-    return _run
 
 
-def _run(given: argparse.Namespace) -> None:
+def run(given: argparse.Namespace) -> None:
     if given.client:
-        (show_json if given.json else _show_service)(given.client.service())
+        display = show_json if given.json else _show_service
+        display(given.client.service())
         return
     from gpuscreen.engine.devices import survey
 

@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-from collections.abc import Iterator
 from typing import Any
 
 from gpuscreen.declare import (
@@ -42,17 +41,17 @@ def add_options(
 
 def options_given(given: argparse.Namespace, owner: Owner) -> dict[str, Any]:
     """The options of `owner` that the user set, checked."""
-    return check_keywords(owner, keywords_from_text(owner, _words(given, owner)))
-
-
-def _words(given: argparse.Namespace, owner: Owner) -> Iterator[tuple[str, str]]:
-    for name in filter(given.__contains__, declared := parameters(owner)):
+    fields = []
+    for name, parameter in parameters(owner).items():
+        if name not in given:
+            continue
         words = getattr(given, name)
-        if declared[name].kind is bool:
+        if parameter.kind is bool:
             words = [str(words)]
-        elif declared[name].kind is str and declared[name].many:  # 22,283 is not two numbers
+        elif parameter.kind is str and parameter.many:  # Not numbers: 22,283 is not two of them.
             words = [item for word in words for item in _split(word) or [word]]
-        yield from ((name, word) for word in words)
+        fields += [(name, word) for word in words]
+    return check_keywords(owner, keywords_from_text(owner, fields))
 
 
 def _split(word: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuscreen.cli.reading import add_reading, load_matrix
 from gpuscreen.cli.remote import add_server
-from gpuscreen.cli.terminal import Run, add_json_flag, harmless, show, show_json, show_table
+from gpuscreen.cli.terminal import add_json_flag, printable, show, show_json, show_table
 from gpuscreen.errors import quoted, some_of
 from gpuscreen.io.facts import matrix_facts
 
@@ -13,15 +13,14 @@ _COLUMNS_SHOWN = 12
 _LEVELS_SHOWN = 6
 
 
-def inspect(parser: argparse.ArgumentParser) -> Run:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="A matrix: a file, a folder or an archive.")
     add_json_flag(parser)
     add_reading(parser)
     add_server(parser)
-    return _run
 
 
-def _run(given: argparse.Namespace) -> None:
+def run(given: argparse.Namespace) -> None:
     data = load_matrix(given, given.file)
     facts = data.facts | {"source": data.name} if given.client else matrix_facts(data)
     if given.json:
@@ -45,7 +44,7 @@ def _show(facts: dict[str, Any]) -> None:
         "Raw counts": "it looks so" if facts["looks_like_counts"] else "not evidently",
     }
     for label, text in lines.items():
-        show(f"{label:<15}{harmless(text)}")
+        show(f"{label:<15}{printable(text)}")
     corner = facts["corner"]
     rows = (["NA" if value is None else f"{value:g}" for value in row] for row in corner["values"])
     named = ([name, *row] for name, row in zip(corner["variables"], rows, strict=True))
@@ -56,7 +55,7 @@ def _show(facts: dict[str, Any]) -> None:
         _show_annotation(facts)
     show("\nLeft out or assumed:" + ("" if facts["notes"] else " nothing."))
     for note in facts["notes"]:
-        show(f"  {harmless(note)}")
+        show(f"  {printable(note)}")
 
 
 def _show_annotation(facts: dict[str, Any]) -> None:
@@ -69,6 +68,6 @@ def _show_annotation(facts: dict[str, Any]) -> None:
         levels = columns[name]
         sizes = ", ".join(f"{quoted(level)} ({count:,})" for level, count in levels.items())
         text = sizes if counts[name] <= _LEVELS_SHOWN else f"{counts[name]:,} different values"
-        show(f"  {harmless(name)}: {text}")
+        show(f"  {printable(name)}: {text}")
     if rest := names[_COLUMNS_SHOWN:]:
         show(f"  Also {some_of(rest)}.")

@@ -17,6 +17,7 @@ from gpuscreen.cli.terminal import (
     tell,
     tell_notes,
 )
+from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import NetworkFormat, TableFormat, write
 from gpuscreen.matrix import Matrix
@@ -27,13 +28,7 @@ from gpuscreen.runtime.files import EARLIER
 ROWS_SHOWN = 10
 
 
-def add_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--report", metavar="FILE", help="Write a report with figures, as one HTML file."
-    )
-
-
-def add_output(parser: argparse.ArgumentParser, *other_formats: str) -> None:
+def add_output(parser: argparse.ArgumentParser, *other_formats: str, report: bool = True) -> None:
     add_json_flag(parser)
     parser.add_argument("--out", metavar="DIR", help="Write the tables to this folder.")
     parser.add_argument(
@@ -41,6 +36,14 @@ def add_output(parser: argparse.ArgumentParser, *other_formats: str) -> None:
         choices=[*get_args(TableFormat), *other_formats],
         help="The format of the files in --out. Default: tsv.",
     )
+    if report:
+        parser.add_argument(
+            "--report", metavar="FILE", help="Write a report with figures, as one HTML file."
+        )
+
+
+def table_names(result_class: type) -> list[str]:
+    return [name for name, field in parameters(result_class).items() if field.about.row]
 
 
 class Output:
@@ -52,15 +55,15 @@ class Output:
         self.json: bool = given.json
         self.format: TableFormat | NetworkFormat = given.format or "tsv"
         self.is_network = self.format in get_args(NetworkFormat)
-        self.inputs = [path for path in inputs if path]
+        self.inputs = [path for path in [*inputs, getattr(given, "sample_sheet", None)] if path]
         self.folder: Path | None = None
-        self.names: list[str] = []
+        self.files: list[str] = []
         self.page: Path | None = None
         if given.out is not None:
             suffix = "tsv" if self.is_network else self.format
-            self.names = [f"{table}.{suffix}" for table in tables]
+            self.files = [f"{table}.{suffix}" for table in tables]
             with _destination("--out", given.out, "folder") as self.folder:
-                self._check("--out", self.folder, self.names)
+                self._check("--out", self.folder, self.files)
         elif given.format:
             raise InputError("--format is that of the tables in --out. Give --out DIR too.")
         if getattr(given, "report", None) is not None:
@@ -82,7 +85,7 @@ class Output:
                 )
 
     def report(self, result: Result, data: Sequence[Matrix] | None = None) -> None:
-        """Write the files, then print. That way `| head` cannot cost anyone their files."""
+        """Write the files, then print. A closed pipe, as with `| head`, then loses no file."""
         if self.folder:
             before = set(self.folder.glob("*"))
             # A network is cut short only if --max-edges asked for that.

@@ -8,7 +8,6 @@ from typing import Any
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.declare import Input, flattened
 from gpuscreen.io import read
-from gpuscreen.matrix import Matrix
 
 
 def add_inputs(parser: argparse.ArgumentParser, inputs: Sequence[Input]) -> None:
@@ -29,13 +28,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add_options(parser, read, "reading")
 
 
-def read_matrix(given: argparse.Namespace, path: str) -> Matrix:
-    reading = options_given(given, read)
-    return read(path, sample_sheet=given.sample_sheet, **reading)
-
-
-def load_matrix(given: argparse.Namespace, path: str) -> Any:
-    """The matrix, or with --server its stored dataset, unless a report will need the values."""
-    if given.client is None or getattr(given, "report", None):
-        return read_matrix(given, path)
-    return given.client.read(path, sample_sheet=given.sample_sheet, **options_given(given, read))
+def load_matrix(given: argparse.Namespace, path: str, *, local: bool = False) -> Any:
+    """The matrix; with --server its stored dataset, unless `local` or --report needs the values."""
+    remote = given.client and not local and not getattr(given, "report", None)
+    reader = given.client.read if remote else read
+    return reader(path, sample_sheet=given.sample_sheet, **options_given(given, read))

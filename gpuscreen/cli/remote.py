@@ -2,11 +2,11 @@
 
 import argparse
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
 
-from gpuscreen.cli.terminal import ExitError
+from gpuscreen.cli.terminal import tell
 from gpuscreen.errors import InputError
 
 SERVICE_FAILED = 3
@@ -41,14 +41,11 @@ def connected(given: argparse.Namespace) -> Iterator[None]:
 
     with Client(url, patience=PATIENCE if patience is None else patience) as given.client:
         # Slurm and workflow managers stop a step this way. Its job must not go on without it.
-        usual = signal.signal(signal.SIGTERM, _terminated)
+        usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
             yield
         except ServiceError as error:
-            raise ExitError(SERVICE_FAILED, str(error)) from error
+            tell(f"gpuscreen: error: {error}")
+            sys.exit(SERVICE_FAILED)
         finally:
             signal.signal(signal.SIGTERM, usual)
-
-
-def _terminated(number: int, _: object) -> NoReturn:
-    raise ExitError(128 + number)

@@ -8,27 +8,24 @@ from typing import Any, get_args
 import gpuscreen as gs
 from gpuscreen import calls
 from gpuscreen.cli.flags import add_options, options_given
-from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, add_report
+from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, table_names
 from gpuscreen.cli.reading import add_inputs, add_reading, load_matrix, paths_given
 from gpuscreen.cli.remote import add_server
-from gpuscreen.cli.terminal import Run, tell, wants_progress
-from gpuscreen.correlation.result import Discovery, ScreenResult
-from gpuscreen.declare import Owner, check_remote, parameters
+from gpuscreen.cli.terminal import tell, wants_progress
+from gpuscreen.correlation.result import Discovery
+from gpuscreen.declare import check_remote, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import NetworkFormat
 from gpuscreen.report.answers import EDGES_ANSWERED
 from gpuscreen.runtime.memory import limited
 
-TABLES = [name for name, field in parameters(ScreenResult).items() if field.about.row]
-
 _FROM_ENVIRONMENT = {"memory_limit": "GPUSCREEN_MEMORY_LIMIT", "cluster": "GPUSCREEN_CLUSTER"}
 
 
-def screen(parser: argparse.ArgumentParser) -> Run:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     call = calls.call(parser.get_default("command"))
     add_inputs(parser, call.inputs)
     add_output(parser, *get_args(NetworkFormat))
-    add_report(parser)
     parser.add_argument(
         "--estimate",
         action="store_true",
@@ -41,53 +38,40 @@ def screen(parser: argparse.ArgumentParser) -> Run:
         f"{' and '.join(_FROM_ENVIRONMENT.values())} give defaults for the flags so named."
     )
 
-    def run(given: argparse.Namespace) -> None:
-        options = _options(given, call.options)
-        with limited(options.get("memory_limit")):  # One for reading, screening and reporting.
-            read_and_screen(given, options)
 
-    def read_and_screen(given: argparse.Namespace, options: dict[str, Any]) -> None:
-        paths = paths_given(given, call.inputs)
-        streamed = options.get("edges_to")
-        output = Output(given, [*paths, given.sample_sheet, streamed], TABLES)
-        if streamed and output.folder:
-            taken = [(output.folder / name).resolve() for name in output.names]
-            if Path(streamed).expanduser().resolve() in taken:
-                raise InputError(f"--out would replace {streamed}. Give --edges-to another name.")
-        if output.is_network:
-            options.setdefault("max_edges", None)
-        if output.json and not output.folder:
-            options.setdefault("max_edges", EDGES_ANSWERED)
-        matrices = [load_matrix(given, path) for path in paths]
-        arguments, library = call.arguments(matrices), given.client or gs
-        if given.estimate:
-            output.show(library.estimate(call.name, *arguments, **options))
-            return
-        result = getattr(library, call.name)(*arguments, progress=wants_progress(), **options)
-        output.report(result, matrices)
-        if output.is_network and result.edges_truncated:
-            tell(
-                f"The network has the strongest {len(result.edges):,} of {result.n_edges:,} edges."
-            )
-        _show_discoveries(result, output)
-
-    return run
-
-
-def _options(given: argparse.Namespace, owner: Owner) -> dict[str, Any]:
-    """Refuses contradictions, before a large file is read or sent."""
-    options = options_given(given, owner)
+def run(given: argparse.Namespace) -> None:
+    call = calls.call(given.command)
+    options = options_given(given, call.options)
     if given.client:
-        options = check_remote(owner, options)
+        options = check_remote(call.options, options)
     else:
         for name, variable in _FROM_ENVIRONMENT.items():
             options[name] = options.get(name, os.environ.get(variable)) or None
-    owner(**options)
-    return options
+    call.options(**options)  # Refuses contradictions before a large file is read or sent.
+    with limited(options.get("memory_limit")):  # One limit for reading, screening and reporting.
+        _screen(given, call, options)
 
 
-def _show_discoveries(result: ScreenResult, output: Output) -> None:
+def _screen(given: argparse.Namespace, call: calls.Call, options: dict[str, Any]) -> None:
+    paths, streamed = paths_given(given, call.inputs), options.get("edges_to")
+    output = Output(given, [*paths, streamed], table_names(call.returns))
+    if streamed and output.folder:
+        taken = [(output.folder / name).resolve() for name in output.files]
+        if Path(streamed).expanduser().resolve() in taken:
+            raise InputError(f"--out would replace {streamed}. Give --edges-to another name.")
+    if output.is_network:
+        options.setdefault("max_edges", None)
+    if output.json and not output.folder:
+        options.setdefault("max_edges", EDGES_ANSWERED)
+    matrices = [load_matrix(given, path) for path in paths]
+    arguments, library = call.arguments(matrices), given.client or gs
+    if given.estimate:
+        output.show(library.estimate(call.name, *arguments, **options))
+        return
+    result = getattr(library, call.name)(*arguments, progress=wants_progress(), **options)
+    output.report(result, matrices)
+    if output.is_network and result.edges_truncated:
+        tell(f"The network has the strongest {len(result.edges):,} of {result.n_edges:,} edges.")
     # Without the columns for each treatment, which would not fit on a line.
     columns = [name for name in parameters(Discovery) if name != "index"]
-    top = result.discoveries.head(ROWS_SHOWN).filter(columns)
-    output.show_top(top, len(result.discoveries))
+    output.show_top(result.discoveries.head(ROWS_SHOWN).filter(columns), len(result.discoveries))

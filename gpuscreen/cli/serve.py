@@ -3,10 +3,8 @@
 import argparse
 import pkgutil
 
-from gpuscreen.cli.terminal import Run
 
-
-def serve(parser: argparse.ArgumentParser) -> Run:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--host",
         help="Default: 127.0.0.1. Beyond loopback a key is needed, and made if none is set.",
@@ -14,10 +12,9 @@ def serve(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--port", type=int, help="Default: 8000. 0 takes any free port.")
     parser.add_argument("--data-dir", help="Where datasets, jobs and results are kept.")
     parser.epilog = "Other settings are GPUSCREEN_* environment variables; see docs/deployment.md."
-    return _run
 
 
-def _run(given: argparse.Namespace) -> None:
+def run(given: argparse.Namespace) -> None:
     flags = {"host": given.host, "port": given.port, "data_dir": given.data_dir}
     # By its import string, since the library does not depend on the service.
     run_server = pkgutil.resolve_name("gpuscreen_api.server:serve")

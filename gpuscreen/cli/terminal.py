@@ -1,26 +1,15 @@
-"""Printing for people and for programs. No name from a file can send a terminal a command."""
+"""Printing text and JSON. Control characters are escaped, since names come from files."""
 
 import argparse
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TextIO
 
 from gpuscreen.errors import InputError
 
-Run = Callable[[argparse.Namespace], None]
-"""Carries out a command, given its parsed arguments."""
-
 _WIDEST_CELL = 40
-
-
-class ExitError(BaseException):
-    """Ends the command with this status. Like SystemExit, it passes `except Exception`."""
-
-    def __init__(self, status: int, message: str = "") -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,19 +21,25 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
 
 
-def harmless(text: str) -> str:
+def add_command(commands: Any, name: str, summary: str, details: str = "") -> Parser:
+    return commands.add_parser(
+        name.replace("_", "-"), help=summary.replace("%", "%%"), description=f"{summary}\n{details}"
+    )
+
+
+def printable(text: str) -> str:
     """`text` on one line, with control characters spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def show(text: str = "") -> None:
     """Print lines to standard output."""
-    _write(sys.stdout, "\n".join(map(harmless, text.split("\n"))))
+    _write(sys.stdout, "\n".join(map(printable, text.split("\n"))))
 
 
 def tell(message: str) -> None:
     """Print one line to standard error."""
-    _write(sys.stderr, harmless(message))
+    _write(sys.stderr, printable(message))
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -53,7 +48,7 @@ def _write(stream: TextIO, text: str) -> None:
 
 
 def wants_progress() -> bool:
-    """A bar is for someone watching. In a log it would be thousands of lines."""
+    """Only on a terminal: in a log, a progress bar would be thousands of lines."""
     return sys.stderr.isatty()
 
 
@@ -89,5 +84,5 @@ def show_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def _cell(value: object) -> str:
-    text = f"{value:.4g}" if isinstance(value, float) else harmless(str(value))
+    text = f"{value:.4g}" if isinstance(value, float) else printable(str(value))
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."

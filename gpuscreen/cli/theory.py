@@ -7,32 +7,25 @@ from typing import Any
 
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.remote import add_server
-from gpuscreen.cli.terminal import Run, add_json_flag, show, show_json
-from gpuscreen.correlation import theory as functions
+from gpuscreen.cli.terminal import add_command, add_json_flag, show, show_json
+from gpuscreen.correlation import theory
 from gpuscreen.declare import description
 
 
-def theory(parser: argparse.ArgumentParser) -> Run:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(title="figures", metavar="FIGURE", required=True)
-    for name in functions.__all__:
-        function = getattr(functions, name)
-        summary, details = description(function)
-        command = commands.add_parser(
-            name.replace("_", "-"),
-            help=summary.replace("%", "%%"),
-            description=f"{summary}\n{details}",
-        )
+    for name in theory.__all__:
+        function = getattr(theory, name)
+        command = add_command(commands, name, *description(function))
         command.set_defaults(function=function)
         add_json_flag(command)
         add_options(command, function, "the screen", spaced_lists=True)
         add_server(command)
-    return _run
 
 
-def _run(given: argparse.Namespace) -> None:
-    name = given.function.__name__
-    function = getattr(given.client.theory, name) if given.client else given.function
-    answer = function(**options_given(given, given.function))
+def run(given: argparse.Namespace) -> None:
+    name, options = given.function.__name__, options_given(given, given.function)
+    answer = getattr(given.client.theory if given.client else theory, name)(**options)
     several = dataclasses.is_dataclass(answer)
     figures = dataclasses.asdict(answer) if several else {name: answer}
     if given.json:
