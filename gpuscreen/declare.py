@@ -259,6 +259,7 @@ def with_options(
         keywords = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
             for name, option in declared.items()
+            if name not in signature.parameters
         ]
         function.__signature__ = signature.replace(parameters=[*named, *keywords])
         entries = [

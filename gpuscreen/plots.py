@@ -7,10 +7,11 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.declare import check_keywords
+from gpuscreen.declare import check_keywords, with_options
 from gpuscreen.figures import catalogue
 from gpuscreen.figures.correlation import planner
-from gpuscreen.preprocess.sample_sheet import PER_SAMPLE
+from gpuscreen.figures.correlation.network import NetworkOptions
+from gpuscreen.figures.correlation.scatter import ScatterOptions
 from gpuscreen.report.html import report, report_html
 from gpuscreen.report.methods import Methods, methods
 from gpuscreen.results import Result
@@ -56,11 +57,17 @@ def correlations(result: ScreenResult) -> "Figure":
     return catalogue.draw(result, "correlations").to_plotly()
 
 
+@with_options(NetworkOptions)
 def network(result: ScreenResult, variable: Hashable | None = None, **options: Any) -> "Figure":
-    """The strongest part of the network, or the neighbourhood of the `variable` so named.
+    """The strongest part of a screen's network, or the neighbourhood of one variable.
 
-    Args:
-        **options: `index` (and `side`) in place of a name; `edges`, how many to draw.
+    Examples
+    --------
+    >>> import gpuscreen as gs, numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(30, 1000))
+    >>> x[:, 7] += 4 * x[:, 3]
+    >>> network(gs.auto(x), index=3).layout.title.text  # Or .show()
+    'The partners of 3'
     """
     return catalogue.draw(result, "network", options | _as_text(variable=variable)).to_plotly()
 
@@ -80,21 +87,37 @@ def overlaps(result: ScreenResult) -> "Figure":
     return catalogue.draw(result, "overlaps").to_plotly()
 
 
+@with_options(ScatterOptions)
 def scatter(
     result: ScreenResult,
     data: Any,
     source: Hashable | None = None,
     target: Hashable | None = None,
+    *,
+    covariates: Any = None,
+    sample_weights: Any = None,
+    by: Any = None,
     **options: Any,
 ) -> "Figure":
     """The values of two variables as they were correlated; by default, of the strongest edge.
 
-    Args:
-        data: What was screened: a matrix, ``(a, b)``, or the list or dict of treatments.
-        **options: `source_index` and `target_index` in place of names; `colour_by`, a column of
-            the sample sheet; and `covariates`, `sample_weights` or `by` again, if they were arrays.
+    Parameters
+    ----------
+    data
+        What was screened: a matrix, ``(a, b)``, or the list or dict of treatments.
+    covariates, sample_weights, by
+        Give these again if the screen had them as arrays.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs, numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(30, 1000))
+    >>> x[:, 7] += 4 * x[:, 3]
+    >>> scatter(gs.auto(x), x).layout.title.text
+    'The pair 3 and 7'
     """
-    arrays = {name: options.pop(name) for name in PER_SAMPLE if name in options}
+    given = {"covariates": covariates, "sample_weights": sample_weights, "by": by}
+    arrays = {name: values for name, values in given.items() if values is not None}
     options |= _as_text(source=source, target=target)
     return catalogue.draw(result, "scatter", options, data, **arrays).to_plotly()
 
@@ -119,13 +142,21 @@ def funnel(result: Result) -> "Figure":
     return catalogue.draw(result, "funnel").to_plotly()
 
 
+@with_options(planner.PlannerOptions)
 def detectable(**study: Any) -> "Figure":
-    """The weakest detectable correlation against samples. Takes `r` and what `theory.plan` does."""
+    """The weakest correlation that a screen can find, against its number of samples.
+
+    Examples
+    --------
+    >>> [trace.name for trace in detectable(n=20, p=22283).data]
+    ['Found with 80% power', 'Threshold', 'Critical threshold', 'This study']
+    """
     return planner.detectable(_planned(study)).to_plotly()
 
 
+@with_options(planner.PlannerOptions)
 def power(**study: Any) -> "Figure":
-    """Power against samples, for the true correlation `r` or for typical ones; as `detectable`."""
+    """Power against the number of samples, for the true correlation `r` or for 0.5, 0.7 and 0.9."""
     return planner.power(_planned(study)).to_plotly()
 
 

@@ -9,7 +9,7 @@ from gpuscreen.declare import About, check_keywords
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation import bar_charts, chance, network, scatter
 from gpuscreen.figures.mixture import scores, stages
-from gpuscreen.figures.theme import Plot, Words
+from gpuscreen.figures.theme import Plot
 from gpuscreen.mixture.screening import Screen
 from gpuscreen.mixture.stages import Multistage
 from gpuscreen.mixture.theory.phases import Boundaries
@@ -37,16 +37,16 @@ class _Figure:
     fits: Callable[[Any], object]
     needs: str
     options: type | None = None
-    words: Callable[[Any], Words | Plot] | None = None
-    """Where they cost less than the figure."""
-
-
-def _found(result: Result) -> bool:
-    return isinstance(result, ScreenResult) and len(result.discoveries) > 0
+    describe: Callable[[Any], Plot] | None = None
+    """Gives the title, caption and alt alone, for a figure that is slow to draw or needs data."""
 
 
 def _has(field: str) -> Callable[[Result], object]:
     return lambda result: getattr(result, field, None)
+
+
+def _found(result: Result) -> bool:
+    return isinstance(result, ScreenResult) and len(result.discoveries) > 0
 
 
 _SCREEN, _FOUND = "a correlation screen", "a correlation screen with discoveries"
@@ -59,7 +59,7 @@ FIGURES = {
         lambda result: _found(result) and len(result.edges),
         "a correlation screen with edges",
         network.NetworkOptions,
-        network.words,
+        network.describe,
     ),
     "hubs": _Figure(bar_charts.hubs, _found, _FOUND),
     "degrees": _Figure(bar_charts.degrees, _found, _FOUND),
@@ -69,7 +69,7 @@ FIGURES = {
         lambda result: isinstance(result, ScreenResult),
         _SCREEN,
         scatter.ScatterOptions,
-        scatter.words,
+        scatter.describe,
     ),
     "histogram": _Figure(scores.histogram, _has("profile"), _SCORES),
     "higher-criticism": _Figure(scores.higher_criticism, _has("profile"), _SCORES),
@@ -97,8 +97,8 @@ def names(result: Result, with_data: bool = False) -> list[str]:
 def entries(result: Result, with_data: bool = False) -> list[Entry]:
     found = []
     for name in names(result, with_data):
-        own = (FIGURES[name].words or FIGURES[name].draw)(result)
-        found.append(Entry(name=name, title=own.title, caption=own.caption, alt=own.alt))
+        plot = (FIGURES[name].describe or FIGURES[name].draw)(result)
+        found.append(Entry(name=name, title=plot.title, caption=plot.caption, alt=plot.alt))
     return found
 
 
@@ -110,14 +110,11 @@ def draw(
     **per_sample: Any,
 ) -> Plot:
     """`data` and `per_sample` are used by the scatter alone."""
-    has, figure = names(result, with_data=True), FIGURES.get(name)
-    if figure is None or not figure.fits(result):
-        why = (
-            f"There is no figure {quoted(name)}"
-            if figure is None
-            else f"{name} needs {figure.needs}"
-        )
-        raise NoSuchFigure(f"{why}. This result has {', '.join(has) or 'no figures'}.")
+    available = f"This result has {', '.join(names(result, with_data=True)) or 'no figures'}."
+    if (figure := FIGURES.get(name)) is None:
+        raise NoSuchFigure(f"There is no figure {quoted(name)}. {available}")
+    if not figure.fits(result):
+        raise NoSuchFigure(f"{name} needs {figure.needs}. {available}")
     if figure.options is None:
         if options:
             raise InputError(f"{name} takes no options. Leave out {quoted(next(iter(options)))}.")

@@ -1,8 +1,8 @@
 """The report: one HTML file that needs nothing else."""
 
-import base64
-import hashlib
+from base64 import b64encode
 from collections.abc import Iterable
+from hashlib import sha256
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -41,11 +41,19 @@ def report(
 ) -> Path:
     """Write the report of a result: its figures, first rows, methods and options.
 
-    Args:
-        data: What a correlation screen was given, as for `scatter`. It adds the scatter of the
-            strongest edge, and with it the names of the samples.
-        title: The report's heading.
-        inputs: Files that must not be replaced. The result's own inputs never are.
+    Parameters
+    ----------
+    result
+        Of any screen or mixture call.
+    path
+        The HTML file to write, of about 5 MB. It needs no network to open.
+    data
+        What a correlation screen was given, as for `scatter`. It adds the scatter of the strongest
+        edge, and with it the names of the samples.
+    title
+        The report's heading.
+    inputs
+        Files that must not be replaced. The result's inputs never are.
     """
     html = report_html(result, data=data, title=title).encode(errors="replace")
     publish({Path(path): lambda draft: draft.write_bytes(html)}, inputs, input_digests(result))
@@ -75,9 +83,7 @@ def report_html(result: Result, *, data: Any = None, title: str | None = None) -
         run=run,
         version=__version__,
         scripts=scripts,
-        hashes=[
-            base64.b64encode(hashlib.sha256(own.encode()).digest()).decode() for own in scripts
-        ],
+        hashes=[b64encode(sha256(script.encode()).digest()).decode() for script in scripts],
     )
 
 
@@ -90,8 +96,8 @@ def default_title(result: Result, input_names: Iterable[str | None] = ()) -> str
 
 
 def _options(options: dict[str, Any]) -> dict[str, str]:
-    """A report is passed around, so it names no path or machine."""
-    local = [name for name, own in parameters(ScreenOptions).items() if own.about.local]
+    """As text, without those that name a path or a machine, since a report is passed around."""
+    local = [name for name, option in parameters(ScreenOptions).items() if option.about.local]
     shown = {name: value for name, value in options.items() if name not in local}
     return {name: _in_words(value) for name, value in plain(shown).items() if value is not None}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.declare import parameters
-from gpuscreen.figures.theme import r_text, shortened
+from gpuscreen.figures.text import r_text, shortened
 from gpuscreen.mixture.result import MixtureResult
 from gpuscreen.results import Result
 
@@ -21,7 +21,8 @@ MOST_COLUMNS = 16
 MOST_CASES = 1_000_000
 """Beyond this, building the table of cases would keep a notebook waiting for seconds."""
 TABLES = ("discoveries", "edges", "stages", "cases", "components", "plans")
-_LEFT_OUT = re.compile(r"(source_|target_)?index|log10_p|(partner|max_r|paper)_.*", re.DOTALL)
+_NAME_COLUMNS = ("id", "variable", "partner", "source", "target")
+_LEFT_OUT = re.compile(r"(source_|target_)?index|log10_p|(partner|max_r)_.*", re.DOTALL)
 
 
 class Column(NamedTuple):
@@ -79,19 +80,20 @@ def _table(result: Result, name: str, table: pd.DataFrame, rows: int) -> Table:
         top, which = table.sort_values(["effect", "cost"]).head(rows), "cheapest"
     else:
         top, which = table.head(total if name == "stages" else rows), "first"
-    shown = [own for own in top if not _LEFT_OUT.fullmatch(str(own))][:MOST_COLUMNS]
+    shown = [heading for heading in top if not _LEFT_OUT.fullmatch(str(heading))][:MOST_COLUMNS]
     row_type = parameters(type(result))[name].about.row
-    helps = {key: own.about.help for key, own in parameters(row_type).items()} if row_type else {}
+    declared = parameters(row_type) if row_type else {}
+    helps = {heading: field.about.help for heading, field in declared.items()}
     return Table(
         name.capitalize(),
         f"the {which} {len(top):,} of {total:,}" if len(top) < total else f"all {total:,}",
-        [Column(str(own), helps.get(str(own), ""), top[own].dtype.kind in "iuf") for own in shown],
-        [[_cell(str(own), row[own], row) for own in shown] for row in top.to_dict("records")],
+        [Column(str(key), helps.get(str(key), ""), top[key].dtype.kind in "iuf") for key in shown],
+        [[_cell(str(key), row[key], row) for key in shown] for row in top.to_dict("records")],
     )
 
 
 def _leading_cases(result: Result, cases: pd.DataFrame, rows: int) -> pd.DataFrame:
-    """The selected ones first. Millions of rows are never sorted."""
+    """The most significant rows, selected ones first, found without sorting millions."""
     if "p_value" in cases:
         weakness = cases["p_value"].to_numpy()
     else:  # Stages: those that went furthest, by their first score.
@@ -110,9 +112,7 @@ def _leading_cases(result: Result, cases: pd.DataFrame, rows: int) -> pd.DataFra
 def _cell(column: str, value: Any, row: dict[Any, Any]) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, int) and not column.startswith(
-        ("id", "variable", "partner", "source", "target")
-    ):
+    if isinstance(value, int) and not column.startswith(_NAME_COLUMNS):
         return f"{value:,}"
     if not isinstance(value, float):
         return shortened(value, 80)

@@ -9,7 +9,7 @@ from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.summary import thresholds_in_words, typical_threshold
 from gpuscreen.correlation.thresholds import rule_of
 from gpuscreen.errors import counted, percent
-from gpuscreen.figures.theme import r_text
+from gpuscreen.figures.text import r_text
 from gpuscreen.preprocess.counts.residuals import CLIP
 from gpuscreen.preprocess.measures import MEASURES
 from gpuscreen.report.phrases import BENJAMINI_HOCHBERG, SIZE_FACTORS, TRANSFORMS, listed

@@ -17,8 +17,8 @@ TOP = {"top": 30, "calibration": "theory"}
 
 def panels(figure):
     """For each panel, the names of the samples and their two values."""
-    marks = [own for own in figure.data if own.mode == "markers"]
-    return [(list(own.hovertext), *xy(own)) for own in marks]
+    marks = [each for each in figure.data if each.mode == "markers"]
+    return [(list(each.hovertext), *xy(each)) for each in marks]
 
 
 def of_edge(result, data, row, **options):
@@ -80,14 +80,14 @@ def test_counts_are_normalised_by_all_the_genes(mean, noted):
 
 @pytest.mark.parametrize("method", ["pearson", "spearman", "rank-normal"])
 def test_only_shared_samples_are_drawn(method):
-    gaps = np.random.default_rng(0).random(M.values.shape) < 0.1
-    gaps[:, 6:8] = False
-    holed = replace(M, values=np.where(gaps, np.nan, M.values))
+    missing = np.random.default_rng(0).random(M.values.shape) < 0.1
+    missing[:, 6:8] = False
+    holed = replace(M, values=np.where(missing, np.nan, M.values))
     result = gs.auto(holed, method=method, **TOP)
     for row in 0, 3, -1:
         edge, [(samples, x, y)] = of_edge(result, holed, row)
         assert np.corrcoef(x, y)[0, 1] == pytest.approx(edge["r"], abs=1e-12)
-        shared = ~gaps[:, [edge["source_index"], edge["target_index"]]].any(axis=1)
+        shared = ~missing[:, [edge["source_index"], edge["target_index"]]].any(axis=1)
         assert samples == np.array(M.samples)[shared].tolist()
 
 

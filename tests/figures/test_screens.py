@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import json
 import re
 from collections import Counter
@@ -47,7 +49,7 @@ def test_the_prediction_allows_for_covariates_and_for_one_side():
 def test_treatments_of_unequal_size_move_together_at_one_tail():
     treatments = [M, study(n=25, seed=1)]
     rho, observed = xy(trace(plots.phase_transition(gs.persistent(treatments, **THEORY)), "Obs"))
-    best = [np.abs(np.corrcoef(own.values.T) - np.eye(M.p)).max(axis=1) for own in treatments]
+    best = [np.abs(np.corrcoef(each.values.T) - np.eye(M.p)).max(axis=1) for each in treatments]
     weakest = np.maximum(tail(best[0], 40), tail(best[1], 25))
     fewest, most = ((weakest < tail(rho + e, 40)[:, None]).sum(axis=1) for e in (1e-4, -1e-4))
     assert observed[0] == 8
@@ -79,11 +81,13 @@ def test_the_network_draws_the_strongest_edges_between_their_ends():
     figure = plots.network(result, edges=40)
     first, second = np.triu_indices(M.p, 1)
     strongest = np.argsort(-np.abs(R[first, second]))[:40]
-    drawn = [(own["source_index"], own["target_index"]) for own in clicks(figure, "source_index")]
+    drawn = [
+        (each["source_index"], each["target_index"]) for each in clicks(figure, "source_index")
+    ]
     assert drawn == list(zip(first[strongest], second[strongest], strict=True))
     middles, nodes = figure.data[-2:]
     places = dict(
-        zip([own["index"] for own in nodes.customdata], np.transpose(xy(nodes)), strict=True)
+        zip([each["index"] for each in nodes.customdata], np.transpose(xy(nodes)), strict=True)
     )
     expected = [(places[source] + places[target]) / 2 for source, target in drawn]
     np.testing.assert_allclose(np.transpose(xy(middles)), expected, atol=0.11)
@@ -94,14 +98,14 @@ def test_the_network_draws_the_strongest_edges_between_their_ends():
 def test_a_neighbourhood_holds_the_partners_of_one_variable():
     result = gs.auto(M, **THEORY)
     for figure in plots.network(result, "G2"), plots.network(result, index=2):
-        assert {own["name"] for own in clicks(figure, "index")} == {f"g{k}" for k in range(6)}
-    assert {own["index"] for own in clicks(plots.network(result, "g7"), "index")} == {6, 7}
+        assert {each["name"] for each in clicks(figure, "index")} == {f"g{k}" for k in range(6)}
+    assert {each["index"] for each in clicks(plots.network(result, "g7"), "index")} == {6, 7}
 
 
 def test_the_sides_of_a_cross_screen_may_share_names_and_indices():
     result = gs.cross(M, replace(M, values=M.values + study(seed=1).values / 9), **THEORY)
     figure = plots.network(result, "g6", side="b")
-    found = {(own["side"], own["index"]) for own in clicks(figure, "index")}
+    found = {(each["side"], each["index"]) for each in clicks(figure, "index")}
     assert found == {("b", 6), ("a", 6), ("a", 7)}
     with pytest.raises(gs.InputError, match="Give side"):
         plots.network(result, index=6)
@@ -129,7 +133,7 @@ def test_the_partner_of_a_hub_has_a_neighbourhood_too():
     x = np.random.default_rng(0).normal(size=(300, 20))
     x[:, 0] = x[:, 1:4].sum(axis=1)
     result = gs.auto(x, rho=0.4, hub_degree=3, **THEORY)
-    assert {own["index"] for own in clicks(plots.network(result, 2), "index")} == {0, 2}
+    assert {each["index"] for each in clicks(plots.network(result, 2), "index")} == {0, 2}
 
 
 @pytest.mark.parametrize(("p", "cut", "bar_of"), [(60, 0.3, int), (400, 0.8, int.bit_length)])
@@ -140,7 +144,7 @@ def test_hubs_and_degrees_count_every_edge(p, cut, bar_of):
     result = gs.auto(values, rho=cut, max_edges=5, **THEORY)
     (hubs,) = plots.hubs(result).data
     assert list(hubs.x) == sorted(degrees)[::-1][:15]
-    assert list(hubs.x) == [degrees[own["index"]] for own in hubs.customdata]
+    assert list(hubs.x) == [degrees[each["index"]] for each in hubs.customdata]
     (bars,) = plots.degrees(result).data
     groups = Counter(bar_of(int(k)) for k in degrees if k)
     assert [count for count in bars.y if count] == [groups[key] for key in sorted(groups)]
@@ -150,13 +154,13 @@ def test_overlaps_need_no_option():
     treatments = {name: study(n=20, seed=k) for k, name in enumerate(["a & b", "a", "b"])}
     result = gs.persistent(treatments, rho=0.66, **THEORY)
     linked = {
-        name: (np.abs(np.corrcoef(own.values.T)) > 0.66).sum(axis=1) > 1
-        for name, own in treatments.items()
+        name: (np.abs(np.corrcoef(each.values.T)) > 0.66).sum(axis=1) > 1
+        for name, each in treatments.items()
     }
     sets = Counter(tuple(name for name in linked if linked[name][k]) for k in range(M.p))
     del sets[()]
-    assert {tuple(own.treatments): own.variables for own in result.overlaps} == sets
-    assert list(plots.overlaps(result).data[0].y) == [own.variables for own in result.overlaps]
+    assert {tuple(each.treatments): each.variables for each in result.overlaps} == sets
+    assert list(plots.overlaps(result).data[0].y) == [each.variables for each in result.overlaps]
     assert result.overlaps[0].variables == len(result.discoveries)
 
 
@@ -178,7 +182,7 @@ AWKWARD = {
 def test_every_figure_of_an_awkward_screen_is_strict_json_with_words(name):
     result = AWKWARD[name]()
     entries = catalogue.entries(result)
-    assert [own.name for own in entries][:2] == ["phase-transition", "correlations"]
+    assert [each.name for each in entries][:2] == ["phase-transition", "correlations"]
     for entry in entries:
         plot = catalogue.draw(result, entry.name)
         assert len(json.dumps(plot.to_dict(), allow_nan=False)) < 200_000
@@ -207,6 +211,16 @@ def test_refusals_name_the_remedy(call, message):
         call(gs.auto(M, **THEORY))
 
 
+def test_help_shows_the_options_and_examples_that_run():
+    options = {"network": "edges", "scatter": "colour_by", "detectable": "alpha", "power": "r"}
+    for name, option in options.items():
+        function = getattr(plots, name)
+        assert option in inspect.signature(function).parameters
+        assert f"\n{option} : " in function.__doc__
+    outcome = doctest.testmod(plots)
+    assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
 def test_a_saved_result_draws_the_same_figures(tmp_path):
     result = gs.persistent([M, study(seed=1)], **THEORY)
     back = gs.load(gs.save(result, tmp_path))
@@ -225,11 +239,11 @@ def test_the_planner_agrees_with_theory():
         ),
         ("Threshold", lambda n: gs.theory.threshold(n=n, **sizes)),
     ]:
-        own = trace(figure, name)
-        assert list(own.y[::9]) == [function(n) for n in own.x[::9]]
+        curve = trace(figure, name)
+        assert list(curve.y[::9]) == [function(n) for n in curve.x[::9]]
     figure = plots.power(n=25, r=-0.6, **sizes)
-    own = trace(figure, "True r = 0.6")
-    assert list(own.y[::9]) == [gs.theory.power(n=n, r=0.6, **sizes) for n in own.x[::9]]
+    curve = trace(figure, "True r = 0.6")
+    assert list(curve.y[::9]) == [gs.theory.power(n=n, r=0.6, **sizes) for n in curve.x[::9]]
     assert f"needs {gs.theory.samples_needed(r=0.6, **sizes)} " in figure.layout.title.subtitle.text
 
 

@@ -58,7 +58,7 @@ class Page(HTMLParser):
 )
 def test_the_headline_says_what_was_found_and_how_far_to_trust_it(make, words):
     headline = make().headline()
-    assert [own for own in words if own not in headline] == []
+    assert [each for each in words if each not in headline] == []
     assert ". " not in headline
 
 
@@ -102,8 +102,8 @@ COUNTS = np.random.default_rng(0).poisson(np.linspace(30, 90, 12)[:, None], (12,
 )
 def test_the_methods_are_those_that_were_run(make, said, unsaid, cited):
     found = plots.methods(make())
-    assert [own for own in said if own not in found.methods] == []
-    assert [own for own in unsaid if own in found.methods] == []
+    assert [each for each in said if each not in found.methods] == []
+    assert [each for each in unsaid if each in found.methods] == []
     assert [work.partition(",")[0] for work in found.references] == cited.split()
     assert len(set(re.findall(r"\w+, (?:19|20)\d\d", found.methods))) == len(found.references)
 
@@ -176,5 +176,5 @@ def test_the_cases_shown_are_the_most_extreme(signals):
     z = scores(signals=signals, size=7)
     z[-1] = np.nan
     result = mixture.discover(pd.Series(z, [f"case{k}" for k in range(len(z))]))
-    shown = [own for own in Page(result._repr_html_()).text if re.fullmatch(r"case\d+", own)]
+    shown = [each for each in Page(result._repr_html_()).text if re.fullmatch(r"case\d+", each)]
     assert shown == [f"case{k}" for k in np.argsort(-np.abs(z))[:5]]

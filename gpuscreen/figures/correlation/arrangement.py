@@ -7,8 +7,8 @@ import numpy as np
 
 # The pixels that a network is arranged for. A wider figure only spreads it out.
 CANVAS = np.array([720.0, 420.0])
-_LARGEST_BY_DISTANCE = 120
-_ROOM = 30.0
+_MOST_FOR_KAMADA_KAWAI = 120
+_NODE_SPACING = 30.0
 _LETTER = np.array([7.0, 14.0])
 
 
@@ -17,7 +17,7 @@ def positions(ends: np.ndarray, count: int) -> np.ndarray:
     import networkx
 
     graph = networkx.Graph(ends.tolist())
-    places, discs = np.zeros((count, 2)), []
+    places, boxes = np.zeros((count, 2)), []
     components = sorted(map(sorted, networkx.connected_components(graph)), key=len, reverse=True)
     for nodes in components:
         part = networkx.Graph(graph.subgraph(nodes))
@@ -25,18 +25,18 @@ def positions(ends: np.ndarray, count: int) -> np.ndarray:
             found = dict(zip(nodes, [(-1.0, 0.6), (1.0, -0.6)], strict=True))
         elif len(nodes) == 3:
             found = networkx.circular_layout(part)
-        elif len(nodes) <= _LARGEST_BY_DISTANCE:
+        elif len(nodes) <= _MOST_FOR_KAMADA_KAWAI:
             found = networkx.kamada_kawai_layout(part)
         else:
             found = networkx.spring_layout(part, seed=0)
-        own = np.array([found[node] for node in nodes])
-        if len(nodes) > 3:  # Its long axis goes across.
-            own = own @ np.linalg.eigh(np.cov(own.T))[1][:, ::-1]
-        own -= (own.max(axis=0) + own.min(axis=0)) / 2
+        xy = np.array([found[node] for node in nodes])
+        if len(nodes) > 3:  # Rotate its long axis to the horizontal.
+            xy = xy @ np.linalg.eigh(np.cov(xy.T))[1][:, ::-1]
+        xy -= (xy.max(axis=0) + xy.min(axis=0)) / 2
         radius = 0.62 * len(nodes) ** 0.6 - 0.45
-        places[nodes] = own * radius / np.abs(own).max()
-        discs.append(2 * np.abs(places[nodes]).max(axis=0) + 0.7)
-    for nodes, centre in zip(components, _shelved(np.array(discs)), strict=True):
+        places[nodes] = xy * radius / np.abs(xy).max()
+        boxes.append(2 * np.abs(places[nodes]).max(axis=0) + 0.7)
+    for nodes, centre in zip(components, _packed(np.array(boxes)), strict=True):
         places[nodes] += centre
     places -= (places.max(axis=0) + places.min(axis=0)) / 2
     # A small network stays together in the middle.
@@ -47,7 +47,7 @@ def _spread(places: np.ndarray) -> np.ndarray:
     """Push apart nodes that crowd each other, as those with the same partners do."""
     from scipy.spatial import KDTree
 
-    room = min(_ROOM, 0.5 * math.sqrt(CANVAS.prod() / len(places)))
+    room = min(_NODE_SPACING, 0.5 * math.sqrt(CANVAS.prod() / len(places)))
     places = places + np.random.default_rng(0).normal(scale=1e-3, size=places.shape)
     for _ in range(30):
         one, other = KDTree(places).query_pairs(room, output_type="ndarray").T
@@ -59,7 +59,7 @@ def _spread(places: np.ndarray) -> np.ndarray:
     return places
 
 
-def _shelved(boxes: np.ndarray) -> np.ndarray:
+def _packed(boxes: np.ndarray) -> np.ndarray:
     """The centres of boxes packed into about the canvas's shape, each as high up as it fits."""
     cell = math.sqrt(boxes.prod(axis=1).sum()) / 150
     cells = np.ceil(boxes / cell).astype(int)

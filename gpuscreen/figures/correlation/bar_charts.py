@@ -7,31 +7,17 @@ import numpy as np
 from gpuscreen.correlation.kinds.persistent import MOST_OVERLAPS
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.errors import counted
-from gpuscreen.figures.correlation.network import SIDES, click_data
-from gpuscreen.figures.theme import (
-    BLUE,
-    HEIGHT,
-    INK,
-    PALE_BLUE,
-    PALE_GREY,
-    Json,
-    Plot,
-    axis,
-    bars,
-    escaped,
-    layout,
-    line,
-    points,
-    r_text,
-    shortened,
-)
+from gpuscreen.figures.correlation.network import by_side, click_data
+from gpuscreen.figures.parts import HEIGHT, axis, bars, layout, line, points
+from gpuscreen.figures.text import escaped, r_text, shortened
+from gpuscreen.figures.theme import BLUE, INK, PALE_BLUE, PALE_GREY, Json, Plot
 
 HUBS = 15
 MOST_SINGLE_DEGREES = 40
 
 
-def _numbers(counts: np.ndarray) -> Json:
-    """Writes each bar's count at its end, which a count axis then only has to make room for."""
+def _end_labels(counts: np.ndarray) -> Json:
+    """Settings that write each bar's count at its end. `_count_axis` leaves room for it."""
     text = [f"{count:,}" for count in counts]
     return {"text": text, "textposition": "outside", "cliponaxis": False, "constraintext": "none"}
 
@@ -47,26 +33,16 @@ def _meaning_of_degree(result: ScreenResult) -> str:
 
 def hubs(result: ScreenResult) -> Plot:
     top = result.discoveries.nlargest(HUBS, "degree").reset_index(drop=True)
-    data, where = [], " in its weakest treatment" * bool(result.treatments)
-    for side in ("a", "b") if "side" in top else (None,):
-        own = top[top["side"] == side] if side else top
-        degrees = own["degree"].to_numpy()
+    data, where = [], " in its weakest treatment" if result.treatments else ""
+    for legend, style, rows in by_side(top):
+        counts = rows["degree"].to_numpy()
         text = [
             f"{escaped(name, 60)}<br>Strongest{where}: {escaped(partner)}, r = {r_text(r, 4)}"
-            for name, partner, r in own[["variable", "partner", "max_r"]].to_numpy(object)
+            for name, partner, r in rows[["variable", "partner", "max_r"]].to_numpy(object)
         ]
+        bar = bars(legend, counts, rows.index.tolist(), style["color"], width=0.7, hovertext=text)
         data.append(
-            bars(
-                side and f"Side {side}",
-                degrees,
-                own.index.tolist(),
-                SIDES[side][0],
-                orientation="h",
-                width=0.7,
-                hovertext=text,
-                customdata=click_data(own),
-                **_numbers(degrees),
-            )
+            bar | _end_labels(counts) | {"orientation": "h", "customdata": click_data(rows)}
         )
     names = axis(
         tickvals=top.index.tolist(),
@@ -101,18 +77,19 @@ def degrees(result: ScreenResult) -> Plot:
     text = [f"Partners: {name}<br>Variables: {n:,}" for name, n in zip(names, counts, strict=True)]
     if doubling:
         across = axis("Partners", tickvals=np.arange(len(starts)) - 0.5, showgrid=False)
-        ticks = [f"{start:,}" * (len(starts) < 10 or k % 2 == 0) for k, start in enumerate(starts)]
+        step = 1 if len(starts) < 10 else 2
+        ticks = ["" if k % step else f"{start:,}" for k, start in enumerate(starts)]
         across |= {"ticktext": ticks, "tickangle": 0, "range": [-0.6, len(counts) - 0.4]}
         x = np.arange(len(counts))
     else:
         x, spare = starts[:-1], max(7 - len(counts), 0)
         across = axis("Partners", range=[least - 0.6, most + spare + 0.6], showgrid=False)
         across |= {"dtick": 1 if len(counts) <= 15 else 5}
+    widths = "Each bar covers twice the range of the last. " if doubling else ""
     return Plot(
         "Partners per variable",
         f"The discoveries, by how many partners each has{_meaning_of_degree(result)}. "
-        + "Each bar covers twice the range of the last. " * doubling
-        + "Chance gives isolated pairs; modules of variables give many partners.",
+        f"{widths}Chance gives isolated pairs; modules of variables give many partners.",
         f"Histogram. The {counted(len(each), 'discovery has', 'discoveries have')} from {least:,} "
         f"to {most:,} partners, with a median of {np.median(each):,g}.",
         [bars(None, x, counts, BLUE, width=0.88, hovertext=text)],
@@ -123,19 +100,19 @@ def degrees(result: ScreenResult) -> Plot:
 def overlaps(result: ScreenResult) -> Plot:
     """An UpSet plot, which stays legible beyond the three sets of a Venn diagram."""
     sets, names = result.overlaps or [], result.treatments or []
-    counts = np.array([own.variables for own in sets])
-    member = np.array([[name in own.treatments for name in names] for own in sets])
+    counts = np.array([overlap.variables for overlap in sets])
+    member = np.array([[name in overlap.treatments for name in names] for overlap in sets])
     y, x = np.meshgrid(np.arange(len(names)), np.arange(len(sets)))
     colours = [BLUE] + [PALE_BLUE] * (len(sets) - 1)
     text = [
-        f"{own.variables:,} with an edge in {escaped(', '.join(own.treatments), 80)}"
+        f"{overlap.variables:,} with an edge in {escaped(', '.join(overlap.treatments), 80)}"
         + (" only" if k else "")
-        for k, own in enumerate(sets)
+        for k, overlap in enumerate(sets)
     ]
-    joined = np.array([(k, row) for k, own in enumerate(member) for row in [*y[k, own], np.nan]])
+    joined = np.array([(k, row) for k in range(len(sets)) for row in [*y[k, member[k]], np.nan]])
     below: Json = {"yaxis": "y2"}
     data = [
-        bars(None, x[:, 0], counts, colours, width=0.7, hovertext=text, **_numbers(counts)),
+        bars(None, x[:, 0], counts, colours, width=0.7, hovertext=text, **_end_labels(counts)),
         points(None, x.ravel(), y.ravel(), {"color": PALE_GREY, "size": 5}, **below),
         line(None, joined[:, 0], joined[:, 1], INK, width=1.5, **below),
         points(None, x[member], y[member], {"color": INK, "size": 10}, **below),

@@ -4,31 +4,18 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.curve import saturating_log_p
+from gpuscreen.correlation.kinds import KINDS
+from gpuscreen.correlation.kinds.base import Kind
 from gpuscreen.correlation.nulls.background import Background
 from gpuscreen.correlation.nulls.gaussian import Gaussian
+from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.summary import thresholds_in_words, typical_threshold
-from gpuscreen.correlation.theory import poisson, tail
+from gpuscreen.correlation.theory import tail
 from gpuscreen.errors import counted
-from gpuscreen.figures.theme import (
-    BLUE,
-    GREY,
-    INK,
-    MOST_PANELS,
-    PALE_BLUE,
-    VERMILLION,
-    Json,
-    Plot,
-    axis,
-    bars,
-    escaped,
-    layout,
-    line,
-    log_axis,
-    panels,
-    points,
-    r_text,
-)
+from gpuscreen.figures.parts import MOST_PANELS, axis, bars, layout, line, log_axis, panels, points
+from gpuscreen.figures.text import escaped, r_text
+from gpuscreen.figures.theme import BLUE, GREY, INK, PALE_BLUE, VERMILLION, Json, Plot
 
 POINTS = 200
 FEWEST_SHOWN = 0.01
@@ -39,21 +26,21 @@ def phase_transition(result: ScreenResult) -> Plot:
     one_sided = result.run.options["sign"] != "both"
     nulls = [Gaussian(each.effective_n, one_sided) for each in result.background or ()]
     widest = max(nulls, key=lambda null: null.n)
-    sizes, degree = np.atleast_1d(result.p), result.run.options.get("hub_degree", 1)
-    partners = sizes.min() - (not result.bipartite)
+    kind = _kind(result)
+    partners = min(kind.sizes) if result.bipartite else kind.sizes[0] - 1
     critical = None if result.rho_c is None else float(np.min(result.rho_c))
     thresholds = _thresholds_drawn(result, nulls, widest)
     marks = [*thresholds, *([critical] if critical else [])]
-    x, observed = _observed(result, nulls, widest, thresholds[0])
+    x, observed = _observed(result, nulls, widest, thresholds[0], kind.edges_needed)
 
-    low = min(widest.thresholds(saturating_log_p(partners, degree)).item(), *marks)
+    low = min(widest.thresholds(saturating_log_p(partners, kind.edges_needed)).item(), *marks)
     high = max(*marks, x.max(initial=0, where=observed > 0))
     margin = 0.04 * (high - low) or 0.01
     low, high = max(low - margin, 0), min(high + margin, 1)
     rho = np.linspace(low, high, POINTS)
-    family = _family(result)
+    family = kind.paper_family
     predicted = [family.expected_discoveries(log_p) for log_p in widest.log_p(rho).tolist()]
-    reach = [FEWEST_SHOWN, 2 * sizes.sum()]
+    reach = [FEWEST_SHOWN, 2 * np.sum(result.p)]
 
     hover = "%{y:,.4~r} at |r| > %{x:.4f}"
     data = [
@@ -68,12 +55,11 @@ def phase_transition(result: ScreenResult) -> Plot:
         text = [f"Observed: {n:,} at |r| > {at:.4f}" for at, n in zip(x, observed, strict=True)]
         data.insert(0, line("Observed", x, seen, BLUE, width=2.5, line=steps, hovertext=text))
 
-    if gap := len(x) and x[0] > thresholds[1]:
+    if starts_late := len(x) and x[0] > thresholds[1]:
         # A hub's strength is known only from its edges, and the weaker ones were not kept.
         mark, count = {"color": BLUE, "size": 9}, len(result.discoveries)
-        data.append(
-            points(None, thresholds[1:2], [count], mark, hovertext=[f"Observed: {count:,}"])
-        )
+        text = [f"Observed: {count:,}"]
+        data.append(points(None, thresholds[1:2], [count], mark, hovertext=text))
 
     caption = (
         "Among unrelated Gaussian variables (dashed), chance discoveries multiply as the threshold "
@@ -91,7 +77,7 @@ def phase_transition(result: ScreenResult) -> Plot:
         )
     elif result.curve is None:
         caption += " The option 'curve' adds what your data give at each threshold."
-    if gap:
+    if starts_late:
         caption += " It starts at the weakest edge that was kept; the point is the whole screen."
     if thresholds[0] < thresholds[-1]:
         caption += " The threshold is not the same for all pairs; for 9 in 10 it is in the band."
@@ -109,26 +95,29 @@ def phase_transition(result: ScreenResult) -> Plot:
     )
 
 
-def _family(result: ScreenResult) -> poisson.Family:
-    if isinstance(result.p, tuple):
-        return poisson.Cross(*result.p)
-    if result.treatments:
-        return poisson.Persistent(result.p, len(result.treatments))
-    degree = result.run.options["hub_degree"]
-    return poisson.Hub(result.p, degree) if degree > 1 else poisson.Auto(result.p)
+def _kind(result: ScreenResult) -> Kind:
+    """The screen's kind, with its sizes and the options that are special to it."""
+    kind, options = KINDS[result.kind], result.run.options
+    special = vars(kind.option_class()).keys() - vars(ScreenOptions()).keys()
+    sizes = [result.p] * len(result.treatments) if result.treatments else result.p
+    chosen = kind.option_class(**{name: options[name] for name in special})
+    return kind(chosen, np.ravel(sizes).tolist(), result.treatments)
+
+
+def _thresholds_by_treatment(result: ScreenResult) -> list[pd.DataFrame]:
+    table = result.thresholds
+    return [table[table["treatment"] == name] for name in result.treatments or ()] or [table]
 
 
 def _at_same_tail(rho: pd.Series, null: Gaussian, widest: Gaussian) -> np.ndarray:
-    """The |r| that is as surprising in the treatment with most samples."""
+    """The |r| that has the same p-value in the treatment with most samples."""
     size, grid = rho.abs().to_numpy(), np.linspace(0, 1, 10_001)
     return size if null == widest else np.interp(-null.log_p(size), -widest.log_p(grid), grid)
 
 
 def _thresholds_drawn(result: ScreenResult, nulls: list[Gaussian], widest: Gaussian) -> list[float]:
-    """A typical pair's, between the two that span nine pairs in ten."""
-    parts = [result.thresholds]
-    if result.treatments:
-        parts = [parts[0][parts[0]["treatment"] == name] for name in result.treatments]
+    """The thresholds of the pairs at the 5th, 50th and 95th percentiles."""
+    parts = _thresholds_by_treatment(result)
     every = pd.concat(
         each.assign(rho=_at_same_tail(each["rho"], null, widest))
         for each, null in zip(parts, nulls, strict=True)
@@ -149,31 +138,30 @@ def _threshold_marks(thresholds: list[float], reach: list[float]) -> list[Json]:
 
 
 def _observed(
-    result: ScreenResult, nulls: list[Gaussian], widest: Gaussian, lowest: float
+    result: ScreenResult, nulls: list[Gaussian], widest: Gaussian, lowest: float, degree: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Thresholds, from `lowest` unless there is a curve, and the discoveries at each."""
     if result.curve is not None:
         return result.curve["rho"].to_numpy(), result.curve["observed"].to_numpy()
     found = result.discoveries
     if result.treatments:
-        # A variable lasts as long as its least surprising treatment does.
-        each = zip(nulls, result.treatments, strict=True)
-        lasts = np.min(
-            [_at_same_tail(found[f"max_r_{t}"], each, widest) for each, t in each], axis=0
-        )
-    elif (degree := result.run.options.get("hub_degree", 1)) > 1:
-        lasts = _strength_of_edge(result, degree)
+        # A variable survives up to the |r| of its least significant treatment.
+        pairs = zip(result.treatments, nulls, strict=True)
+        in_each = [_at_same_tail(found[f"max_r_{name}"], null, widest) for name, null in pairs]
+        strengths = np.min(in_each, axis=0)
+    elif degree > 1:
+        strengths = _strength_of_edge(result, degree)
         if result.edges_truncated:
             lowest = max(lowest, result.edges["r"].abs().min())
     else:
-        lasts = found["max_r"].abs().to_numpy()
-    if not len(lasts):
+        strengths = found["max_r"].abs().to_numpy()
+    if not len(strengths):
         return np.empty(0), np.empty(0, int)
-    lasts = np.sort(lasts)
+    strengths = np.sort(strengths)
     # Even steps, and then each of the last few, where a single discovery shows on a log scale.
-    lowest = min(lowest, np.nextafter(lasts[-1], 0))
-    x = np.union1d(np.linspace(lowest, lasts[-1], POINTS), lasts[-50:].clip(lowest))
-    return x, len(lasts) - np.searchsorted(lasts, x, "right")
+    lowest = min(lowest, np.nextafter(strengths[-1], 0))
+    x = np.union1d(np.linspace(lowest, strengths[-1], POINTS), strengths[-50:].clip(lowest))
+    return x, len(strengths) - np.searchsorted(strengths, x, "right")
 
 
 def _strength_of_edge(result: ScreenResult, rank: int) -> np.ndarray:
@@ -187,11 +175,7 @@ def _strength_of_edge(result: ScreenResult, rank: int) -> np.ndarray:
 def correlations(result: ScreenResult) -> Plot:
     backgrounds = (result.background or [])[:MOST_PANELS]
     names = (result.treatments or [""])[:MOST_PANELS]
-    table = result.thresholds
-    cuts = [
-        typical_threshold(table[table["treatment"] == name] if result.treatments else table)
-        for name in names
-    ]
+    cuts = list(map(typical_threshold, _thresholds_by_treatment(result)[:MOST_PANELS]))
     signs = {"both": (-1, 1), "positive": (1,), "negative": (-1,)}[result.run.options["sign"]]
     contents = [_histogram(each, cut, signs) for each, cut in zip(backgrounds, cuts, strict=True)]
     reach = min(1.05 * max(*cuts, *(each.reach for each in backgrounds)), 1)
@@ -226,18 +210,12 @@ def _histogram(background: Background, cut: float, signs: tuple[int, ...]) -> li
     edges, expected = edges[::joined], background.pairs * np.diff(below[::joined]) / 2
     counts = np.reshape(background.counts, (-1, joined)).sum(axis=1)
     centres, top = (edges[1:] + edges[:-1]) / 2, max(counts.max(), expected.max())
-    hover = "%{y:,} pairs near r = %{x:.3f}"
+    width, hover = edges[1] - edges[0], "%{y:,} pairs near r = %{x:.3f}"
+    at_cuts = [x for sign in signs for x in (sign * cut, sign * cut, None)]
     return [
-        bars(
-            "Observed", centres, counts, PALE_BLUE, width=edges[1] - edges[0], hovertemplate=hover
-        ),
+        bars("Observed", centres, counts, PALE_BLUE, width=width, hovertemplate=hover),
         line("Chance", centres, expected, INK, line={"shape": "spline"}),
-        line(
-            "Threshold",
-            [x for sign in signs for x in (sign * cut, sign * cut, None)],
-            [0, top, None] * len(signs),
-            VERMILLION,
-        ),
+        line("Threshold", at_cuts, [0, top, None] * len(signs), VERMILLION),
     ]
 
 

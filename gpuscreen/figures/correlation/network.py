@@ -1,6 +1,8 @@
 """The network of a screen: its strongest part, or one variable's neighbourhood."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,23 +14,9 @@ from gpuscreen.errors import InputError, counted
 from gpuscreen.figures.correlation import arrangement
 from gpuscreen.figures.correlation.arrangement import CANVAS
 from gpuscreen.figures.correlation.chance import first_panels
-from gpuscreen.figures.theme import (
-    AMBER,
-    BLUE,
-    INK,
-    MOST_PANELS,
-    VERMILLION,
-    Json,
-    Plot,
-    Words,
-    escaped,
-    label,
-    layout,
-    line,
-    points,
-    r_text,
-    shortened,
-)
+from gpuscreen.figures.parts import MOST_PANELS, label, layout, line, points
+from gpuscreen.figures.text import escaped, r_text, shortened
+from gpuscreen.figures.theme import AMBER, BLUE, INK, VERMILLION, Json, Plot
 from gpuscreen.parsing.names import position
 
 STRONGEST = 100
@@ -40,7 +28,7 @@ PARTNERS_NAMED = 60
 LABEL_LENGTH = 20
 _NARROWEST = (0.68, 1)  # Labels stay apart in a figure this much smaller than the canvas.
 _HALF_VIEW = CANVAS / 2 + [70, 26]
-SIDES = {None: (BLUE, "circle"), "a": (BLUE, "circle"), "b": (AMBER, "square")}
+_MARKERS = {"a": {"color": BLUE, "symbol": "circle"}, "b": {"color": AMBER, "symbol": "square"}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,17 +53,26 @@ def network(result: ScreenResult, options: NetworkOptions) -> Plot:
     return _strongest(result, options.edges)
 
 
-def words(result: ScreenResult) -> Words | Plot:
-    """Those of the default figure, without its arrangement, which takes most of the time."""
-    return network(result, NetworkOptions()) if _only_centre(result) else _words(result, None)
+def describe(result: ScreenResult) -> Plot:
+    """The text of the default figure, without arranging its nodes, which takes most of the time."""
+    return network(result, NetworkOptions()) if _only_centre(result) else _described(result, None)
 
 
 def _only_centre(result: ScreenResult) -> tuple[int, str] | None:
-    """One variable against the rest has no network but its neighbourhood."""
+    """The key and name of a side's only variable, whose neighbourhood is then the network."""
     if not isinstance(result.p, tuple) or 1 not in result.p:
         return None
     nodes, end = _nodes(result, result.edges.head(1))[0], result.p.index(1)
     return nodes.index[end], str(nodes["variable"].iloc[end])
+
+
+def by_side(nodes: pd.DataFrame) -> Iterator[tuple[str | None, Json, pd.DataFrame]]:
+    """The legend entry, marker and rows of each side of a cross screen, or of all the nodes."""
+    if "side" not in nodes:
+        yield None, _MARKERS["a"], nodes
+        return
+    for side, marker in _MARKERS.items():
+        yield f"Side {side}", marker, nodes[nodes["side"] == side]
 
 
 def click_data(nodes: pd.DataFrame) -> list[Json]:
@@ -87,7 +84,7 @@ def click_data(nodes: pd.DataFrame) -> list[Json]:
 
 
 def _keys(result: ScreenResult, edges: pd.DataFrame) -> np.ndarray:
-    """A number for each end of each edge, which tells the sides of a cross screen apart."""
+    """A key for each end of each edge: twice its index, plus 1 on side b of a cross screen."""
     return 2 * edges[["source_index", "target_index"]].to_numpy(int) + [0, result.bipartite]
 
 
@@ -119,16 +116,16 @@ def _strongest_edges(result: ScreenResult, count: int | None) -> pd.DataFrame:
     return result.edges.head(count or (WHOLE if len(result.edges) <= WHOLE else STRONGEST))
 
 
-def _words(result: ScreenResult, count: int | None) -> Words:
+def _described(result: ScreenResult, count: int | None) -> Plot:
     edges = _strongest_edges(result, count)
     nodes, ends = _nodes(result, edges)
     whole, total = len(edges) == result.n_edges, counted(result.n_edges, "edge", "edges")
     shown = f"The {total}" if whole else f"The strongest {len(edges):,} of {total}"
     shown += f", among {len(nodes):,} variables"
     busiest = shortened(nodes["variable"].iloc[np.bincount(ends.ravel()).argmax()])
-    return Words(
+    return Plot(
         "The network" if whole else "The strongest part of the network",
-        f"{shown}. {_key(result)} Distances mean nothing.",
+        f"{shown}. {_how_to_read(result)} Distances mean nothing.",
         f"Network diagram. {shown}. The most connected here is {busiest}.",
     )
 
@@ -148,10 +145,10 @@ def _strongest(result: ScreenResult, count: int | None) -> Plot:
         for k in arrangement.with_room(anchors * _NARROWEST, names, order, MOST_LABELS)
     ]
     data = [*_edge_traces(edges, places[ends]), *_node_traces(nodes, places)]
-    return Plot(*_words(result, count), data, _canvas(labels))
+    return replace(_described(result, count), data=data, layout=_canvas(labels))
 
 
-def _key(result: ScreenResult) -> str:
+def _how_to_read(result: ScreenResult) -> str:
     each = " that passes in every treatment" if result.treatments else ""
     return f"A line is a correlated pair{each}, and a larger point has more partners in the screen."
 
@@ -201,7 +198,7 @@ def _neighbourhood(result: ScreenResult, centre: tuple[int, str], count: int) ->
         * CANVAS
     )
     labels = [label(f"<b>{escaped(name, LABEL_LENGTH)}</b>", 0, 0, yshift=20, bgcolor="white")]
-    every_nth = -(-len(edges) // PARTNERS_NAMED) or 1
+    every_nth = math.ceil(len(edges) / PARTNERS_NAMED) or 1
     partners = zip(nodes["variable"][is_partner], places[is_partner], strict=True)
     for partner, (x, y) in list(partners)[::every_nth]:
         outwards = {"xanchor": "right", "xshift": -9} if x < 0 else {"xanchor": "left", "xshift": 9}
@@ -213,7 +210,7 @@ def _neighbourhood(result: ScreenResult, centre: tuple[int, str], count: int) ->
         shown += " in every treatment"
     elif degree > len(edges):
         shown = f"The strongest {len(edges):,} of the {degree:,} partners of {name}"
-    caption = f"{shown}, in order of strength, clockwise from the top. {_key(result)}"
+    caption = f"{shown}, in order of strength, clockwise from the top. {_how_to_read(result)}"
     if not len(edges):
         why = "is among the edges kept" if result.edges_truncated else "passes in every treatment"
         best = _best_partners(result, found.loc[[key]].iloc[0])
@@ -246,8 +243,8 @@ def _edge_traces(edges: pd.DataFrame, segments: np.ndarray) -> list[Json]:
         ("Negative r", negative, VERMILLION, "dot"),
     ):
         if members.any():
-            gaps = np.full((members.sum(), 1, 2), np.nan)
-            x, y = np.hstack([segments[members], gaps]).reshape(-1, 2).T.round(1)
+            breaks = np.full((members.sum(), 1, 2), np.nan)
+            x, y = np.hstack([segments[members], breaks]).reshape(-1, 2).T.round(1)
             traces.append(line(name, x, y, colour, dash, 1.2, opacity=opacity))
     text = [
         f"{escaped(source)} and {escaped(target)}<br>r = {r_text(r, 4)}"
@@ -255,39 +252,23 @@ def _edge_traces(edges: pd.DataFrame, segments: np.ndarray) -> list[Json]:
     ]
     # Lines cannot be pointed at, so each has a mark at its middle.
     x, y = segments.mean(axis=1).T.round(1)
-    middles = points(
-        None,
-        x,
-        y,
-        {"size": 4, "color": INK, "opacity": 0.3 if len(edges) <= STRONGEST else 0},
-        hovertext=text,
-        customdata=edges[["source_index", "target_index"]].to_dict("records"),
-    )
-    return [*traces, middles]
+    marker = {"size": 4, "color": INK, "opacity": 0.3 if len(edges) <= STRONGEST else 0}
+    clicks = edges[["source_index", "target_index"]].to_dict("records")
+    return [*traces, points(None, x, y, marker, hovertext=text, customdata=clicks)]
 
 
 def _node_traces(nodes: pd.DataFrame, places: np.ndarray) -> list[Json]:
     degrees = nodes["degree"].to_numpy()
     sizes = 7 + 7 * np.sqrt(degrees / max(degrees.max(), 10))
-    traces = []
-    for side in ("a", "b") if "side" in nodes else (None,):
-        members = (nodes["side"] == side).to_numpy() if side else np.ones(len(nodes), bool)
-        own, (colour, symbol) = nodes[members], SIDES[side]
-        marker = {"size": sizes[members].round(1), "color": colour, "symbol": symbol, "opacity": 1}
+    placed, traces = nodes.assign(x=places[:, 0], y=places[:, 1], diameter=sizes), []
+    for legend, style, rows in by_side(placed):
+        x, y, size = rows[["x", "y", "diameter"]].to_numpy().T.round(1)
+        marker = {"size": size, **style, "opacity": 1, "line": {"color": "white", "width": 1}}
         text = [
             escaped(name, 60) + (f"<br>{counted(degree, 'partner', 'partners')}" if degree else "")
-            for name, degree in zip(own["variable"], own["degree"], strict=True)
+            for name, degree in zip(rows["variable"], rows["degree"], strict=True)
         ]
-        traces.append(
-            points(
-                side and f"Side {side}",
-                places[members, 0].round(1),
-                places[members, 1].round(1),
-                marker | {"line": {"color": "white", "width": 1}},
-                hovertext=text,
-                customdata=click_data(own),
-            )
-        )
+        traces.append(points(legend, x, y, marker, hovertext=text, customdata=click_data(rows)))
     return traces
 
 

@@ -8,19 +8,18 @@ import numpy as np
 
 from gpuscreen.correlation.kinds import KINDS
 from gpuscreen.correlation.pairs.scanner import Scanner
-from gpuscreen.correlation.pipeline import Request, request_of
+from gpuscreen.correlation.pipeline import Request, prepared, request_of
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError, counted, quoted
 from gpuscreen.preprocess.options import PreprocessingOptions
-from gpuscreen.preprocess.prepare import prepare
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.preprocess.transforms import FOR_COUNTS
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.arrays import dense, to_host
 
 GIVE_THE_SAME = "Give the data exactly as it was screened."
-_DECIDE_THE_VALUES = (*parameters(PreprocessingOptions), "by", "variables")
+_PREPARATION_OPTIONS = (*parameters(PreprocessingOptions), "by", "variables")
 
 
 def aligned_again(result: ScreenResult, data: Any, per_sample: dict[str, Any]) -> Request:
@@ -36,7 +35,7 @@ def aligned_again(result: ScreenResult, data: Any, per_sample: dict[str, Any]) -
     if len(given) not in allowed:
         had = counted(allowed[-1], "matrix", "matrices")
         raise InputError(f"The screen had {had}, and data has {len(given)}. {GIVE_THE_SAME}")
-    keywords = {name: options[name] for name in _DECIDE_THE_VALUES if name in options}
+    keywords = {name: options[name] for name in _PREPARATION_OPTIONS if name in options}
     keywords |= per_sample | {"device": "cpu", "kernel": "blas"}
     request = request_of(kind, [given] if kind.inputs[0].several else given, keywords)
     _check_sizes(result, request.matrices)
@@ -62,7 +61,7 @@ def prepared_pair(
     result: ScreenResult, request: Request, pair: tuple[int, int]
 ) -> list[np.ndarray]:
     """For each treatment, samples x 2, with NaN where a value is missing."""
-    kind, options, matrices, _ = request
+    options, matrices = request.options, request.matrices
     wanted = [pair[:1], pair[1:]] if result.bipartite else [pair] * len(matrices)
     _check_screened(result, matrices, pair)
     if any(step.name == "thin" for step in result.run.steps):
@@ -79,9 +78,9 @@ def prepared_pair(
         ]
         if not np.isin(options.transform, FOR_COUNTS).any():
             matrices = [data.only_wanted() for data in matrices]
-    scanner, same_variables = Scanner(options, None), kind.shared == "variables"
+    request = request._replace(options=options, matrices=matrices)
     with memory.limited(result.run.options.get("memory_limit")):
-        sides = prepare(matrices, options, same_variables, scanner.threads, scanner.placement_for)
+        sides = prepared(request, Scanner(options, None)).sides
     columns = []
     for side, ends in zip(sides, wanted, strict=True):
         if not np.isin(ends, side.index).all():
@@ -97,7 +96,8 @@ def _check_screened(
     bipartite = result.bipartite
     if not bipartite and pair[0] == pair[1]:
         raise InputError("Both ends are the same variable. Give two.")
-    for index, side, data in zip(pair, "ab", (matrices[0], matrices[bipartite]), strict=True):
+    sources = matrices if bipartite else [matrices[0], matrices[0]]
+    for index, side, data in zip(pair, "ab", sources, strict=True):
         if data.wanted is not None and not data.wanted[index]:
             raise InputError(
                 f"The variable at index {index:,} is not on side {side}. Swap the two."

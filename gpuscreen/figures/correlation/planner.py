@@ -1,7 +1,7 @@
 """Figures for planning a screen, from its sizes alone."""
 
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -9,20 +9,8 @@ from gpuscreen.correlation import theory
 from gpuscreen.correlation.theory import study, tail
 from gpuscreen.declare import About
 from gpuscreen.errors import percent
-from gpuscreen.figures.theme import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    VERMILLION,
-    Json,
-    Plot,
-    axis,
-    layout,
-    line,
-    log_axis,
-    points,
-)
+from gpuscreen.figures.parts import axis, layout, line, log_axis, points
+from gpuscreen.figures.theme import BLUE, GREEN, GREY, INK, VERMILLION, Json, Plot
 
 FEWEST_SAMPLES = 5
 TYPICAL = {0.9: (BLUE, "solid"), 0.7: (GREEN, "dash"), 0.5: (VERMILLION, "dashdot")}
@@ -49,9 +37,7 @@ class _Planner:
     """The study as given, and the same with other numbers of samples in every treatment."""
 
     def __init__(self, options: PlannerOptions) -> None:
-        self.options = options
-        self._keywords: dict[str, Any] = asdict(options)
-        del self._keywords["r"]
+        self._keywords = {name: value for name, value in vars(options).items() if name != "r"}
         self.study = study.describe(theory.plan, self._keywords)[0]
         self.fewest = min(self.study.n)
         each = " in each treatment" if self.study.family.treatments > 1 else ""
@@ -70,9 +56,6 @@ class _Planner:
         sizes = np.geomspace(max(low, study.FEWEST_SAMPLES_FOR_POWER), high, 70).round()
         return np.unique(sizes).astype(int).tolist()
 
-    def with_samples(self, n: int) -> study.Study:
-        return study.Study(self.study.family, [n])
-
     def layout(self, sizes: list[int], up: Json) -> Json:
         return layout(log_axis(self.axis_title, min(sizes[0], self.fewest), sizes[-1]), up)
 
@@ -80,15 +63,14 @@ class _Planner:
 def detectable(options: PlannerOptions) -> Plot:
     planner, alpha = _Planner(options), options.alpha
     sizes = planner.sizes(*([planner.needed(options.r)] if options.r else []))
-    studies = [planner.with_samples(n) for n in sizes]
-    weakest = [own.minimum_detectable(options.power, alpha) for own in studies]
-    thresholds = [own.at_alpha(tail.rho_at, alpha) for own in studies]
-    critical = [own.critical_threshold() for own in studies]
+    studies = [study.Study(planner.study.family, [n]) for n in sizes]
+    weakest = [each.minimum_detectable(options.power, alpha) for each in studies]
+    thresholds = [each.at_alpha(tail.rho_at, alpha) for each in studies]
+    critical = [each.critical_threshold() for each in studies]
     hover: Json = {"hovertemplate": "%{y:.3f} with %{x:,} samples"}
+    wanted = percent(options.power)
     data = [
-        line(
-            f"Found with {percent(options.power)} power", sizes, weakest, BLUE, width=2.5, **hover
-        ),
+        line(f"Found with {wanted} power", sizes, weakest, BLUE, width=2.5, **hover),
         line("Threshold", sizes, thresholds, VERMILLION, "dash", **hover),
         line("Critical threshold", sizes, critical, INK, "dot", 1.5, **hover),
     ]
@@ -96,12 +78,12 @@ def detectable(options: PlannerOptions) -> Plot:
         data.append(line(None, [1, sizes[-1]], [abs(options.r)] * 2, GREY, width=1))
     answer = f"With {planner.samples}, power cannot be worked out: that needs at least 4."
     if planner.fewest >= study.FEWEST_SAMPLES_FOR_POWER:
-        own = planner.study.minimum_detectable(options.power, alpha)
-        data.append(points("This study", [planner.fewest], [own], _MARK | {"color": BLUE}, **hover))
-        size = f"of {own:.3f} or more" if own < 0.9995 else "of almost exactly 1"
+        r = planner.study.minimum_detectable(options.power, alpha)
+        data.append(points("This study", [planner.fewest], [r], _MARK | {"color": BLUE}, **hover))
+        size = f"of {r:.3f} or more" if r < 0.9995 else "of almost exactly 1"
         answer = (
             f"With {planner.samples}, a pair needs a true correlation {size} to be found "
-            f"{percent(options.power)} of the time."
+            f"{wanted} of the time."
         )
     return Plot(
         "The weakest correlation that can be found",
@@ -118,22 +100,22 @@ def power(options: PlannerOptions) -> Plot:
     styles = {abs(options.r): (BLUE, "solid")} if options.r else TYPICAL
     needed = {r: planner.needed(r) for r in styles}
     sizes = planner.sizes(*needed.values())
+    studies = [study.Study(planner.study.family, [n]) for n in sizes]
     hover: Json = {"hovertemplate": "%{y:.1%} with %{x:,} samples"}
     data = [line(None, [1, sizes[-1]], [options.power] * 2, GREY, width=1)]
     for r, (colour, dash) in styles.items():
-        chances = [planner.with_samples(n).power(r, alpha) for n in sizes]
+        chances = [each.power(r, alpha) for each in studies]
         data.append(line(f"True r = {r:g}", sizes, chances, colour, dash, 2.5, **hover))
     answer = f"For {percent(options.power)} power, " + ", ".join(
         f"r = {r:g} needs {n:,}" for r, n in needed.items()
     )
     answer += f" {planner.axis_title.lower()}."
     if planner.fewest >= study.FEWEST_SAMPLES_FOR_POWER:
-        own = [planner.study.power(r, alpha) for r in styles]
-        at = [planner.fewest] * len(own)
-        marks = points("This study", at, own, _MARK | {"color": INK}, cliponaxis=False, **hover)
-        data.append(marks)
+        powers = [planner.study.power(r, alpha) for r in styles]
+        x, marker = [planner.fewest] * len(powers), _MARK | {"color": INK}
+        data.append(points("This study", x, powers, marker, cliponaxis=False, **hover))
         if options.r:
-            answer += f" With {planner.samples}, the power is {own[0]:.0%}."
+            answer += f" With {planner.samples}, the power is {powers[0]:.0%}."
     return Plot(
         "Power against samples",
         f"The chance that a truly correlated pair is found. {answer} {_GAUSSIAN}",

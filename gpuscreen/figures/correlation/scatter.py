@@ -12,26 +12,9 @@ from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation import arrangement
 from gpuscreen.figures.correlation.chance import first_panels
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again, prepared_pair
-from gpuscreen.figures.theme import (
-    AMBER,
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    MOST_PANELS,
-    PURPLE,
-    VERMILLION,
-    Json,
-    Plot,
-    Words,
-    axis,
-    escaped,
-    line,
-    panels,
-    points,
-    r_text,
-    shortened,
-)
+from gpuscreen.figures.parts import MOST_PANELS, axis, line, panels, points
+from gpuscreen.figures.text import escaped, r_text, shortened
+from gpuscreen.figures.theme import AMBER, BLUE, GREEN, GREY, INK, PURPLE, VERMILLION, Json, Plot
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import position
 from gpuscreen.preprocess import sample_sheet
@@ -76,13 +59,13 @@ class ScatterOptions:
     ] = None
 
 
-def words(result: ScreenResult) -> Words:
-    """Of the strongest edge. They need no data."""
+def describe(result: ScreenResult) -> Plot:
+    """The text of the strongest edge's scatter, which needs no data."""
     *names, r = result.edges.head(1)[["source", "target", "r"]].to_numpy(object)[0]
-    return _words(result, names, r)
+    return _described(result, names, r)
 
 
-def _words(result: ScreenResult, names: list[str], r: float) -> Words:
+def _described(result: ScreenResult, names: list[str], r: float) -> Plot:
     options = result.run.options
     pair = " and ".join(map(shortened, names))
     stated = f"r = {r_text(r, 4)}" + (" in the weakest treatment" if result.treatments else "")
@@ -92,9 +75,8 @@ def _words(result: ScreenResult, names: list[str], r: float) -> Words:
         caption += " after weighting the samples." if options["sample_weights"] else "."
     if not _centred(result):
         caption += " They are already centred, so r and the line are measured about 0."
-    return Words(
-        f"The pair {pair}", caption + first_panels(result), f"Scatter plot of {pair}: {stated}."
-    )
+    caption += first_panels(result)
+    return Plot(f"The pair {pair}", caption, f"Scatter plot of {pair}: {stated}.")
 
 
 def _adjusted(result: ScreenResult) -> bool:
@@ -103,17 +85,14 @@ def _adjusted(result: ScreenResult) -> bool:
 
 def _centred(result: ScreenResult) -> bool:
     """Whether the screen took away each variable's plain mean."""
-    return (
-        not result.run.options["sample_weights"]
-        and MEASURES[result.run.options["method"]].subtracts_mean
-    )
+    options = result.run.options
+    return not options["sample_weights"] and MEASURES[options["method"]].subtracts_mean
 
 
 def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_sample: Any) -> Plot:
     request = aligned_again(result, data, per_sample)
-    aligned = request.matrices
-    bipartite = result.bipartite
-    matrices = aligned[0].matrix, aligned[bipartite].matrix
+    aligned, bipartite = request.matrices, result.bipartite
+    matrices = aligned[0].matrix, aligned[1 if bipartite else 0].matrix
     pair = _pair(result, matrices, options)
     names = [
         str(k if m.variables is None else m.variables[k])
@@ -134,7 +113,8 @@ def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_samp
             contents.append([line(None, fitted[:, 0], fitted[:, 1], GREY, width=1.2), *marks])
 
     weakest = min(found, key=abs)
-    title, caption, alt = _words(result, names, weakest)
+    plot = _described(result, names, weakest)
+    caption = plot.caption
     if not _is_edge(result, pair, weakest):
         caption += " This pair is not in the table of edges."
     if np.max(result.n) > (most := MOST_POINTS // len(contents)):
@@ -147,7 +127,7 @@ def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_samp
         axis(_axis_title(result, names[end] if matrix.variables else f"Variable {names[end]}", end))
         for end, matrix in enumerate(matrices)
     ]
-    return Plot(title, caption, alt, *panels(contents, titles[:MOST_PANELS], *axes))
+    return Plot(plot.title, caption, plot.alt, *panels(contents, titles[:MOST_PANELS], *axes))
 
 
 def _pair(
@@ -260,12 +240,12 @@ def _marks(
         "cliponaxis": False,
     }
     x, y = values[tried[room]].T
-    # Marks that cannot be seen, since only a mark keeps its text at a distance.
+    # The labels are those of invisible markers, since plotly offsets text only from a marker.
     return [*traces, points(None, x, y, {"size": size, "color": "rgba(0,0,0,0)"}, **named)]
 
 
 def _beside(x: float, y: float, rising: bool) -> str:
-    """Away from the diagonal, where the other points are, but never out of the panel."""
+    """Where a label goes: away from the diagonal, where the points are, and inside the panel."""
     left = x > 0.75 or (x > 0.25 and x < (y if rising else 1 - y))
     above = left == rising
     height = "middle" if (y > 0.9 if above else y < 0.1) else "top" if above else "bottom"

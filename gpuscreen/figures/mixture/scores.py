@@ -5,20 +5,8 @@ import math
 import numpy as np
 from scipy import special
 
-from gpuscreen.figures.theme import (
-    BLUE,
-    GREY,
-    INK,
-    PALE_BLUE,
-    PALE_GREY,
-    VERMILLION,
-    Plot,
-    axis,
-    bars,
-    layout,
-    line,
-    log_axis,
-)
+from gpuscreen.figures.parts import axis, bars, layout, line, log_axis
+from gpuscreen.figures.theme import BLUE, GREY, INK, PALE_BLUE, PALE_GREY, VERMILLION, Plot
 from gpuscreen.mixture.models import STANDARD, Normal
 from gpuscreen.mixture.profile import NullCurve, Profile
 from gpuscreen.mixture.result import MixtureResult

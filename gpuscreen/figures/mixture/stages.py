@@ -4,21 +4,8 @@ import numpy as np
 
 from gpuscreen.errors import percent
 from gpuscreen.figures.mixture.scores import Scored, profile
-from gpuscreen.figures.theme import (
-    BLUE,
-    GREY,
-    INK,
-    PALE_BLUE,
-    VERMILLION,
-    Json,
-    Plot,
-    axis,
-    bars,
-    label,
-    layout,
-    line,
-    points,
-)
+from gpuscreen.figures.parts import axis, bars, label, layout, line, points
+from gpuscreen.figures.theme import BLUE, GREY, INK, PALE_BLUE, VERMILLION, Json, Plot
 from gpuscreen.mixture.detection import Detection
 from gpuscreen.mixture.screening import Screen
 from gpuscreen.mixture.stages import Multistage
