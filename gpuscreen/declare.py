@@ -227,11 +227,15 @@ def flattened(
 ) -> tuple[list[Any], list[str] | None]:
     """Each matrix among the `arguments` of a call, and their names if they came as a dict."""
     if not sum(each.required for each in inputs) <= len(arguments) <= len(inputs):
-        names = " and ".join(each.name for each in inputs)
-        raise InputError(f"Got {len(arguments)} arguments. Give {names}, and then options by name.")
+        needed = " and ".join(each.name for each in inputs)
+        raise InputError(
+            f"Got {len(arguments)} arguments. Give {needed}, and then options by name."
+        )
     if inputs[0].several and isinstance(several := arguments[0], Mapping | list | tuple):
         if isinstance(several, Mapping):
-            return list(several.values()), list(map(str, several))
+            if len(set(names := list(map(str, several)))) < len(names):
+                raise InputError(f"Some of {quoted(list(several))} read alike. Rename them.")
+            return list(several.values()), names
         return list(several), None
     each = zip(inputs, arguments, strict=False)
     return [data for declared, data in each if declared.required or data is not None], None
@@ -263,7 +267,7 @@ def with_options(
         ]
         function.__signature__ = signature.replace(parameters=[*named, *keywords])
         entries = [
-            f"{name} : {option.requirement}{', or a list of such' * option.many}\n"
+            f"{name} : {option.requirement}{', or a list' if option.many else ''}\n"
             f"    {option.about.help}"
             for name, option in declared.items()
         ]

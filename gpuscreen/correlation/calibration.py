@@ -92,7 +92,7 @@ def _adaptive(
 def shapes_of(screen: PreparedScreen, threads: int) -> list[Shapes]:
     def of(side: UnitVectors, log_p: float) -> Shapes:
         if side.adjustment and not side.exchangeable:
-            values, fit = side.among(side.data.unadjusted), side.adjustment
+            values, fit = side.columns_of(side.data.unadjusted), side.adjustment
             weights = fit.root_weights if screen.options.sample_weights else None
             return adaptive.describe_residuals(
                 values, fit.design, log_p, root_weights=weights, threads=threads
@@ -144,7 +144,7 @@ def _check_shapes(screen: PreparedScreen, shapes: list[Shapes]) -> None:
 
 
 def _log_orderings(side: UnitVectors) -> float:
-    """Of a variable without ties."""
+    """The log of the number of ways to shuffle a variable that has no ties."""
     sizes = side.n if side.strata is None else np.bincount(side.strata)
     return float(np.sum(special.gammaln(sizes + 1)))
 
@@ -158,7 +158,7 @@ def _testable(
     if any(np.count_nonzero(~out) < kind.fewest_variables for out in unwanted):
         return None
     sides = [
-        side.listing(its_tied, UNTESTABLE).without(out)
+        side.marking(its_tied, UNTESTABLE).without(out)
         for side, its_tied, out in zip(screen.sides, tied, unwanted, strict=True)
     ]
     # An estimate screens a few variables, and keeps the sizes of the screen that they stand for.

@@ -27,7 +27,7 @@ ROW_GROUP = 1 << 19
 DENSE_INFLATION = 1.2
 
 
-class Found(NamedTuple):
+class ScanOutput(NamedTuple):
     findings: Findings
     p_values: PValues
     edges: Strongest
@@ -35,7 +35,7 @@ class Found(NamedTuple):
     curve: pd.DataFrame | None
 
 
-def find_edges(screen: PreparedScreen, selection: Selection, inflation: float) -> Found:
+def find_edges(screen: PreparedScreen, selection: Selection, inflation: float) -> ScanOutput:
     options, search, lead = screen.options, selection.search, selection.search.lead
     limit, floor, components = options.max_edges, 0.0, None
     if options.fdr and limit is not None:
@@ -66,7 +66,7 @@ def find_edges(screen: PreparedScreen, selection: Selection, inflation: float) -
         kept = strongest.at_least(min(limit, findings.edges), kept, lead, selection.thresholds[0])
     curve = discovery_curve(screen, search) if options.curve else None
     lead.scanner.finish()
-    return Found(findings, p_values, kept, components, curve)
+    return ScanOutput(findings, p_values, kept, components, curve)
 
 
 def _scan_to_file(

@@ -15,13 +15,12 @@ from gpuscreen.correlation.kinds import KINDS
 from gpuscreen.correlation.kinds.base import PreparedScreen
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pairs.search import Search
-from gpuscreen.correlation.pipeline import Request, started
+from gpuscreen.correlation.pipeline import Request, started, unit_vectors
 from gpuscreen.correlation.thresholds.base import Calibration
 from gpuscreen.declare import About
 from gpuscreen.engine.collectors import Count
 from gpuscreen.engine.tiles import Thresholds
 from gpuscreen.errors import InputError
-from gpuscreen.preprocess.prepare import prepare
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.results import Notes, Result
 from gpuscreen.runtime import memory, storage
@@ -77,7 +76,7 @@ def estimate(kind: str, /, *data: Any, **options: Any) -> Estimate:
     >>> estimate("auto", np.random.default_rng(0).normal(size=(30, 1000))).scans
     1
     """
-    if kind not in KINDS or not 1 <= len(data) <= len(KINDS[kind].inputs):
+    if kind not in list(KINDS) or not 1 <= len(data) <= len(KINDS[kind].inputs):
         raise InputError(
             f"Give one of {', '.join(map(repr, KINDS))}, then that screen's own arguments: "
             "estimate('auto', matrix)."
@@ -180,11 +179,10 @@ def _stand_in(
     request: Request, shares: list[float], scanner: Scanner, count: int
 ) -> PreparedScreen:
     """A screen of `count` variables a side, with the thresholds of the whole one."""
-    kind, options, matrices, treatments = request
+    kind, options, _, treatments = request
     if most := options.most_variable:
         options = replace(options, most_variable=max(round(most * min(shares)), 2))
-    same_variables = kind.shared == "variables"
-    sides = prepare(matrices, options, same_variables, scanner.threads, scanner.placement_for)
+    sides = unit_vectors(request._replace(options=options), scanner)
     sizes = [round(len(side) / share) for side, share in zip(sides, shares, strict=True)]
     # The same seed for each side, so that treatments keep the same variables.
     sides = [

@@ -34,7 +34,7 @@ def adjacency(result: "ScreenResult") -> Any:
 def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
     edges, found, bipartite = _all_edges(result), result.discoveries, result.bipartite
     # Variables are numbered through both sides.
-    first_of_b = np.broadcast_to(result.p_input, 2)[0] * bipartite
+    first_of_b = np.broadcast_to(result.p_input, 2)[0] if bipartite else 0
     known = found["index"].to_numpy() + (first_of_b * (found["side"] == "b") if bipartite else 0)
     ends = np.concatenate([edges["source_index"], edges["target_index"] + first_of_b])
     rows, numbers = pd.factorize(np.concatenate([known, ends]))

@@ -12,7 +12,7 @@ from gpuscreen.correlation.diagnostics import diagnose
 from gpuscreen.correlation.edges import find_edges
 from gpuscreen.correlation.kinds.base import Kind, PreparedScreen
 from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen.correlation.pairs.scanner import Scanner, reporting
+from gpuscreen.correlation.pairs.scanner import Scanner, progress_function
 from gpuscreen.correlation.reporting import report
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.correlation.thresholds.base import Calibration, Selection, Unattainable
@@ -21,6 +21,7 @@ from gpuscreen.engine.devices import OutOfGpuMemory
 from gpuscreen.engine.scan import Progress
 from gpuscreen.preprocess.prepare import prepare
 from gpuscreen.preprocess.preprocessed import Preprocessed
+from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.results import Stopwatch
 from gpuscreen.runtime import memory
 
@@ -61,10 +62,16 @@ def request_of(kind: type[Kind], arguments: Sequence[Any], keywords: Mapping[str
 
 
 def prepared(request: Request, scanner: Scanner) -> PreparedScreen:
-    kind, options, matrices, treatments = request
+    sides = unit_vectors(request, scanner)
+    return PreparedScreen(
+        request.kind(request.options, list(map(len, sides)), request.treatments), sides
+    )
+
+
+def unit_vectors(request: Request, scanner: Scanner) -> list[UnitVectors]:
+    kind, options, matrices, _ = request
     same_variables = kind.shared == "variables"
-    sides = prepare(matrices, options, same_variables, scanner.threads, scanner.placement_for)
-    return PreparedScreen(kind(options, list(map(len, sides)), treatments), sides)
+    return prepare(matrices, options, same_variables, scanner.threads, scanner.placement_for)
 
 
 def select(kind: Kind, calibration: Calibration) -> Selection:
@@ -87,7 +94,7 @@ def started(
         stack.enter_context(memory.limited(ScreenOptions.spelled_out(keywords).get("memory_limit")))
         request = request_of(kind, arguments, keywords)
         options = request.options
-        scanner = Scanner(options, stack.enter_context(reporting(progress)))
+        scanner = Scanner(options, stack.enter_context(progress_function(progress)))
         needs.check_fits(request.matrices, options, scanner.threads)
         if options.cluster:
             from gpuscreen.engine.cluster import connected

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from gpuscreen.correlation.calibration import samples_needed
 from gpuscreen.correlation.diagnostics import Diagnosis, variables_screened
-from gpuscreen.correlation.edges import Found
+from gpuscreen.correlation.edges import ScanOutput
 from gpuscreen.correlation.kinds.base import PreparedScreen
 from gpuscreen.correlation.result import Poisson, ScreenResult
 from gpuscreen.correlation.tables import Tables
@@ -20,7 +20,7 @@ def report(
     diagnosis: Diagnosis,
     calibration: Calibration,
     selection: Selection,
-    found: Found,
+    found: ScanOutput,
     seconds: dict[str, float],
 ) -> ScreenResult:
     kind, options, sides, search = screen.kind, screen.options, screen.sides, selection.search

@@ -158,7 +158,7 @@ class ScreenResult(Result):
     ] = None
     effective_samples: Annotated[
         list[float] | None,
-        About("If samples vary unequally, the equal ones that they are worth, in each treatment."),
+        About("If samples vary unequally, the effective sample size of each treatment."),
     ] = None
     notes: Notes
     run: Annotated[Run, About("How the result was made.")]

@@ -20,10 +20,6 @@ EDGES_AT_ONCE = 1 << 16
 _SIDES = np.array(["a", "b"], object)
 
 
-def frame(columns: Columns) -> pd.DataFrame:
-    return pd.DataFrame(columns, copy=False)
-
-
 class Tables:
     def __init__(self, screen: PreparedScreen, search: Search) -> None:
         self._screen, self._search, self._lead = screen, search, search.lead
@@ -65,7 +61,7 @@ class Tables:
         columns = {name: values[order] for name, values in columns.items()}
         if roots is not None:
             columns["component"] = _numbered_by_size(roots[found][order])
-        return frame(columns)
+        return pd.DataFrame(columns, copy=False)
 
     def _described(
         self, pair_set: PairSet, edges: VariableEdges, positions: np.ndarray, side: int = 0
@@ -107,7 +103,7 @@ class Tables:
             end: names(columns[f"{end}_index"])
             for end, names in zip(("source", "target"), self._names, strict=True)
         }
-        return frame(ends | columns)
+        return pd.DataFrame(ends | columns, copy=False)
 
     def _edge_columns(self, pairs: Pairs, adjust: Adjust) -> Columns:
         source, target = self._lead.rows.index[pairs.i], self._lead.columns.index[pairs.j]
@@ -139,15 +135,19 @@ class Tables:
             if self._treatments:
                 part["treatment"] = np.full(len(a), self._treatments[k], object)
             parts.append(part | ({"class_a": a, "class_b": b} if pairs.size > 1 else {}))
-        return frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+        return pd.DataFrame(
+            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, copy=False
+        )
 
     def dropped(self) -> pd.DataFrame:
         sides = self._screen.sides
         if self._lead.within:
-            return frame(self._dropped_from(sides, 0))
+            return pd.DataFrame(self._dropped_from(sides, 0), copy=False)
         a, b = (self._dropped_from([side], k) for k, side in enumerate(sides))
         columns = {name: _joined([a[name], b[name]]) for name in a}
-        return frame(columns | {"side": np.repeat(_SIDES, [len(a["index"]), len(b["index"])])})
+        return pd.DataFrame(
+            columns | {"side": np.repeat(_SIDES, [len(a["index"]), len(b["index"])])}, copy=False
+        )
 
     def _dropped_from(self, sides: list[UnitVectors], side: int) -> Columns:
         """Each variable once, with the first reason that any of `sides` had."""

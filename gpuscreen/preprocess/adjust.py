@@ -77,11 +77,10 @@ def _as_residuals(
     data: Preprocessed, terms: np.ndarray, roots: np.ndarray, threads: int
 ) -> Preprocessed:
     residuals, constant, explained = _residuals(data.values, terms, roots, threads)
-    data = data.without(
+    # Their residuals are zero, so they go with the constant variables, which spares two copies.
+    data = data.marking(
         {"constant": constant, "explained entirely by what was regressed out": explained}
     )
-    if explained.any():
-        residuals = storage.take_variables(residuals, np.flatnonzero(~explained))
     return replace(data, values=residuals, unadjusted=data.values)
 
 

@@ -118,12 +118,12 @@ def _groups_or_measurements(values: pd.Series, name: str) -> pd.Categorical | np
     if any(is_whole(cell) and is_zero_padded(cell) for cell in cells):
         return _groups(values)
     numbers = sample_sheet.as_numbers(values, name)
-    if numbers is None or _name_groups(numbers[~np.isnan(numbers)], name):
+    if numbers is None or _numbers_are_groups(numbers[~np.isnan(numbers)], name):
         return _groups(values)
     return numbers
 
 
-def _name_groups(numbers: np.ndarray, name: str) -> bool:
+def _numbers_are_groups(numbers: np.ndarray, name: str) -> bool:
     """Whether numbers name groups, as far as they and their heading show."""
     levels, sizes = np.unique(numbers, return_counts=True)
     if len(levels) <= 2:
@@ -157,8 +157,12 @@ class Model:
 
     @classmethod
     def of(cls, matrix: Matrix, covariates: Names) -> Self:
-        names = listed(covariates)
-        return cls(matrix.n, {own: sample_sheet.column(matrix, own, "covariates") for own in names})
+        names = {
+            sample_sheet.heading(matrix, name, "covariates"): name for name in listed(covariates)
+        }.values()
+        return cls(
+            matrix.n, {name: sample_sheet.column(matrix, name, "covariates") for name in names}
+        )
 
     @property
     def factors(self) -> list[str]:

@@ -145,7 +145,7 @@ def _unit_vectors(
         return _unit_vectors(data, adjustment, options, placement, threads)
     count = len(data.index)
     side = UnitVectors(data, np.arange(count), scores.vectors, adjustment, (0, count))
-    return side.listing(scores.constant, "constant").without(scores.constant)
+    return side.marking(scores.constant, "constant").without(scores.constant)
 
 
 def _check_enough(sides: list[UnitVectors], same_variables: bool) -> None:

@@ -67,33 +67,33 @@ class Preprocessed:
     def recording(self, name: str, note: str | None = None, **details: Any) -> Self:
         return replace(self, steps=(*self.steps, self.step(name, note, **details)))
 
-    def without(self, unwanted: dict[str, np.ndarray]) -> Self:
-        """Leave out variables, each for the first reason that marks it."""
-        kept, left_out = np.ones(len(self.index), bool), list(self.left_out)
+    def marking(self, unwanted: dict[str, np.ndarray]) -> Self:
+        """Record variables as left out, each for the first reason that it gets, and keep them."""
+        listed, left_out = np.zeros(self.matrix.p, bool), list(self.left_out)
+        for entry in left_out:
+            listed[entry.positions] = True
         for reason, marked in unwanted.items():
-            if (marked := marked & kept).any():
-                left_out.append(LeftOut(reason, self.index[marked]))
-                kept &= ~marked
-        return self._keeping(kept, left_out)
+            if len(positions := self.index[marked & ~listed[self.index]]):
+                left_out.append(LeftOut(reason, positions))
+                listed[positions] = True
+        return replace(self, left_out=tuple(left_out))
+
+    def without(self, unwanted: dict[str, np.ndarray]) -> Self:
+        return self.marking(unwanted)._keeping(~np.any(list(unwanted.values()), axis=0))
 
     def only_wanted(self) -> Self:
         if (wanted := self.wanted) is None:
             return self
         left_out = [LeftOut(reason, index[wanted[index]]) for reason, index in self.left_out]
-        return self._keeping(
-            wanted[self.index], [entry for entry in left_out if len(entry.positions)]
-        )
+        left_out = [entry for entry in left_out if len(entry.positions)]
+        return replace(self, left_out=tuple(left_out))._keeping(wanted[self.index])
 
-    def _keeping(self, kept: np.ndarray, left_out: list[LeftOut]) -> Self:
-        return replace(
-            self,
-            values=self.values
-            if kept.all()
-            else storage.take_variables(self.values, np.flatnonzero(kept)),
-            index=self.index[kept],
-            missing_counts=None if self.missing_counts is None else self.missing_counts[kept],
-            left_out=tuple(left_out),
-        )
+    def _keeping(self, kept: np.ndarray) -> Self:
+        if kept.all():
+            return self
+        values = storage.take_variables(self.values, np.flatnonzero(kept))
+        counts = None if self.missing_counts is None else self.missing_counts[kept]
+        return replace(self, values=values, index=self.index[kept], missing_counts=counts)
 
     def without_nearly_constant(self) -> Self:
         """Leave out variables that differ only by rounding, which scaling would make look real."""

@@ -114,7 +114,7 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
 
 
 def as_text(values: pd.Series) -> pd.Series:
-    """The cells as a file would hold them, so that it is all one where a sheet came from."""
+    """The cells as a file would hold them, so that a sheet in memory reads as a file does."""
     return values.astype(object).where(values.notna(), "").map(str).str.strip()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuscreen.engine.vectors import AnyVectors
 from gpuscreen.preprocess.adjust import Adjustment
-from gpuscreen.preprocess.preprocessed import LeftOut, Preprocessed
+from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.preprocess.uscores import in_samples, projections
 from gpuscreen.runtime import storage
 from gpuscreen.runtime.arrays import Array
@@ -69,7 +69,7 @@ class UnitVectors:
         """Some of the vectors, on the host, with a coordinate for each sample."""
         return in_samples(self.vectors.rows(positions), self.n)
 
-    def among(self, values: Array) -> Array:
+    def columns_of(self, values: Array) -> Array:
         """Their columns of an array that is laid out like `data.values`."""
         if np.array_equal(self.columns, np.arange(values.shape[1])):
             return values
@@ -92,9 +92,10 @@ class UnitVectors:
     def without(self, unwanted: np.ndarray) -> Self:
         return self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
 
-    def listing(self, marked: np.ndarray, reason: str) -> Self:
-        """With the `marked` variables on record as left out. `without` then removes them."""
-        if not marked.any():
+    def marking(self, unwanted: np.ndarray, reason: str) -> Self:
+        """Record variables as left out. `without` then removes them."""
+        if not unwanted.any():
             return self
-        left_out = (*self.data.left_out, LeftOut(reason, self.index[marked]))
-        return replace(self, data=replace(self.data, left_out=left_out))
+        marked = np.zeros(len(self.data.index), bool)
+        marked[self.columns[unwanted]] = True
+        return replace(self, data=self.data.marking({reason: marked}))

@@ -4,7 +4,7 @@ from typing import Any
 
 BENJAMINI_HOCHBERG = "the Benjamini-Hochberg procedure (Benjamini and Hochberg, 1995)"
 SIZE_FACTORS = (
-    "size factors (the median of ratios of Anders and Huber, 2010, or totals if few genes were "
+    "size factors (the median of ratios of Anders and Huber, 2010, or from all genes if few were "
     "seen in every sample)"
 )
 TRANSFORMS = {

@@ -19,8 +19,8 @@ _TRANSFORMED = {
     **{name: f"The values{{of}} were first {done}." for name, done in TRANSFORMS.items()},
     "log-normalise": f"The counts{{of}} were divided by {SIZE_FACTORS} and transformed to "
     "log(1 + x).",
-    "thin": f"The counts{{of}} were thinned to a common depth, as measured by {SIZE_FACTORS} and "
-    "transformed to log(1 + x).",
+    "thin": f"The counts{{of}} were thinned at random to a common depth, as measured by "
+    f"{SIZE_FACTORS} and transformed to log(1 + x).",
     "residuals": "The counts{of} were replaced by their Pearson residuals under a negative "
     f"binomial model with a depth for each sample, clipped at {CLIP} either way.",
 }
@@ -78,7 +78,7 @@ def _preparation(result: ScreenResult, steps: dict[str, dict[str, Any]]) -> Iter
     options = result.run.options
     for name in filter(_TRANSFORMED.__contains__, steps):
         matrices = [step.matrix or "one side" for step in result.run.steps if step.name == name]
-        in_all = isinstance(options["transform"], str)
+        in_all = len(matrices) == np.broadcast(result.n, result.p).size
         yield _TRANSFORMED[name].format(of="" if in_all else f" of {listed(matrices)}")
     if options["min_mean"] is not None:
         yield f"Variables needed a mean of at least {options['min_mean']:g}."

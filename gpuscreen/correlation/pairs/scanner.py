@@ -93,7 +93,7 @@ class Scanner:
 
 
 @contextmanager
-def reporting(progress: Progress | bool | None) -> Iterator[Progress | None]:
+def progress_function(progress: Progress | bool | None) -> Iterator[Progress | None]:
     """The caller's own function or, for True, a bar on standard error once the work drags on."""
     if progress is not True:
         if progress and not callable(progress):

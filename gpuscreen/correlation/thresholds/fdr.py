@@ -52,7 +52,7 @@ class _StepUp(Selection):
 
     options: ScreenOptions
     share: float
-    """Of `fdr`, that which is spent."""
+    """The rule runs at this share of `fdr`."""
 
     def scan(self, collectors: Sequence[Collector]) -> Findings:
         pair_set, options, tally = self.search.lead, self.options, self.search.tally(collectors)

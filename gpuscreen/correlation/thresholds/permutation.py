@@ -47,7 +47,7 @@ class Permuted:
 
 
 def rank_at(alpha: float, count: int) -> int:
-    """A finding must beat all but this many, less one, of `count` permuted screens."""
+    """A finding passes if fewer than this many of `count` permuted screens do as well."""
     return math.floor(alpha * (count + 1) + 1e-9)
 
 

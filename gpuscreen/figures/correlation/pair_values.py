@@ -85,7 +85,7 @@ def prepared_pair(
     for side, ends in zip(sides, wanted, strict=True):
         if not np.isin(ends, side.index).all():
             raise InputError(f"This pair cannot be correlated in data. {GIVE_THE_SAME}")
-        block = side.among(side.data.values)[:, np.searchsorted(side.index, ends)]
+        block = side.columns_of(side.data.values)[:, np.searchsorted(side.index, ends)]
         columns.append(to_host(dense(block)).astype(float))
     return [np.hstack(columns)] if result.bipartite else columns
 

@@ -158,6 +158,12 @@ def _is_edge(result: ScreenResult, pair: tuple[int, int], r: float) -> bool:
     edges = result.edges
     recorded = edges["r"][(edges["source_index"] == source) & (edges["target_index"] == target)]
     if len(recorded) and abs(abs(recorded.iloc[0]) - abs(r)) > _SAME_R:
+        # Only a migrated step has no details.
+        if any(step.name == "log-normalise" and not step.details for step in result.run.steps):
+            raise InputError(
+                "This result's counts were normalised by an earlier version, whose size factors "
+                "differ for these data, so its values cannot be drawn. Run the screen again."
+            )
         raise InputError(
             f"This edge has r = {recorded.iloc[0]:.7f}, but in data it is {r:.7f}. {GIVE_THE_SAME}"
         )
