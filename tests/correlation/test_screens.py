@@ -297,3 +297,9 @@ def test_names_of_any_type_reach_the_outputs(tmp_path):
     result = gs.auto(matrix, rho=0.7, edges_to=tmp_path / "edges.parquet")
     assert set(result.to_networkx()) == {"nan", "None", "2020-03-01 00:00:00", "7"}
     assert len(pd.read_parquet(tmp_path / "edges.parquet")) == 6
+
+
+def test_treatments_whose_names_read_alike_are_refused():
+    a, b = np.random.default_rng(0).normal(size=(2, 10, 5))
+    with pytest.raises(gs.InputError, match="read alike"):
+        gs.persistent({1: a, "1": b})
