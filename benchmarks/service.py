@@ -90,12 +90,12 @@ def _in_turns(*calls: Callable[[], Any]) -> np.ndarray:
 def _command_table(folder: Path) -> None:
     table = gs.io.write_matrix(gaussian(*SMALL).round(4), folder / "small.tsv")
     # As once installed: Python's own bytecode is kept, and no kernel has been compiled yet.
-    own = {"PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": str(folder / "kernels")}
+    fresh = {"PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": str(folder / "kernels")}
 
     def seconds() -> float:
         command = [sys.executable, "-m", "gpuscreen", "auto", table]
         start = time.perf_counter()
-        subprocess.run(command, cwd=ROOT, env=os.environ | own, check=True, capture_output=True)
+        subprocess.run(command, cwd=ROOT, env=os.environ | fresh, check=True, capture_output=True)
         return time.perf_counter() - start
 
     cold, warm = seconds(), statistics.median(seconds() for _ in range(5))

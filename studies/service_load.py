@@ -64,15 +64,15 @@ class User:
         self.faults: list[str] = []
 
     def work(self, until: float) -> None:
-        errands = [self.upload_and_poll, self.screen_a_form, self.screen_a_dataset, self.cancel]
+        actions = [self.upload_and_poll, self.screen_a_form, self.screen_a_dataset, self.cancel]
         with self.http:
             while (start := time.time()) < until:
-                errand = errands[self.random.choice(len(errands), p=[0.35, 0.2, 0.35, 0.1])]
+                action = actions[self.random.choice(len(actions), p=[0.35, 0.2, 0.35, 0.1])]
                 try:
-                    errand()
+                    action()
                 except (WrongError, httpx.HTTPError) as error:
-                    self.faults.append(f"{errand.__name__}: {error!r:.300}")
-                self.seconds[errand.__name__].append(time.time() - start)
+                    self.faults.append(f"{action.__name__}: {error!r:.300}")
+                self.seconds[action.__name__].append(time.time() - start)
 
     def upload_and_poll(self) -> None:
         table = new_table(self.random)
@@ -155,7 +155,7 @@ def memory(pid: int, until: float) -> np.ndarray:
 def report(users: list[User], health: list[float], megabytes: np.ndarray) -> bool:
     statuses = sum((user.statuses for user in users), Counter())
     faults = [fault for user in users for fault in user.faults]
-    print_heading("Errand", "Times", "Median", "Longest")
+    print_heading("Action", "Times", "Median", "Longest")
     for name in sorted({name for user in users for name in user.seconds}):
         seconds = [each for user in users for each in user.seconds[name]]
         print_row(name, len(seconds), f"{np.median(seconds):.2f} s", f"{max(seconds):.2f} s")

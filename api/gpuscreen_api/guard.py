@@ -65,7 +65,7 @@ class Guard:
         if media_type(headers) == "application/json":
             limits["max_json_bytes"] = self.settings.max_json_bytes
         name, limit = min(limits.items(), key=lambda item: item[1])
-        received, complete, patience = 0, False, self.settings.max_stall_seconds
+        received, complete, pause_limit = 0, False, self.settings.max_stall_seconds
 
         def check(size: float) -> None:
             if size > limit:
@@ -75,10 +75,10 @@ class Guard:
         async def counting() -> Message:
             nonlocal received, complete
             try:
-                async with asyncio.timeout(None if complete else patience):
+                async with asyncio.timeout(None if complete else pause_limit):
                     message = await receive()
             except TimeoutError:
-                what = f"No more of the body came for {patience:g} seconds"
+                what = f"No more of the body came for {pause_limit:g} seconds"
                 raise over_limit(408, "max_stall_seconds", what, "Send it again") from None
             complete = not message.get("more_body")
             received += len(message.get("body", b""))
@@ -115,8 +115,8 @@ def _check_local(scope: Scope, headers: Headers, cors_origins: list[str]) -> Non
             f"Without {PREFIX}API_KEY the service answers only as localhost or a loopback "
             "address. Use such an address, or set a key.",
         )
-    own = f"{scope['scheme']}://{host}"
-    if headers.get("origin", own).lower() not in (own, *cors_origins):
+    same_site = f"{scope['scheme']}://{host}"
+    if headers.get("origin", same_site).lower() not in (same_site, *cors_origins):
         raise Failure(
             403,
             "request",

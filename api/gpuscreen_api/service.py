@@ -96,7 +96,7 @@ class Service:
         self.queue.close()
 
     @contextmanager
-    def attending(self, user: str) -> Iterator[None]:
+    def counted_request(self, user: str) -> Iterator[None]:
         """Count a request that holds a body or waits for a helper. For the event loop only."""
         if self._requests[user] >= (most := self.settings.max_requests):
             what = f"You have the limit of {most:,} uploads and downloads under way"

@@ -21,7 +21,7 @@ def opened(chromium):
     page, troubles = chromium.new_page(), []
     page.on("console", lambda message: troubles.append(message.text))
     page.on("pageerror", troubles.append)
-    page.on("request", lambda own: own.is_navigation_request() or troubles.append(own.url))
+    page.on("request", lambda sent: sent.is_navigation_request() or troubles.append(sent.url))
 
     def open_file(path):
         page.goto(path.as_uri())
@@ -47,7 +47,7 @@ def test_names_stay_text_in_every_figure_of_a_report(opened, tmp_path):
     assert [name for name in MARKUP if name[:15] not in labels or name not in hovered] == []
     assert page.locator("img, svg a, [data-title^=Share]").count() == 0
     violations = Axe().run(page).response["violations"]
-    assert [own["id"] for own in violations if own["impact"] in ("serious", "critical")] == []
+    assert [rule["id"] for rule in violations if rule["impact"] in ("serious", "critical")] == []
 
 
 def test_a_figure_for_a_notebook_has_plain_names_and_no_cloud_button(opened, tmp_path):

@@ -11,20 +11,8 @@ from gpuscreen_api.app import create_app
 from gpuscreen_api.server import _stored_key
 from gpuscreen_api.settings import Settings, load_settings
 from gpuscreen_api.storage.folder import DataFolder
-from tests.support.service import (
-    AUTO,
-    ENDLESS,
-    QUICK,
-    answer,
-    detail,
-    eventually,
-    packed,
-    planted,
-    running_server,
-    state,
-    submit,
-    upload,
-)
+from tests.support.planted import ENDLESS, QUICK, planted
+from tests.support.service import AUTO, answer, detail, eventually, packed, running_server
 
 THEORY = "/v1/theory/threshold?n=20&p=500"
 LAB = "https://lab.example"
@@ -66,8 +54,8 @@ def test_every_route_but_the_probes_needs_a_key(keyed):
 
 def test_no_route_shows_or_changes_what_another_key_stored(keyed):
     alice, bob = keyed.alice, keyed.bob
-    data, key = upload(alice, planted()), {"idempotency-key": "same"}
-    dataset, job = data["dataset"], submit(alice, data, QUICK, headers=key)
+    data, key = alice.upload(planted()), {"idempotency-key": "same"}
+    dataset, job = data["dataset"], alice.submit(data, QUICK, headers=key)
     assert keyed.ended(job, alice)["status"] == "succeeded"
 
     with_id = [(method, path) for method, path in routes(keyed) if "{id}" in path]
@@ -89,26 +77,26 @@ def test_no_route_shows_or_changes_what_another_key_stored(keyed):
 
     # The same content and the same Idempotency-Key are his own, and say nothing of hers.
     assert bob.post("/v1/datasets", content=packed(planted())).status_code == 201
-    own = submit(bob, data, QUICK, headers=key)
-    assert own != job
-    keyed.ended(own, bob)
+    his = bob.submit(data, QUICK, headers=key)
+    assert his != job
+    keyed.ended(his, bob)
     assert bob.delete(f"/v1/datasets/{dataset}").status_code == 204
     assert alice.post(AUTO, json={"data": data, **QUICK}).status_code == 200
 
 
 def test_users_take_turns(keyed):
     alice, bob = keyed.alice, keyed.bob
-    hers = [submit(alice, upload(alice, planted()), ENDLESS) for _ in range(2)]
-    eventually(lambda: state(alice, hers[0])["progress"])
-    hers += [submit(alice, upload(alice, planted()), ENDLESS) for _ in range(3)]
-    his = submit(bob, data := upload(bob, planted()), ENDLESS)
+    hers = [alice.submit(alice.upload(planted()), ENDLESS) for _ in range(2)]
+    eventually(lambda: alice.state(hers[0])["progress"])
+    hers += [alice.submit(alice.upload(planted()), ENDLESS) for _ in range(3)]
+    his = bob.submit(data := bob.upload(planted()), ENDLESS)
     for job in hers[:2]:
         eventually(
-            lambda job=job: "running" in (state(alice, job)["status"], state(bob, his)["status"])
+            lambda job=job: "running" in (alice.state(job)["status"], bob.state(his)["status"])
         )
         alice.post(f"/v1/jobs/{job}/cancel")
-    eventually(lambda: state(bob, his)["status"] == "running" or state(alice, hers[2])["started"])
-    assert [state(alice, job)["status"] for job in hers[2:]] == ["queued"] * 3
+    eventually(lambda: bob.state(his)["status"] == "running" or alice.state(hers[2])["started"])
+    assert [alice.state(job)["status"] for job in hers[2:]] == ["queued"] * 3
     for http, job in [*((alice, job) for job in hers), (bob, his)]:
         http.delete(f"/v1/jobs/{job}")
     bob.delete(f"/v1/datasets/{data['dataset']}")

@@ -21,22 +21,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.support.service import (
-    AUTO,
-    ENDLESS,
-    QUICK,
-    Server,
-    answer,
-    detail,
-    eventually,
-    pairs_above,
-    pairs_in,
-    planted,
-    running_server,
-    state,
-    submit,
-    upload,
-)
+from tests.support.planted import ENDLESS, QUICK, pairs_above, pairs_in, planted
+from tests.support.service import AUTO, Server, answer, detail, eventually, running_server
 
 # Each permutes, so that a job is usually under way. The second is too large for the quick lane.
 CUTS = [{"rho": 0.8, "calibration": "permutation", "permutations": count} for count in (99, 400)]
@@ -69,7 +55,6 @@ class Postgres:
 
 @pytest.fixture(scope="module")
 def postgres():
-    pytest.importorskip("psycopg")
     on_path = filter(None, [shutil.which("initdb")])
     found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *map(Path, on_path)]
     if not found:
@@ -100,10 +85,10 @@ class Pipeline(threading.Thread):
     def _accepted(self, seed):
         http = self.server.http
         try:
-            data = upload(http, planted(seed))
+            data = http.upload(planted(seed))
             self.datasets[data["dataset"]] = seed
             key = {"idempotency-key": str(seed)}
-            self.jobs[submit(http, data, CUTS[seed % 2], headers=key)] = seed
+            self.jobs[http.submit(data, CUTS[seed % 2], headers=key)] = seed
         except httpx.TransportError:
             return False
         except Exception as error:
@@ -167,15 +152,15 @@ def test_kill_at_random_moments(request, tmp_path, database):
 def test_jobs_outlast_an_outage_of_postgres_and_then_of_the_server(postgres, tmp_path):
     settings = {"database_url": postgres.url, "quick_work": 0}
     with running_server(tmp_path / "data", **settings) as server:
-        http, data = server.http, upload(server.wait_until_ready().http, planted())
+        http, data = server.http, server.wait_until_ready().http.upload(planted())
         postgres.stop()
         try:
-            running, waiting = submit(http, data, ENDLESS), submit(http, data, QUICK)
+            running, waiting = http.submit(data, ENDLESS), http.submit(data, QUICK)
             eventually(lambda: "database does not answer" in http.get("/readyz").text)
-            assert state(http, running)["status"] == "queued"
+            assert http.state(running)["status"] == "queued"
         finally:
             postgres.start()
-        eventually(lambda: state(http, running)["progress"])
+        http.wait_for_progress(running)
         server.kill()
     assert "sesame" not in server.log()
 
@@ -183,21 +168,21 @@ def test_jobs_outlast_an_outage_of_postgres_and_then_of_the_server(postgres, tmp
         for job, interruptions in ((running, 1), (waiting, 0)):
             record = server.data_dir / "users" / "default" / "jobs" / f"{job}.json"
             assert json.loads(record.read_text())["interruptions"] == interruptions
-        eventually(lambda: state(server.http, running)["progress"])
+        server.http.wait_for_progress(running)
         server.http.delete(f"/v1/jobs/{running}")
         assert server.ended(waiting)["status"] == "succeeded"
 
 
 def test_a_compute_process_that_dies_fails_one_job(server):
-    http, data = server.http, upload(server.http, planted())
+    http, data = server.http, server.http.upload(planted())
     victim = server.compute_pid("main")
-    doomed, following = submit(http, data, ENDLESS), submit(http, data, ENDLESS)
-    eventually(lambda: state(http, doomed)["progress"])
+    doomed, following = http.submit(data, ENDLESS), http.submit(data, ENDLESS)
+    http.wait_for_progress(doomed)
     os.kill(victim, signal.SIGSEGV)
     assert server.ended(doomed)["status"] == "failed"
     assert "Segmentation fault" in detail(http.get(f"/v1/jobs/{doomed}/result"), 500)
     assert "being loaded" in detail(http.get("/readyz"), 503)
-    eventually(lambda: state(http, following)["progress"])
+    http.wait_for_progress(following)
 
     # One that hangs is replaced when its job is cancelled.
     hung = server.compute_pid("main")
@@ -212,7 +197,7 @@ def test_a_reader_that_hangs_or_dies_refuses_one_upload(tmp_path):
 
         def stop_helpers(seed):
             """Once the reader is known to have started."""
-            upload(server.http, planted(seed))
+            server.http.upload(planted(seed))
             helpers = [child for child in server.children() if child.pid not in computing]
             for helper in helpers:
                 helper.suspend()
@@ -225,4 +210,4 @@ def test_a_reader_that_hangs_or_dies_refuses_one_upload(tmp_path):
         assert "GPUSCREEN_MAX_REQUEST_SECONDS" in detail(post(), 422)
         threading.Timer(1, lambda all: [one.kill() for one in all], [stop_helpers(1)]).start()
         assert "died" in detail(post(), 422)
-        assert upload(server.http, planted(2))
+        assert server.http.upload(planted(2))

@@ -11,27 +11,11 @@ import pytest
 from scipy import sparse
 
 import gpuscreen as gs
-from tests.support.service import (
-    AUTO,
-    ENDLESS,
-    QUICK,
-    answer,
-    detail,
-    packed,
-    pairs_above,
-    pairs_in,
-    planted,
-    submit,
-    upload,
-)
+from tests.support.planted import ENDLESS, QUICK, pairs_above, pairs_in, planted
+from tests.support.service import AUTO, answer, detail, packed
 
 DATASETS = "/v1/datasets"
 SHEET = "sample,arm\n" + "".join(f"s{k},{'xy'[k % 2]}\n" for k in range(20))
-
-
-@pytest.fixture
-def http(server):
-    return server.http
 
 
 def table(matrix):
@@ -84,7 +68,7 @@ def test_a_refused_file_is_read_again_and_given_a_sheet_without_another_upload(h
 
 
 def test_a_job_may_name_and_annotate_its_datasets(http):
-    data, persistent = upload(http, planted()), "/v1/screens/persistent"
+    data, persistent = http.upload(planted()), "/v1/screens/persistent"
 
     def treatments(**body):
         return answer(http.post(persistent, json=body | QUICK))["treatments"]
@@ -108,17 +92,17 @@ def test_scores_are_datasets_too(http):
         found = answer(http.post("/v1/mixture/discover", json=body))
         assert found["selected"] == gs.mixture.discover(z).selected.tolist()
         assert "holds=matrix" in detail(http.post(AUTO, json=body), 422)
-    body = {"data": upload(http, planted())}
+    body = {"data": http.upload(planted())}
     assert "holds=table" in detail(http.post("/v1/mixture/discover", json=body), 422)
 
 
 def test_deleting_removes_the_bytes_but_not_from_under_a_job(server, http):
     before = answer(http.get("/v1/service"))["storage_bytes"]
-    data = upload(http, planted(103))
+    data = http.upload(planted(103))
     url = f"{DATASETS}/{data['dataset']}"
     digest = answer(http.get(url))["digest"]
     done = answer(http.post(AUTO, json={"data": data, **QUICK}))["job"]
-    running = submit(http, data, ENDLESS)
+    running = http.submit(data, ENDLESS)
     assert "A job needs" in detail(http.delete(url), 409)
     assert http.delete(f"/v1/jobs/{running}").status_code == http.delete(url).status_code == 204
     assert detail(http.get(url), 404)

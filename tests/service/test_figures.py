@@ -6,21 +6,21 @@ import pytest
 import gpuscreen as gs
 from gpuscreen.figures import catalogue
 from tests.support.figures import MARKUP, scores, study
-from tests.support.service import answer, detail, submit, upload
+from tests.support.service import answer, detail
 
 M = study(seed=71)
 THEORY = {"calibration": "theory"}
 
 
 def finished(server, data, options, path="/v1/screens/auto"):
-    job = submit(server.http, data, options, path)
+    job = server.http.submit(data, options, path)
     assert server.ended(job)["status"] == "succeeded"
     return f"/v1/jobs/{job}"
 
 
 @pytest.fixture(scope="module")
 def job(server):
-    data = upload(server.http, M, name=MARKUP[0])
+    data = server.http.upload(M, name=MARKUP[0])
     return finished(server, data, THEORY | {"by": "batch"}, "/v1/screens/persistent")
 
 
@@ -29,7 +29,7 @@ def test_every_listed_figure_is_the_librarys(server, job):
     listed = answer(server.http.get(f"{job}/figures"))
     assert listed["headline"] == result.headline()
     assert listed["methods"] == gs.plots.methods(result).methods
-    assert [own["name"] for own in listed["figures"]] == list(gs.plots.figures(result, M))
+    assert [entry["name"] for entry in listed["figures"]] == list(gs.plots.figures(result, M))
     for entry in listed["figures"]:
         figure = answer(server.http.get(entry.pop("url")))
         assert figure == entry | catalogue.draw(result, entry["name"], data=M).to_dict()
@@ -68,17 +68,17 @@ def test_the_report_is_a_download_named_for_its_input(server, job):
 
 
 def test_only_the_scatter_needs_the_dataset(server):
-    data = upload(server.http, study(seed=72))
+    data = server.http.upload(study(seed=72))
     job = finished(server, data, THEORY)
     assert server.http.delete(f"/v1/datasets/{data['dataset']}").status_code == 204
     listed = answer(server.http.get(f"{job}/figures"))["figures"]
-    assert [own["name"] for own in listed][-1] == "degrees"
+    assert [entry["name"] for entry in listed][-1] == "degrees"
     assert "deleted" in detail(server.http.get(f"{job}/figures/scatter"), 410)
     assert 'id="figure-network"' in server.http.get(f"{job}/report").text
 
 
 def test_a_mixture_job_has_its_figures_and_report(server):
-    job = finished(server, upload(server.http, scores()), {}, "/v1/mixture/screen")
+    job = finished(server, server.http.upload(scores()), {}, "/v1/mixture/screen")
     result = gs.mixture.screen(scores())
     for name in "histogram", "higher-criticism", "phase-diagram", "funnel":
         figure = answer(server.http.get(f"{job}/figures/{name}"))

@@ -11,34 +11,15 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import gpuscreen as gs
-from tests.support.service import (
-    ASYNC,
-    AUTO,
-    ENDLESS,
-    QUICK,
-    answer,
-    detail,
-    eventually,
-    pairs_above,
-    pairs_in,
-    planted,
-    running_server,
-    state,
-    submit,
-    upload,
-)
+from tests.support.planted import ENDLESS, QUICK, pairs_above, pairs_in, planted
+from tests.support.service import ASYNC, AUTO, answer, detail, eventually, running_server
 
 DENSE = QUICK | {"rho": 0.5}
 
 
-@pytest.fixture
-def http(server):
-    return server.http
-
-
 @pytest.fixture(scope="module")
 def data(server):
-    return upload(server.http, planted())
+    return server.http.upload(planted())
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +31,8 @@ def dense(server, data):
 
 @pytest.fixture
 def endless(http, data):
-    job = submit(http, data, ENDLESS)
-    eventually(lambda: state(http, job)["progress"])
+    job = http.submit(data, ENDLESS)
+    http.wait_for_progress(job)
     yield job
     http.delete(f"/v1/jobs/{job}")
 
@@ -74,7 +55,7 @@ def test_it_is_the_same_job_whether_the_caller_waits_or_not(server, http, data):
 def test_a_failed_job_keeps_its_reason(server, http, data):
     response = http.post(AUTO, json={"data": data, "covariates": "age"})
     assert "age" in detail(response, 422)
-    job = state(http, response.json()["job"])
+    job = http.state(response.json()["job"])
     assert (job["status"], job["error"]) == ("failed", response.json())
     assert http.get(f"/v1/jobs/{job['id']}/edges").json() == response.json()
 
@@ -82,7 +63,7 @@ def test_a_failed_job_keeps_its_reason(server, http, data):
 def test_one_idempotency_key_is_one_job(server, http, data):
     key = {"idempotency-key": "run 7/sample A"}
     with ThreadPoolExecutor(8) as pool:
-        (job,) = set(pool.map(lambda _: submit(http, data, QUICK, headers=key), range(8)))
+        (job,) = set(pool.map(lambda _: http.submit(data, QUICK, headers=key), range(8)))
     assert answer(http.post(AUTO, json={"data": data, **QUICK}, headers=key))["job"] == job
     assert [entry["job"] for entry in server.events("Job accepted")].count(job) == 1
     other = http.post(AUTO, json={"data": data, **DENSE}, headers=key)
@@ -90,7 +71,7 @@ def test_one_idempotency_key_is_one_job(server, http, data):
     assert pairs_in(answer(http.get(f"/v1/jobs/{job}/result"))) == pairs_above(planted(), 0.8)
 
     http.delete(f"/v1/jobs/{job}")
-    server.ended(submit(http, data, DENSE, headers=key))
+    server.ended(http.submit(data, DENSE, headers=key))
     assert pairs_in(answer(http.get(f"/v1/jobs/{job}/result"))) == pairs_above(planted(), 0.5)
 
 
@@ -109,14 +90,14 @@ def test_events_follow_a_job_to_its_end(http, endless):
 
 
 def test_a_small_job_passes_a_long_one_and_cancelling_frees_the_device(server, http, data, endless):
-    queued, last = submit(http, data, ENDLESS), submit(http, data, ENDLESS)
+    queued, last = http.submit(data, ENDLESS), http.submit(data, ENDLESS)
     assert answer(http.post(AUTO, json={"data": data, **QUICK}))["n_edges"]
     unfinished = http.get(f"/v1/jobs/{endless}/result")
     assert ("running" in detail(unfinished, 409), unfinished.headers["retry-after"]) == (True, "1")
     for job in (queued, endless):
         assert answer(http.post(f"/v1/jobs/{job}/cancel"))["status"] == "cancelled"
-    eventually(lambda: state(http, last)["progress"])
-    assert state(http, queued)["started"] is None
+    http.wait_for_progress(last)
+    assert http.state(queued)["started"] is None
     assert "cancelled" in detail(http.get(f"/v1/jobs/{endless}/result"), 409)
     http.delete(f"/v1/jobs/{last}")
     assert detail(http.get(f"/v1/jobs/{last}"), 404)
@@ -125,12 +106,12 @@ def test_a_small_job_passes_a_long_one_and_cancelling_frees_the_device(server, h
 def test_keys_take_turns_and_the_jobs_of_each_start_in_order(tmp_path):
     with running_server(tmp_path / "data", api_keys="a=1,b=2", quick_work=0) as server:
         a, b = server.client("1"), server.client("2")
-        data = upload(a, planted())
-        assert upload(b, planted()) == data
-        blocker = submit(a, data, ENDLESS)
-        eventually(lambda: state(a, blocker)["progress"])
-        jobs = [(http, submit(http, data, QUICK)) for http in (a, a, a, b, b)]
-        assert state(*jobs[0])["status"] == "queued"
+        data = a.upload(planted())
+        assert b.upload(planted()) == data
+        blocker = a.submit(data, ENDLESS)
+        a.wait_for_progress(blocker)
+        jobs = [(http, http.submit(data, QUICK)) for http in (a, a, a, b, b)]
+        assert a.state(jobs[0][1])["status"] == "queued"
         a.delete(f"/v1/jobs/{blocker}")
         starts = [server.ended(job, http)["started"] for http, job in jobs]
     assert sorted(range(5), key=starts.__getitem__) == [0, 3, 1, 4, 2]
@@ -142,7 +123,7 @@ def test_a_job_outlasts_its_connection(http, data):
         http.post(AUTO, json={"data": data, **ENDLESS}, headers=key, timeout=0.3)
     again = http.post(AUTO, json={"data": data, **ENDLESS}, headers=key | {"prefer": "wait=1"})
     job = answer(again, 202)["id"]
-    assert eventually(lambda: state(http, job)["progress"]) < 1
+    assert http.wait_for_progress(job) < 1
     http.delete(f"/v1/jobs/{job}")
 
 
@@ -259,12 +240,12 @@ def test_each_device_has_its_process_and_one_that_does_not_work_says_so(tmp_path
     absent = {"CUDA_VISIBLE_DEVICES": "97,98,99"}
     settings = {"devices": "0,2", "memory_limit": "100MB", "environment": absent}
     with running_server(tmp_path / "data", **settings) as server:
-        http, data = server.http, upload(server.http, planted())
+        http, data = server.http, server.http.upload(planted())
         assert answer(http.get("/v1/service"))["devices"] == ["gpu 0", "gpu 2"]
         eventually(lambda: "do not work" in detail(http.get("/readyz"), 503))
-        jobs = [submit(http, data, ENDLESS | {"device": "cpu"}) for _ in range(2)]
-        eventually(lambda: all(state(http, job)["progress"] for job in jobs))
-        assert {state(http, job)["device"] for job in jobs} == {"gpu 0", "gpu 2"}
+        jobs = [http.submit(data, ENDLESS | {"device": "cpu"}) for _ in range(2)]
+        eventually(lambda: all(http.state(job)["progress"] for job in jobs))
+        assert {http.state(job)["device"] for job in jobs} == {"gpu 0", "gpu 2"}
         given = {child.environ()["CUDA_VISIBLE_DEVICES"] for child in server.children()}
         assert given >= {"97", "99"}
         http.delete(f"/v1/jobs/{jobs[0]}")
@@ -272,5 +253,5 @@ def test_each_device_has_its_process_and_one_that_does_not_work_says_so(tmp_path
 
         small = answer(http.post(AUTO, json={"data": data, **QUICK}))["run"]
         assert (small["device"], small["options"]["memory_limit"]) == ("cpu", None)
-        many = {"data": upload(http, planted(p=2000)), "top": 10**6}
+        many = {"data": http.upload(planted(p=2000)), "top": 10**6}
         assert "memory_limit is 100 MB" in detail(http.post(AUTO, json=many), 422)

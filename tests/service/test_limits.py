@@ -9,23 +9,8 @@ import psutil
 import pytest
 from scipy import sparse
 
-from tests.support.service import (
-    ASYNC,
-    AUTO,
-    ENDLESS,
-    QUICK,
-    answer,
-    detail,
-    eventually,
-    packed,
-    pairs_above,
-    pairs_in,
-    planted,
-    running_server,
-    state,
-    submit,
-    upload,
-)
+from tests.support.planted import ENDLESS, QUICK, pairs_above, pairs_in, planted
+from tests.support.service import ASYNC, AUTO, answer, detail, eventually, packed, running_server
 
 DATASETS = "/v1/datasets"
 JSON = {"content-type": "application/json"}
@@ -58,9 +43,11 @@ LIMITS = {
 def capped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capped") / "data"
     few_threads = {"OPENBLAS_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "2"}
-    with running_server(folder, launcher=("-c", CAPPED), environment=few_threads, **LIMITS) as own:
-        yield own.wait_until_ready()
-    assert "Traceback" not in own.log()
+    with running_server(
+        folder, launcher=("-c", CAPPED), environment=few_threads, **LIMITS
+    ) as server:
+        yield server.wait_until_ready()
+    assert "Traceback" not in server.log()
 
 
 @pytest.fixture
@@ -70,7 +57,7 @@ def http(capped):
     for kind in ("jobs", "datasets"):
         for item in answer(capped.http.get(f"/v1/{kind}"))["items"]:
             capped.http.delete(f"/v1/{kind}/{item['id']}")
-    body = {"data": upload(capped.http, planted()), **QUICK}
+    body = {"data": capped.http.upload(planted()), **QUICK}
     assert pairs_in(answer(capped.http.post(AUTO, json=body))) == pairs_above(planted(), 0.8)
     assert psutil.Process(capped.pid).memory_info().rss < 450e6
 
@@ -122,7 +109,7 @@ def test_the_size_of_a_matrix(http, tmp_path):
 
 
 def test_estimated_work_memory_and_edges(http):
-    data = upload(http, planted(p=6000))
+    data = http.upload(planted(p=6000))
     for options, status, setting in [
         (ENDLESS, 422, "max_work"),
         ({"hub_degree": 3, "calibration": "permutation", "permutations": 10**6}, 422, "max_work"),
@@ -135,24 +122,24 @@ def test_estimated_work_memory_and_edges(http):
 
 
 def test_memory_that_no_estimate_foresaw(capped, http):
-    everything = {"data": upload(http, planted(p=6000)), **QUICK, "rho": 0, "max_edges": None}
+    everything = {"data": http.upload(planted(p=6000)), **QUICK, "rho": 0, "max_edges": None}
     response = http.post(AUTO, json=everything)
     if response.json()["limit"] != "GPUSCREEN_MAX_JOB_SECONDS":  # on a very busy machine
         assert refused(response, 413, "max_memory_bytes")
-    assert state(http, response.json()["job"])["status"] == "failed"
+    assert http.state(response.json()["job"])["status"] == "failed"
 
 
 def test_the_queue_the_quick_lane_and_the_time_of_a_job(capped, http):
-    data = upload(http, planted())
-    slow, key = submit(http, data, ENDLESS), {"idempotency-key": "k"}
-    eventually(lambda: state(http, slow)["progress"])
+    data = http.upload(planted())
+    slow, key = http.submit(data, ENDLESS), {"idempotency-key": "k"}
+    http.wait_for_progress(slow)
     assert capped.events("Job accepted")[-1]["lane"] == "quick"
     assert answer(http.post(AUTO, json={"data": data, **QUICK}))["n_edges"]
-    assert state(http, slow)["finished"] is None
+    assert http.state(slow)["finished"] is None
 
-    second = submit(http, data, ENDLESS, headers=key)
+    second = http.submit(data, ENDLESS, headers=key)
     assert refused(http.post(AUTO, json={"data": data, **QUICK}), 429, "max_queue")
-    assert submit(http, data, ENDLESS, headers=key) == second
+    assert http.submit(data, ENDLESS, headers=key) == second
     http.delete(f"/v1/jobs/{second}")
     capped.ended(slow)
     assert refused(http.get(f"/v1/jobs/{slow}/result"), 422, "max_job_seconds")
@@ -171,11 +158,11 @@ def test_open_connections_leave_files_for_the_work(capped, http):
         for _ in range(200):
             stack.enter_context(socket.create_connection(("127.0.0.1", http.base_url.port)))
         eventually(lambda: psutil.Process(capped.pid).num_fds() >= 100)
-        assert answer(http.post(AUTO, json={"data": upload(http, planted()), **QUICK}))["n_edges"]
+        assert answer(http.post(AUTO, json={"data": http.upload(planted()), **QUICK}))["n_edges"]
 
 
 def test_storage(capped, http):
-    first = upload(http, planted(1, 1000, 1800))
+    first = http.upload(planted(1, 1000, 1800))
     content = packed(planted(2, 1000, 1800))
     for sent in (content, iter([content])):
         assert refused(http.post(DATASETS, content=sent), 413, "max_storage_bytes")

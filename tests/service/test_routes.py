@@ -236,9 +236,9 @@ def test_any_declared_option_becomes_a_field():
     assert options_from_text(Future, fields) == expected | {"exact": False, "most": None}
     with pytest.raises(gs.InputError, match="not accepted over HTTP"):
         options_from_text(Future, [("path", "out.parquet")])
-    schema = request_body(Call("future", "screens", Future))["requestBody"]["content"][
-        "application/json"
-    ]
+    schema = request_body(Call("future", "screens", "", Future, Future, ()))["requestBody"][
+        "content"
+    ]["application/json"]
     described = schema["schema"]["$defs"]["FutureRequest"]["properties"]
     assert list(described) == ["names", "weights", "way", "exact", "most"]
 

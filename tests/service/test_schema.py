@@ -11,7 +11,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import checks
 
-from tests.support.service import AUTO, QUICK, ROOT, answer, planted, running_server, upload
+from tests.support.planted import QUICK, planted
+from tests.support.service import AUTO, ROOT, answer, running_server
 
 EXAMPLES = int(os.environ.get("GPUSCREEN_TEST_EXAMPLES", "5"))
 SCHEMA = schemathesis.openapi.from_path(ROOT / "api" / "openapi.json")
@@ -31,7 +32,7 @@ def stocked(tmp_path_factory):
     """A server with a dataset and a job, so that requests get past the look-up of an id."""
     folder = tmp_path_factory.mktemp("schema") / "data"
     with running_server(folder, max_work=1e10, max_job_seconds=20) as server:
-        server.data = upload(server.wait_until_ready().http, planted(p=120))
+        server.data = server.wait_until_ready().http.upload(planted(p=120))
         server.job = answer(server.http.post(AUTO, json={"data": server.data, **QUICK}))["job"]
         yield server
     assert "Traceback" not in server.log()

@@ -22,22 +22,8 @@ from gpuscreen_api.jobs.lifecycle import MOST_INTERRUPTIONS
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.folder import DataFolder
 from tests import ROOT, STORED
-from tests.support.service import (
-    AUTO,
-    ENDLESS,
-    QUICK,
-    Server,
-    answer,
-    detail,
-    eventually,
-    pairs_above,
-    pairs_in,
-    planted,
-    running_server,
-    state,
-    submit,
-    upload,
-)
+from tests.support.planted import ENDLESS, QUICK, pairs_above, pairs_in, planted
+from tests.support.service import AUTO, Server, answer, detail, eventually, running_server
 
 VERSION_1 = STORED / "data_dir_v1"
 SMALL = planted(n=12, p=30)
@@ -59,13 +45,13 @@ def write_data_dir(folder):
         "sample_sheet": ("samples.csv", "\n".join(sheet)),
     }
     data = {"dataset": server.http.post("/v1/datasets", files=files).json()["id"]}
-    server.ended(submit(server.http, data, QUICK))
+    server.ended(server.http.submit(data, QUICK))
     server.http.post("/v1/mixture/discover", json={"p": [1e-6, 0.5, 0.9], "ids": [*"abc"]})
-    server.ended(submit(server.http, data, {"covariates": "absent"}))
-    blocker = submit(server.http, data, ENDLESS)
-    eventually(lambda: state(server.http, blocker)["progress"])
+    server.ended(server.http.submit(data, {"covariates": "absent"}))
+    blocker = server.http.submit(data, ENDLESS)
+    server.http.wait_for_progress(blocker)
     for key in ("first", "second"):
-        submit(server.http, data, QUICK, headers={"idempotency-key": key})
+        server.http.submit(data, QUICK, headers={"idempotency-key": key})
     psutil.Process(server.compute_pid("main")).suspend()
     server.http.post(f"/v1/jobs/{blocker}/cancel")
     time.sleep(0.3)
@@ -96,7 +82,7 @@ def check_version_1(server):
     table, matrix = answer(http.get("/v1/datasets"))["items"]
     assert (table["holds"], matrix["sample_info"]["arm"]) == ("table", {"0": 6, "1": 6})
     data = {"dataset": matrix["id"]}
-    assert submit(http, data, QUICK, headers={"idempotency-key": "first"}) == first["id"]
+    assert http.submit(data, QUICK, headers={"idempotency-key": "first"}) == first["id"]
     again = {
         "digest": matrix["digest"],
         "sample_sheet_digest": matrix["sample_sheet"]["digest"],
@@ -113,10 +99,10 @@ def old(tmp_path):
 
 def test_each_version_finishes_what_the_one_before_left(old, tmp_path):
     check_version_1(old)
-    data = upload(old.http, planted())
-    running = submit(old.http, data, ENDLESS)
-    eventually(lambda: state(old.http, running)["progress"])
-    queued = [submit(old.http, data, QUICK) for _ in range(3)]
+    data = old.http.upload(planted())
+    running = old.http.submit(data, ENDLESS)
+    old.http.wait_for_progress(running)
+    queued = [old.http.submit(data, QUICK) for _ in range(3)]
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(old.client().post, AUTO, json={"data": data, **QUICK})
         eventually(lambda: len(old.events("Job accepted")) == 5)
@@ -135,7 +121,7 @@ def test_each_version_finishes_what_the_one_before_left(old, tmp_path):
     path = {"PYTHONPATH": os.pathsep.join([str(package.parent), str(ROOT)])}
     with running_server(tmp_path / "data", launcher=("-c", NEWER), environment=path) as new:
         assert answer(new.http.get("/healthz"))["version"] == "99.0"
-        assert state(new.http, running)["finished"] is None
+        assert new.http.state(running)["finished"] is None
         new.http.post(f"/v1/jobs/{running}/cancel")
         for job in [*queued, waiting.result().json()["job"]]:
             new.ended(job)
@@ -193,7 +179,7 @@ def test_damage_retention_and_a_job_that_keeps_killing_the_server(tmp_path):
 
 def test_writes_that_fail_refuse_new_work_and_harm_nothing(server):
     """A limit on the size of files stands in for a full disk."""
-    http, data = server.http, upload(server.http, planted())
+    http, data = server.http, server.http.upload(planted())
     done = answer(http.post(AUTO, json={"data": data, **QUICK}))["job"]
     stored = answer(http.get("/v1/service"))["storage_bytes"]
     processes = [psutil.Process(server.pid), psutil.Process(server.compute_pid("quick"))]

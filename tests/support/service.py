@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import numpy as np
 import psutil
 
 import gpuscreen as gs
@@ -21,49 +20,10 @@ PATIENCE = 180  # seconds; kernels may have to be compiled
 AUTO = "/v1/screens/auto"
 ASYNC = {"prefer": "respond-async"}
 
-QUICK = {"rho": 0.8, "calibration": "theory"}
-# Minutes of work on `planted()`, for a test to cancel or interrupt.
-ENDLESS = {"calibration": "permutation", "permutations": 1_000_000}
-
-
-def planted(seed=0, n=20, p=500):
-    """A named matrix whose first six variables are correlated."""
-    random = np.random.default_rng(seed)
-    values = random.normal(size=(n, p))
-    values[:, :6] += 5 * random.normal(size=(n, 1))
-    return gs.Matrix(values, [f"g{k}" for k in range(p)], [f"s{k}" for k in range(n)])
-
 
 def packed(value):
     gs.io.pack(value, stream := io.BytesIO())
     return stream.getvalue()
-
-
-def upload(http, value, **query):
-    """The reference to a stored matrix, as a request takes it."""
-    response = http.post("/v1/datasets", content=packed(value), params=query)
-    assert response.status_code in (200, 201), response.text
-    return {"dataset": response.json()["id"]}
-
-
-def submit(http, data, options, path=AUTO, headers=()):
-    """The id of a new job."""
-    response = http.post(path, json={"data": data, **options}, headers=ASYNC | dict(headers))
-    return answer(response, 202)["id"]
-
-
-def state(http, job):
-    return answer(http.get(f"/v1/jobs/{job}"))
-
-
-def pairs_above(matrix, rho):
-    """The edges by NumPy."""
-    strong = np.triu(np.abs(np.corrcoef(matrix.values, rowvar=False)) > rho, 1)
-    return set(map(tuple, np.argwhere(strong).tolist()))
-
-
-def pairs_in(result):
-    return {(edge["source_index"], edge["target_index"]) for edge in result["edges"]}
 
 
 def eventually(condition):
@@ -86,6 +46,27 @@ def detail(response, status):
 def answer(response, status=200):
     assert response.status_code == status, response.text
     return response.json()
+
+
+class Http(httpx.Client):
+    """A client with the requests that most tests make."""
+
+    def upload(self, value, **query):
+        """The reference to a stored matrix, as a request takes it."""
+        response = self.post("/v1/datasets", content=packed(value), params=query)
+        assert response.status_code in (200, 201), response.text
+        return {"dataset": response.json()["id"]}
+
+    def submit(self, data, options, path=AUTO, headers=()):
+        """The id of a new job."""
+        response = self.post(path, json={"data": data, **options}, headers=ASYNC | dict(headers))
+        return answer(response, 202)["id"]
+
+    def state(self, job):
+        return answer(self.get(f"/v1/jobs/{job}"))
+
+    def wait_for_progress(self, job):
+        return eventually(lambda: self.state(job)["progress"])
 
 
 class Server:
@@ -116,7 +97,7 @@ class Server:
 
     def client(self, key=None):
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+        return Http(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
 
     def log(self):
         return self.log_file.read_text()

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from msgspec import Meta, Raw, Struct
 
-from gpuscreen.declare import About, check_remote
+from gpuscreen.declare import About, Input, check_remote
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io import pack
 from gpuscreen.matrix import Matrix
 from gpuscreen.mixture.options import MOST_STAGES
-from gpuscreen_api.calls import MOST_MATRICES, SCORE_LISTS, Call, DataField
+from gpuscreen_api.calls import MOST_MATRICES, SCORE_LISTS, Call
 from gpuscreen_api.compute.stored import SampleInfo, sample_sheet
 from gpuscreen_api.failures import Failure, over_limit
 
@@ -83,13 +83,15 @@ class JsonRequest(NamedTuple):
 def decode_request(body: Path, call: Call, deepest: int, folder: Path) -> JsonRequest:
     """Check a request. Data that is written out in it is packed into files in `folder`."""
     members = _members(body.read_bytes().removeprefix(codecs.BOM_UTF8), deepest)
-    data = [item for field in call.fields for item in _take_data(members, field)]
+    data = []
+    for field in call.inputs:
+        data += _take_data(members, field, field.required and not call.takes_scores)
     lists = _take(members, *SCORE_LISTS, "ids") if call.takes_scores else {}
     names = None
-    if call.name == "persistent" and (raw := members.pop("treatment_names", None)):
+    if call.takes_names and (raw := members.pop("treatment_names", None)):
         names = _decode(raw, list[str] | None, "treatment_names")
     given = {name: _decode(raw, Scalar | list[Scalar], name) for name, raw in members.items()}
-    options = check_remote(call.owner, given)
+    options = check_remote(call.options, given)
     if call.takes_scores and (lists or not data):
         if data or len(lists.keys() - {"ids"}) != 1:
             raise InputError(ONE_SET_OF_SCORES)
@@ -160,20 +162,20 @@ def _take(members: dict[str, Raw], *names: str | None) -> dict[str, Raw]:
     return {name: raw for name, raw in taken.items() if raw != Raw(b"null")}
 
 
-def _take_data(members: dict[str, Raw], field: DataField) -> list[tuple[str, Any]]:
+def _take_data(members: dict[str, Raw], field: Input, required: bool) -> list[tuple[str, Any]]:
     """The matrices given for one input, each with the name of its member."""
-    given, found = _take(members, field.json, field.json_list), []
+    given, found = _take(members, field.name, field.several), []
     if len(given) > 1:
-        raise InputError(f"Give either {field.json} or {field.json_list}, not both.")
+        raise InputError(f"Give either {field.name} or {field.several}, not both.")
     for name, raw in given.items():
-        if name == field.json:
+        if name == field.name:
             found = [(name, _matrix(raw, name))]
         else:
             items = _decode(raw, Annotated[list[Raw], Meta(max_length=MOST_MATRICES)], name)
             found = [(name, _matrix(item, f"{name}[{k}]")) for k, item in enumerate(items)]
-    if field.required and not found:
-        several = f', or a list of them as "{field.json_list}"' if field.json_list else ""
-        raise InputError(f'A matrix is missing. Send it as "{field.json}"{several}. {_A_MATRIX}')
+    if required and not found:
+        several = f', or a list of them as "{field.several}"' if field.several else ""
+        raise InputError(f'A matrix is missing. Send it as "{field.name}"{several}. {_A_MATRIX}')
     return found
 
 
@@ -199,18 +201,18 @@ def _listed_scores(
     lists: dict[str, Raw], call: Call, options: dict[str, Any]
 ) -> list[tuple[str, Any]]:
     """One item a stage. Scores sent as `z` or `p` set the option `kind`."""
-    (name,), (field,) = lists.keys() - {"ids"}, call.fields
+    (name,), (field,) = lists.keys() - {"ids"}, call.inputs
     if call.holds(options) == "matrix":
         raise InputError(f'groups and outcome go with a matrix, not with "{name}". Leave them out.')
     if name != "scores" and options.setdefault("kind", name) != name:
         raise InputError(f'"{name}" conflicts with kind={options["kind"]!r}. Send "scores".')
-    if not field.json_list:
-        return [(field.json, _scores(lists[name], lists.get("ids", b"null"), name))]
+    if not field.several:
+        return [(field.name, _scores(lists[name], lists.get("ids", b"null"), name))]
     stages = _decode(lists[name], Annotated[list[Raw], Meta(max_length=MOST_STAGES)], name)
     ids = _decode(lists["ids"], list[Raw], "ids") if "ids" in lists else [b"null"] * len(stages)
     if len(ids) != len(stages):
         raise InputError(f'"ids" must hold one list for each of the {len(stages)} stages.')
-    return [(field.json_list, _scores(stages[k], ids[k], f"{name}[{k}]")) for k in range(len(ids))]
+    return [(field.several, _scores(stages[k], ids[k], f"{name}[{k}]")) for k in range(len(ids))]
 
 
 def _scores(values: Raw, ids: Raw | bytes, place: str) -> pd.Series | np.ndarray:

@@ -74,7 +74,7 @@ def _matching(table: pd.DataFrame, selection: Selection, side: str | None) -> np
         return functools.reduce(operator.or_, tested, np.zeros(len(table), bool))
 
     def on_side(columns: dict[str, str | None]) -> list[str]:
-        return [name for name, its in columns.items() if not side or its in (None, side)]
+        return [name for name, on in columns.items() if not side or on in (None, side)]
 
     if side and "side" in table:
         kept &= (table["side"] == side).to_numpy()

@@ -27,8 +27,8 @@ class Outcome(NamedTuple):
 def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) -> Outcome:
     """Call the library, with `overrides` from the server's settings, and sync the packed result."""
     call = JOBS[job.kind]
-    progress = {"progress": channel.report} if call.fields else {}
-    result = call.function(*job.arguments(), **job.options | overrides | progress)
+    progress = {"progress": channel.report} if call.inputs else {}
+    result = call.function(*_arguments(job), **job.options | overrides | progress)
     if call.group == "screens":  # These describe the server, which is not the client's to know.
         result.run.options.update(cluster=None, memory_limit=None)
     tables = table_links(result, job.id)
@@ -44,7 +44,11 @@ def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) ->
 
 
 def estimate(job: StoredJob, overrides: dict[str, Any]) -> dict[str, Any]:
-    return gs.estimate(job.kind, *job.arguments(), **job.options | overrides).to_dict()
+    return gs.estimate(job.kind, *_arguments(job), **job.options | overrides).to_dict()
+
+
+def _arguments(job: StoredJob) -> list[Any]:
+    return JOBS[job.kind].arguments(job.inputs(), job.treatment_names)
 
 
 def warm_up(device: str) -> str:

@@ -97,7 +97,7 @@ class StoredJob:
             raise
 
     def result_version(self) -> tuple[Path, int]:
-        """A key for caches. A deleted job's id comes back if its Idempotency-Key does."""
+        """A key for caches. The path recurs if a deleted job's Idempotency-Key is reused."""
         return self.result_file, self.result_stat().st_mtime_ns
 
     def result_stat(self) -> os.stat_result:
@@ -114,14 +114,6 @@ class StoredJob:
     def inputs(self) -> list[Any]:
         """The matrices or the scores, in the order of the request."""
         return [source.load() for source in self.sources]
-
-    def arguments(self) -> tuple[Any, ...]:
-        """The positional arguments of the library call."""
-        data = self.inputs()
-        if self.treatment_names:
-            return (dict(zip(self.treatment_names, data, strict=True)),)
-        several = self.kind == "multistage" or (self.kind == "persistent" and len(data) > 1)
-        return (data,) if several else tuple(data)
 
 
 @functools.lru_cache(maxsize=2)

@@ -7,7 +7,7 @@ from gpuscreen.correlation import needs
 from gpuscreen.correlation.kinds import KINDS
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.options import InputOptions
-from gpuscreen_api.calls import Call
+from gpuscreen_api.calls import USCORES, Call
 from gpuscreen_api.documents import Dataset, JobRequest
 from gpuscreen_api.failures import over_limit
 from gpuscreen_api.settings import Settings
@@ -29,7 +29,7 @@ class Size(NamedTuple):
 def admit(
     user: str, call: Call, request: JobRequest, datasets: Datasets, settings: Settings
 ) -> Lane:
-    """The lane for a request, unless its data do not suit it or it is over a limit. Blocks."""
+    """Choose a request's lane, or refuse it for the wrong data or its size. Blocks."""
     options = request.options
     work, memory = _estimate(call, _look_up(user, call, request, datasets), options)
     if work > settings.max_work:
@@ -53,7 +53,7 @@ def check_edges(options: dict[str, Any], settings: Settings) -> None:
 
 
 def _look_up(user: str, call: Call, request: JobRequest, datasets: Datasets) -> list[Dataset]:
-    """The datasets of a request. They name the inputs that have no name of their own."""
+    """The datasets of a request. An input without a name is given its dataset's."""
     found, holds = [], call.holds(request.options)
     for item in request.inputs:
         dataset = datasets.use(user, item.dataset)
@@ -75,11 +75,11 @@ def _look_up(user: str, call: Call, request: JobRequest, datasets: Datasets) -> 
 def _estimate(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
     """From shapes and options alone. The limits on a running job catch what this misses."""
     values = sum(dataset.n * dataset.p for dataset in datasets)
+    if call is USCORES:
+        return Size(values * _PER_VALUE, 8 * values)
     if call.group == "screens":
         work, memory = _of_scans(call, datasets, options)
         return Size(work + values * _PER_VALUE, memory)
-    if call.group == "uscores":
-        return Size(values * _PER_VALUE, 8 * values)
     if call.holds(options) == "table":
         work = _PER_SCORE * sum(dataset.n for dataset in datasets)
     else:
@@ -92,14 +92,14 @@ def _estimate(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
 
 def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
     sizes = [min(dataset.p, options.get("most_variable") or dataset.p) for dataset in datasets]
-    if len(call.fields) > 1:
+    if len(call.inputs) > 1:
         chosen = options.get("variables")
         first = len(chosen) if isinstance(chosen, list) else 1 if chosen else sizes[0]
         sides, pairs, groups = [first, sizes[-1]], first * sizes[-1], [datasets[0].n]
     else:
         groups = _samples_by_treatment(datasets, options.get("by"))
         sides, pairs = [min(sizes)] * len(groups), min(sizes) ** 2 // 2
-    kind = KINDS[call.name](call.owner(**options), sides)
+    kind = KINDS[call.name](call.options(**options), sides)
     # With no pair at all, the screen itself says what is wrong.
     scans = kind.scans(kind.permutations(math.lgamma(min(groups) + 1)) if pairs else 0)
     edges = min(options.get("top") or 0, pairs)

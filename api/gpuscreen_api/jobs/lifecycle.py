@@ -38,7 +38,7 @@ class Active:
     user: str
     record: Record
     over: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set once there is nothing more to wait for from this server."""
+    """Set when the job ends or the server stops."""
     awaited: bool = False
     """Whether a request wants the result as soon as there is one."""
     answer: bytes | None = None
@@ -171,7 +171,7 @@ class Jobs:
         """Users take turns, so that one's thousand jobs do not hold up another's first."""
         others = self.unfinished(lane=lane)
         taken = [active.record.turn for active in others if active.user == user]
-        # Never the turn under way, which callers who wait for each job could then keep for ever.
+        # After the current turn, or callers who submit one job at a time would always go first.
         return 1 + max(taken or [min((active.record.turn for active in others), default=0)])
 
     def update(self, active: Active, **fields: Any) -> None:

@@ -18,8 +18,8 @@ from gpuscreen_api.storage.records import Lane
 _SECONDS_TO_STOP = 2
 
 
-class _Leave(Exception):
-    """The job is not to go on here: it has ended, or the server is stopping."""
+class _Stopped(Exception):
+    """The job was cancelled, or the server is stopping."""
 
 
 class _TooSlow(Exception):
@@ -59,14 +59,14 @@ class Runner:
                         self._jobs.fail(active, as_failure(error))
 
     def _run(self, active: Active) -> None:
-        def keep_waiting() -> None:
+        def check_still_wanted() -> None:
             if self.stopping or active.job.finished:
-                raise _Leave
+                raise _Stopped
 
         try:
-            with self._lanes[active.record.lane].take(keep_waiting) as device:
+            with self._lanes[active.record.lane].take(check_still_wanted) as device:
                 self._compute(active, device)
-        except (_Leave, _TooSlow) as reason:
+        except (_Stopped, _TooSlow) as reason:
             self._jobs.update(active, status="queued", started=None, progress=None, device=None)
             if isinstance(reason, _TooSlow):
                 self._jobs.move_to_main_lane(active)
@@ -77,7 +77,7 @@ class Runner:
 
         def watch(progress: float | None) -> None:
             if self.interrupted or active.job.finished:
-                raise _Leave
+                raise _Stopped
             if time.monotonic() > slow_from and self._holds_up_quick_lane(active):
                 raise _TooSlow
             if progress is not None and progress != active.job.progress:

@@ -37,7 +37,7 @@ def response_model(declared: type, *, row: bool = False) -> type[BaseModel]:
         absent = row and parameter.default is not REQUIRED
         fields[name] = kind, Field(None if absent else ..., description=parameter.about.help)
     config = ConfigDict(extra="allow" if row else "ignore")
-    title = declared.__name__ + "Row" * row
+    title = f"{declared.__name__}Row" if row else declared.__name__
     return create_model(title, __doc__=_summary(declared), __config__=config, **fields)
 
 
@@ -87,21 +87,21 @@ def request_body(call: Call, examples: dict[str, Any] | None = None) -> dict[str
     """The OpenAPI entry of a route that takes data and options, as a form or as JSON."""
     files: dict[str, Any] = {}
     json: dict[str, Any] = {}
-    for field in call.fields:
-        upload = list[UploadFile] if field.json_list else UploadFile
-        files[field.form] = _field(upload, field.help, required=field.required)
-        required = field.required and not field.json_list
-        json[field.json] = _field(_DATA, field.help, required=required)
-        if field.json_list:
-            json[field.json_list] = _field(list[_DATA], f"In place of `{field.json}`.")  # type: ignore[valid-type]
-    if call.name == "persistent":
+    for field in call.inputs:
+        upload = list[UploadFile] if field.several else UploadFile
+        files[field.file] = _field(upload, field.help, required=field.required)
+        required = field.required and not (field.several or call.takes_scores)
+        json[field.name] = _field(_DATA, field.help, required=required)
+        if field.several:
+            json[field.several] = _field(list[_DATA], f"In place of `{field.name}`.")  # type: ignore[valid-type]
+    if call.takes_names:
         json["treatment_names"] = _field(list[str], "By default, the names of the files.")
     if call.takes_scores:
-        json |= _score_lists(staged=call.fields[0].json_list is not None)
-    for name, parameter in remote_parameters(call.owner).items():
+        json |= _score_lists(staged=call.inputs[0].several is not None)
+    for name, parameter in remote_parameters(call.options).items():
         json[name] = _option(parameter, _json_type(parameter))
     title = call.name.title().replace("-", "")
-    content = form_content(title, call.owner, files) | {
+    content = form_content(title, call.options, files) | {
         "application/json": {"schema": _reference(_closed_model(f"{title}Request", json))}
     }
     if examples:

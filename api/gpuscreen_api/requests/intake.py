@@ -45,7 +45,7 @@ _READ_SECONDS, _READ_SECONDS_PER_MB = 60, 5
 
 @asynccontextmanager
 async def intake(request: Request, service: Service, user: str) -> AsyncIterator["Intake"]:
-    with service.attending(user):
+    with service.counted_request(user):
         async with AsyncExitStack() as cleanup:
             yield Intake(request, service, user, cleanup)
 
@@ -193,20 +193,19 @@ class Intake:
         return await run_in_threadpool(service.jobs.stored, user, "", call.name, request)
 
     async def _from_form(self, call: Call) -> JobRequest:
-        names = [field.form for field in call.fields]
+        names = [field.file for field in call.inputs]
         form = await self.form([*names, SAMPLE_SHEET] if names else [])
-        options = form.options(call.owner, beside_reading=bool(names))
+        options = form.options(call.options, beside_reading=bool(names))
         call.check_together(options)
         check_edges(options, self._service.settings)
         reading, parts = form.reading_options(), []
-        for field in call.fields:
-            files = form.files(field.form, several=field.json_list is not None)
-            if call.takes_scores and not files:
-                raise InputError(ONE_SET_OF_SCORES)
+        for field in call.inputs:
+            files = form.files(field.file, several=field.several is not None)
             if field.required and not files:
-                how = f"Upload it as the field {field.form}: curl -F {field.form}=@PATH."
-                raise InputError(f"A matrix is missing. {how}")
-            parts += [((len(files) > 1 and field.json_list) or field.json, part) for part in files]
+                how = f"Upload it as the field {field.file}: curl -F {field.file}=@PATH."
+                missing = ONE_SET_OF_SCORES if call.takes_scores else f"A matrix is missing. {how}"
+                raise InputError(missing)
+            parts += [((len(files) > 1 and field.several) or field.name, part) for part in files]
 
         sheet = [await self.store_part(part) for part in form.files(SAMPLE_SHEET)]
         inputs = []

@@ -15,7 +15,7 @@ from gpuscreen_api.storage.folder import discard
 
 
 class StoredResult:
-    """Making one blocks, and raises the job's own problem unless the job has succeeded."""
+    """A job that has succeeded. The constructor blocks, and raises the problem of any other job."""
 
     def __init__(self, id: JobId, service: TheService, user: User) -> None:
         self._service, self._user = service, user
@@ -26,7 +26,7 @@ class StoredResult:
     async def call(self, function: Callable[..., Returned], *arguments: Any) -> Returned:
         """Call a module-level function of the StoredJob and `arguments` in a helper process."""
         service = self._service
-        with service.attending(self._user):
+        with service.counted_request(self._user):
             size = self.stored.result_stat().st_size
             return await service.viewers.call(
                 function, self.stored, *arguments, limit=service.request_limit, size=size

@@ -42,7 +42,7 @@ def upload_options(
 def _described() -> dict[str, Any]:
     raw = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
     form = form_content("Dataset", upload_options, {"file": file_field("The matrix or table.")})
-    query = [item for own in (upload_options, read) for item in query_parameters(own)["parameters"]]
+    query = query_parameters(upload_options)["parameters"] + query_parameters(read)["parameters"]
     return {"parameters": query, "requestBody": {"content": form | raw}}
 
 

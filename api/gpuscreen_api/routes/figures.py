@@ -22,7 +22,7 @@ from gpuscreen_api.responses import body_response
 
 router = APIRouter(tags=["figures"])
 
-_OPTIONS = {name: own.options for name, own in catalogue.FIGURES.items() if own.options}
+_OPTIONS = {name: entry.options for name, entry in catalogue.FIGURES.items() if entry.options}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,7 @@ def _add_route(group: str, function: Callable[..., Any]) -> None:
     @router.get(
         f"/{group}/{name.replace('_', '-')}",
         tags=[group],
-        name=f"{group}_{name}" + "_by_query" * (name in JOBS),
+        name=f"{group}_{name}_by_query" if name in JOBS else f"{group}_{name}",
         summary=summary,
         description=details,
         response_model=(

@@ -1,5 +1,6 @@
 """The screens and the mixture calls, each of which is a job."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
@@ -37,6 +38,9 @@ router = APIRouter()
 
 
 def _add_route(call: Call) -> None:
+    # The web page builds its forms and requests from this.
+    described = {"name": call.name, "group": call.group, "inputs": list(map(asdict, call.inputs))}
+
     @router.post(
         call.path,
         tags=[call.group],
@@ -44,7 +48,7 @@ def _add_route(call: Call) -> None:
         summary=call.summary,
         response_model=job_result_model(call.returns),
         responses={202: {"model": Job, "description": "The job, if `Prefer` ended the wait."}},
-        openapi_extra=request_body(call, EXAMPLES.get(call.name)),
+        openapi_extra=request_body(call, EXAMPLES.get(call.name)) | {"x-call": described},
     )
     async def submit(
         request: Request,
@@ -71,7 +75,7 @@ def _add_estimate(call: Call) -> None:
         name=f"estimate_{call.name}",
         summary="What that screen would cost",
         response_model=response_model(Estimate),
-        openapi_extra=request_body(call, EXAMPLES[call.name]),
+        openapi_extra=request_body(call, EXAMPLES.get(call.name)),
     )
     async def estimate(request: Request, service: TheService, user: User) -> Response:
         """From a probe of a second or so. What the screen would refuse, this refuses too."""

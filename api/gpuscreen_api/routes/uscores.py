@@ -19,7 +19,7 @@ router = APIRouter(tags=["screens"])
 
 
 @router.post(
-    USCORES.path,
+    "/uscores",
     summary="The U-scores of a matrix, as JSON or .npy",
     response_model=response_model(UScores),
     responses={200: {"content": {NPY: {}}}},

@@ -20,7 +20,7 @@ log = structlog.get_logger()
 class Record(BaseModel):
     job: Job
     ticket: str
-    """Its id in the queue. A job's own id comes back if its Idempotency-Key does."""
+    """Its id in the queue. The job's id will not do: a reused Idempotency-Key gives it again."""
     lane: Lane
     turn: int
     """Its place in the lane; the lowest goes first."""

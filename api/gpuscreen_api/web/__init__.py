@@ -62,9 +62,9 @@ def asset(fingerprint: str, name: str, request: Request) -> Response:
 @functools.cache
 def _assets() -> dict[str, bytes]:
     static = _FOLDER / "static"
-    own = sorted(path for path in static.rglob("*") if path.suffix in _MEDIA_TYPES)
+    paths = sorted(path for path in static.rglob("*") if path.suffix in _MEDIA_TYPES)
     plotly = files("plotly") / "package_data" / _PLOTLY
-    return {path.relative_to(static).as_posix(): path.read_bytes() for path in own} | {
+    return {path.relative_to(static).as_posix(): path.read_bytes() for path in paths} | {
         _PLOTLY: plotly.read_bytes()
     }
 

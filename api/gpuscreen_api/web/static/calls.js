@@ -1,7 +1,8 @@
 // The calls that repeat a job. Names come from users' files, so every one is quoted.
 
-import { bodyOf, CORRELATION_KINDS, pathOf } from "./jobs.js";
+import { bodyOf } from "./jobs.js";
 import { currentKey } from "./key.js";
+import { callOf } from "./schema.js";
 
 const KEY_VARIABLE = "GPUSCREEN_API_KEY";
 
@@ -9,10 +10,10 @@ const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 export function curlCall({ kind, request }) {
   return [
-    `curl --fail-with-body ${shellWord(new URL(pathOf(kind), location).href)}`,
+    `curl --fail-with-body ${shellWord(new URL(callOf(kind).path, location).href)}`,
     currentKey() && `-H "Authorization: Bearer $${KEY_VARIABLE}"`,
     "-H 'Content-Type: application/json'",
-    `--data-raw ${shellWord(JSON.stringify(bodyOf(request)))}`,
+    `--data-raw ${shellWord(JSON.stringify(bodyOf(kind, request)))}`,
   ]
     .filter(Boolean)
     .join(" \\\n  ");
@@ -33,12 +34,13 @@ function invoke(name, positional, keywords) {
 function script({ kind, request }, { imports, setUp = [], owner, sources }) {
   const { inputs, options, treatment_names: names } = request;
   const variables = inputs.map(({ field }, k) => (inputs.length > 1 ? `data_${k + 1}` : field));
+  const { group, inputs: declared } = callOf(kind);
+  const several = declared[0]?.several;
   let data = variables;
   if (names) data = [`{${names.map((name, k) => `${literal(name)}: ${variables[k]}`).join(", ")}}`];
-  else if (["treatments", "stages"].includes(inputs[0]?.field))
+  else if (several && (group === "mixture" || inputs[0].field === several))
     data = [`[${variables.join(", ")}]`];
-  else if (kind === "multistage" && inputs.length) data = [`[${variables[0]}]`];
-  const call = `${owner}.${CORRELATION_KINDS.includes(kind) ? "" : "mixture."}${kind}`;
+  const call = `${owner}.${group === "mixture" ? "mixture." : ""}${kind}`;
   return [
     ...imports,
     "",

@@ -1,24 +1,23 @@
 // Starting and following jobs.
 
 import { events, post } from "./api.js";
+import { callOf } from "./schema.js";
 import { KINDS } from "./words.js";
 
 const RECONNECT_MILLISECONDS = 1000;
 
-export const CORRELATION_KINDS = ["auto", "persistent", "cross"];
-
 // The first figure is much fuller with the curve.
 export const PAGE_DEFAULTS = { curve: true };
-
-export const pathOf = (kind) =>
-  `v1/${CORRELATION_KINDS.includes(kind) ? "screens" : "mixture"}/${kind}`;
 
 export const isOver = ({ status }) => status !== "queued" && status !== "running";
 
 /** Whether max_edges cut the pairs short. `edges_truncated` also counts an answer's own cut. */
 export const lacksPairs = ({ tables, n_edges }) => tables.edges?.rows < n_edges;
 
-export const titleOf = (job) => KINDS[job.kind].title;
+/** The `{title, question, about}` of a kind of job. One that has no words gets its summary. */
+export const wordsFor = (kind) => KINDS[kind] ?? { title: kind, question: callOf(kind).summary };
+
+export const titleOf = (job) => wordsFor(job.kind).title;
 
 export const inputNames = (job) =>
   job.request.inputs.map(({ name }) => name ?? "unnamed data").join(", ");
@@ -28,11 +27,11 @@ export const formAddress = (job) =>
   job.request.inputs.length ? `#/datasets/${job.request.inputs[0].dataset}?like=${job.id}` : null;
 
 /** The JSON body of a job's request. */
-export function bodyOf({ inputs, options, treatment_names }) {
+export function bodyOf(kind, { inputs, options, treatment_names }) {
   const body = {};
   for (const { field, dataset, name, sample_info } of inputs) {
     const matrix = { dataset, ...(name && { name }), ...(sample_info && { sample_info }) };
-    const isList = field === "treatments" || field === "stages";
+    const isList = callOf(kind).inputs.some(({ several }) => several === field);
     body[field] = isList ? [...(body[field] ?? []), matrix] : matrix;
   }
   return { ...body, ...(treatment_names && { treatment_names }), ...options };
@@ -40,7 +39,7 @@ export function bodyOf({ inputs, options, treatment_names }) {
 
 /** Start a job, and go to its address. */
 export async function start(kind, request) {
-  const job = await post(pathOf(kind), bodyOf(request), { Prefer: "respond-async" });
+  const job = await post(callOf(kind).path, bodyOf(kind, request), { Prefer: "respond-async" });
   location.hash = `#/jobs/${job.id}`;
 }
 

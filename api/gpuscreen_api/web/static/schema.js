@@ -1,4 +1,4 @@
-// What the service says of itself in openapi.json: options, their bounds, and tables' columns.
+// What the service says of itself in openapi.json: its calls, their options, and tables' columns.
 
 import { get } from "./api.js";
 
@@ -8,10 +8,18 @@ export async function loadSchema() {
   description ??= await get("openapi.json");
 }
 
+/** The calls that run as jobs, each as `{name, group, inputs, summary, path}`. */
+export const jobCalls = () =>
+  Object.entries(description.paths)
+    .filter(([, { post }]) => post?.["x-call"])
+    .map(([path, { post }]) => ({ ...post["x-call"], summary: post.summary, path: path.slice(1) }));
+
+export const callOf = (kind) => jobCalls().find(({ name }) => name === kind);
+
 function resolve(schema) {
   if (!schema.$ref) return schema;
-  const { $ref, ...own } = schema;
-  return { ...description.components.schemas[$ref.split("/").pop()], ...own };
+  const { $ref, ...rest } = schema;
+  return { ...description.components.schemas[$ref.split("/").pop()], ...rest };
 }
 
 const alternatives = (schema) => (schema.anyOf ?? [schema]).map(resolve);
@@ -42,8 +50,9 @@ export function optionsOf(method, path) {
   return Object.fromEntries(options.filter(isScalar).map((each) => [each.name, each]));
 }
 
-/** What each column means, in a table of the result of `POST path`. */
-export function columnHelp(path, table) {
+/** What each column means, in a table of the result of a kind of job. */
+export function columnHelp(kind, table) {
+  const { path } = callOf(kind);
   const answer = description.paths[`/${path}`].post.responses[200].content["application/json"];
   const field = resolve(answer.schema).properties[table] ?? {};
   const row = resolve(alternatives(field)[0].items ?? {});

@@ -3,8 +3,7 @@
 import { download, withQuery } from "../api.js";
 import { action, button, card, errorBox, h, tabs } from "../dom.js";
 import { count, fromLog10, sentenceCase, text } from "../format.js";
-import { pathOf } from "../jobs.js";
-import { columnHelp } from "../schema.js";
+import { callOf, columnHelp } from "../schema.js";
 import { pagedTable } from "../table.js";
 import { COLUMNS, TABLES } from "../words.js";
 import { fileStem } from "./take-away.js";
@@ -12,7 +11,6 @@ import { fileStem } from "./take-away.js";
 const FIRST = ["discoveries", "edges", "cases"];
 const HIDDEN = ["index", "source_index", "target_index", "log10_p"];
 const NAMES = ["variable", "id", "source", "target", "partner"];
-const SELECTING = ["discover", "screen", "multistage"];
 
 /** The column that `name` is, or is one treatment's copy of: `max_r_A` is a `max_r`. */
 const stemOf = (name, known) =>
@@ -29,18 +27,13 @@ function subjectOf(name, row, job, table) {
     return { index: row.index, side: row.side, name: row.variable };
   if (name === "r") return { source_index: row.source_index, target_index: row.target_index };
   const side = { source: "a", target: "b" }[name];
-  return (
-    side && {
-      index: row[`${name}_index`],
-      side: job.kind === "cross" ? side : null,
-      name: row[name],
-    }
-  );
+  const hasSides = callOf(job.kind).inputs.length > 1;
+  return side && { index: row[`${name}_index`], side: hasSides ? side : null, name: row[name] };
 }
 
 /** The `columns` of `pagedTable`, for one of a job's tables. */
 export function columnsOf(job, table, explore) {
-  const help = columnHelp(pathOf(job.kind), table);
+  const help = columnHelp(job.kind, table);
   function column(name, items) {
     const stem = stemOf(name, help);
     const numeric = !NAMES.includes(stem) && items.some((row) => typeof row[name] === "number");
@@ -70,9 +63,10 @@ export function columnsOf(job, table, explore) {
     columns.filter((name) => !HIDDEN.includes(name)).map((name) => column(name, items));
 }
 
-function tablePanel(job, table, explore, signal) {
+function tablePanel(job, result, table, explore, signal) {
   const path = `v1/jobs/${job.id}/${table}`;
-  const selecting = table === "cases" && SELECTING.includes(job.kind);
+  const selecting = table === "cases" && "selected" in result;
+  const caseOrder = "passed" in columnHelp(job.kind, table) ? "-passed" : "p_value";
   const only = h("input", { type: "checkbox", checked: true, onchange: () => paged.load(0) });
   const error = errorBox();
   const save = (label, format) =>
@@ -92,7 +86,7 @@ function tablePanel(job, table, explore, signal) {
     signal,
     error,
     searchable: true,
-    sort: table === "cases" ? (job.kind === "multistage" ? "-passed" : "p_value") : undefined,
+    sort: table === "cases" ? caseOrder : undefined,
     filters: () => ({ where: selecting && only.checked ? "selected=true" : null }),
     tools: [
       selecting && h("label.check", {}, only, "Selected only"),
@@ -116,7 +110,7 @@ export function resultTables(job, result, explore, signal) {
   const rest = names.filter((name) => !FIRST.includes(name) && result.tables[name].rows);
   const entries = [...first, ...rest].map((name) => [
     `${TABLES[name] ?? sentenceCase(name)} (${count(result.tables[name].rows)})`,
-    () => tablePanel(job, name, explore, signal),
+    () => tablePanel(job, result, name, explore, signal),
   ]);
   return card(
     "Tables",

@@ -3,12 +3,13 @@
 import { sheetColumns } from "../datasets.js";
 import { card, fill, h, whileBusy } from "../dom.js";
 import { asChoices, Fields } from "../form.js";
-import { CORRELATION_KINDS, PAGE_DEFAULTS, pathOf, start } from "../jobs.js";
-import { optionsOf } from "../schema.js";
+import { PAGE_DEFAULTS, start, wordsFor } from "../jobs.js";
+import { callOf, jobCalls, optionsOf } from "../schema.js";
 import { KINDS } from "../words.js";
 import { furtherData } from "./further-data.js";
 
-const SIGNAL_KINDS = ["discover", "screen", "detect", "fit"];
+// Members of a JSON body that hold data, and so are no options.
+const NOT_OPTIONS = ["treatment_names", "z", "p", "scores", "ids"];
 const FOR_MATRICES = [
   "groups",
   "compare",
@@ -31,13 +32,7 @@ const FOR_TABLES = [
   "reference",
   "replicate_by",
 ];
-const LEVELS = {
-  detect: ["alpha"],
-  discover: ["fdr"],
-  screen: ["mdr", "capacity"],
-  fit: [],
-  multistage: ["mdr", "fdr", "planned_stages"],
-};
+const ERROR_RATES = ["alpha", "mdr", "fdr", "capacity", "planned_stages"];
 const CUTS = [
   ["alpha", "By the chance of any false discovery"],
   ["fdr", "By the share of false findings"],
@@ -121,57 +116,69 @@ function comparisonInputs(fields, { sample_info: info }, field) {
   return [groups, compare, field("outcome"), field("covariates")];
 }
 
-function mainInputs(kind, fields, dataset, further) {
+function mainInputs({ group }, fields, dataset, further) {
   const menus = columnMenus(dataset);
-  const field = (name) => fields.field(name, menus[name]);
-  if (kind === "auto") return cutInputs(fields);
-  if (kind === "cross") return [further.element, field("variables"), cutInputs(fields)];
-  if (kind === "persistent") return [field("by"), further.element, cutInputs(fields)];
+  const field = (name) => name in fields.options && fields.field(name, menus[name]);
+  if (group === "screens")
+    return [field("by"), further?.element, field("variables"), cutInputs(fields)];
   const scores =
     dataset.holds === "matrix"
       ? comparisonInputs(fields, dataset, field)
       : [field("column"), field("kind")];
-  return [further?.element, scores, LEVELS[kind].map(field)];
+  return [further?.element, scores, ERROR_RATES.map(field)];
 }
 
+// How to ask for the datasets after the first, by the field of the request that takes them.
 const FURTHER = {
-  cross: { label: "Second matrix", most: 1, help: "Its samples are matched to these by name." },
-  persistent: { label: "Or a file for each other treatment", help: "This file is then the first." },
-  multistage: { label: "Later stages, in order", help: "This file is the first stage." },
+  b: { label: "Second matrix", most: 1, help: "Its samples are matched to these by name." },
+  treatments: { label: "Or a file for each other treatment", help: "This file is then the first." },
+  stages: { label: "Later stages, in order", help: "This file is the first stage." },
 };
 
-function inputsOf(kind, datasets) {
-  const several = datasets.length > 1;
-  const fieldOf = (k) =>
-    ({ cross: "ab"[k], persistent: several && "treatments", multistage: "stages" })[kind] || "data";
+function inputsOf({ inputs }, datasets) {
+  const fieldOf = (k) => (datasets.length > 1 && inputs[0].several) || inputs[k].name;
   return datasets.map(({ id, name }, k) => ({ field: fieldOf(k), dataset: id, name }));
 }
 
 /** The inputs of one question, as `{fields, elements, others()}`. */
-function optionsPanel(kind, dataset, stored, { options, others }) {
-  const declared = optionsOf("post", pathOf(kind));
-  const fields = new Fields(declared, options ?? PAGE_DEFAULTS);
+function optionsPanel(call, dataset, stored, { options, others }) {
+  const fields = new Fields(optionsOf("post", call.path), options ?? PAGE_DEFAULTS);
+  const name = call.inputs[0].several ?? call.inputs[1]?.name;
   const further =
-    FURTHER[kind] && furtherData({ ...FURTHER[kind], dataset, stored, chosen: others ?? [] });
-  const isCorrelation = CORRELATION_KINDS.includes(kind);
+    name && furtherData({ label: name, ...FURTHER[name], dataset, stored, chosen: others ?? [] });
   const unused = dataset.holds === "matrix" ? FOR_TABLES : FOR_MATRICES;
-  const without = isCorrelation ? ["treatment_names"] : ["z", "p", "scores", "ids", ...unused];
+  const without = [...NOT_OPTIONS, ...(call.group === "screens" ? [] : unused)];
   const elements = [
-    h("div.fields", {}, mainInputs(kind, fields, dataset, further)),
+    h("div.fields", {}, mainInputs(call, fields, dataset, further)),
     fields.rest("More options", { without, changes: columnMenus(dataset) }),
   ];
   return { fields, elements, others: () => further?.read() ?? [] };
 }
 
 function questions(legend, kinds, chosen) {
-  const question = (kind) =>
-    h(
+  function choice(kind) {
+    const { question, about } = wordsFor(kind);
+    return h(
       "label.question",
       {},
       h("input", { type: "radio", name: "question", value: kind, checked: kind === chosen }),
-      h("span", {}, h("strong", {}, KINDS[kind].question), h("span.help", {}, KINDS[kind].about)),
+      h("span", {}, h("strong", {}, question), h("span.help", {}, about)),
     );
-  return h("fieldset", {}, h("legend", {}, legend), h("div.questions", {}, kinds.map(question)));
+  }
+  return h("fieldset", {}, h("legend", {}, legend), h("div.questions", {}, kinds.map(choice)));
+}
+
+/** The kinds of job that suit a dataset, under their headings and in the order of KINDS. */
+function kindsFor({ holds }) {
+  const all = [...new Set([...Object.keys(KINDS), ...jobCalls().map(({ name }) => name)])];
+  const inGroup = (group) =>
+    all.filter((kind) => callOf(kind).group === group && callOf(kind).inputs.length);
+  if (holds !== "matrix") return { "Hits among the scores": inGroup("mixture") };
+  const inOneStage = inGroup("mixture").filter((kind) => !callOf(kind).inputs[0].several);
+  return {
+    Correlation: inGroup("screens"),
+    "Hits: genes that differ between groups, or follow a trait": inOneStage,
+  };
 }
 
 function draftOf(dataset, like) {
@@ -187,13 +194,7 @@ function draftOf(dataset, like) {
 
 /** `stored` are the user's datasets, and `like` is a job whose options to start from. */
 export function screenForm({ dataset, stored, like }) {
-  const groups =
-    dataset.holds === "matrix"
-      ? {
-          Correlation: CORRELATION_KINDS,
-          "Hits: genes that differ between groups, or follow a trait": SIGNAL_KINDS,
-        }
-      : { "Hits among the scores": [...SIGNAL_KINDS, "multistage"] };
+  const groups = kindsFor(dataset);
   const offered = Object.values(groups).flat();
   const draft = draftOf(dataset, like);
   const [holder, errorPlace] = [h("div.stack"), h("div")];
@@ -201,7 +202,7 @@ export function screenForm({ dataset, stored, like }) {
 
   function choose(kind) {
     draft.kind = kind;
-    panel = optionsPanel(kind, dataset, stored, draft.entered[kind] ?? {});
+    panel = optionsPanel(callOf(kind), dataset, stored, draft.entered[kind] ?? {});
     fill(holder, panel.elements);
     fill(errorPlace, panel.fields.error);
   }
@@ -216,10 +217,10 @@ export function screenForm({ dataset, stored, like }) {
     event.preventDefault();
     const { fields, others } = panel;
     const request = {
-      inputs: inputsOf(draft.kind, [dataset, ...others()]),
+      inputs: inputsOf(callOf(draft.kind), [dataset, ...others()]),
       options: fields.values(),
     };
-    if (draft.kind === "persistent" && !request.options.by && !others().length) {
+    if ("by" in fields.options && !request.options.by && !others().length) {
       const message = "by is not set. Choose the column of treatments, or a file for each.";
       fields.showError({ message }).focus();
       return;
