@@ -81,7 +81,7 @@ def test_two_of_a_matrix_s_groups_are_compared(open_visitor, tmp_path):
     visitor.field("groups").select_option("dose")
     page.get_by_label("Baseline").select_option("10")
     page.get_by_label("Other group").select_option("0")
-    page.get_by_label("batch", exact=True).check()
+    visitor.field("covariates").get_by_label("batch").check()
     page.get_by_text("More options").click()
     visitor.field("moderated").select_option("Never")
     visitor.check_view()

@@ -131,7 +131,7 @@ def test_screens_of_two_files(open_visitor, tmp_path):
     page.get_by_label("Which follow another set?").check()
     visitor.give_file("Upload another file", saved(second, tmp_path / "mirna.tsv"))
     expect(page.locator("option:checked", has_text="mirna.tsv")).to_be_attached()
-    visitor.field("cut").select_option(label="By the share of false pairs")
+    visitor.field("cut").select_option(label="By the share of false findings")
     visitor.field("fdr").fill("0.001")
     visitor.run()
     expect(visitor.tile("Pairs")).to_have_text("4")

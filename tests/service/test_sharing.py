@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
+from gpuscreen.errors import InputError
 from gpuscreen_api.calls import JOBS
 from gpuscreen_api.failures import Failure
 from gpuscreen_api.jobs.admission import _estimate
@@ -116,8 +117,12 @@ def test_admission_counts_the_permutations_that_the_library_would_run():
 
 
 @pytest.mark.parametrize(("n", "p"), [(1, 1), (1, 2), (3, 3), (10**6, 10**9)])
-def test_admission_leaves_odd_sizes_for_the_screen_to_refuse(n, p):
-    assert work("auto", n, p, hub_degree=2, alpha=1e-12) > 0
+def test_admission_judges_odd_sizes_or_says_what_is_wrong(n, p):
+    if p == 2:
+        with pytest.raises(InputError, match="Lower hub_degree"):
+            work("auto", n, p, hub_degree=2)
+    else:
+        assert work("auto", n, p, hub_degree=2, alpha=1e-12) > 0
     assert work("auto", n, p, top=5) > 0
     assert work("cross", n, p, variables="a", fdr=0.999) > 0
     assert work("persistent", n, p, rho=0.5) > 0
