@@ -93,6 +93,8 @@ def _mixture_body(
             body |= columns
         elif not isinstance(data, Matrix):  # The service says what a Matrix lacks.
             refuse_path(data, "read_table")
+            if "covariates" in objects:
+                raise InputError("covariates goes with a matrix and its groups or outcome.")
             stages[k] = inputs.as_table_or_vector(data)
 
     references = [reference(connection, data) for data in stages]

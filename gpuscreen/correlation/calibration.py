@@ -21,6 +21,7 @@ from gpuscreen.results import Step
 EXTRA_DEPTH = 4.0
 _GAUSSIAN_ONLY = "calibration='theory', which holds for Gaussian data only."
 UNTESTABLE = "too many ties for any one pair to be significant"
+TOO_FEW_VALUES = "too many missing values for any one pair to be significant"
 
 
 def calibrate(screen: PreparedScreen, scanner: Scanner) -> tuple[PreparedScreen, Calibration]:
@@ -158,7 +159,7 @@ def _testable(
     if any(np.count_nonzero(~out) < kind.fewest_variables for out in unwanted):
         return None
     sides = [
-        side.marking(its_tied, UNTESTABLE).without(out)
+        _with_reasons(side, its_tied, kind.log_p).without(out)
         for side, its_tied, out in zip(screen.sides, tied, unwanted, strict=True)
     ]
     # An estimate screens a few variables, and keeps the sizes of the screen that they stand for.
@@ -166,6 +167,11 @@ def _testable(
         kind = replace(kind, sizes=list(map(len, sides)))
     shapes = [each.take(np.flatnonzero(~out)) for each, out in zip(shapes, unwanted, strict=True)]
     return PreparedScreen(kind, sides), shapes
+
+
+def _with_reasons(side: UnitVectors, untestable: np.ndarray, log_p: float) -> UnitVectors:
+    too_few = untestable & (special.gammaln(side.n - side.missing_counts + 1) < -log_p)
+    return side.marking(too_few, TOO_FEW_VALUES).marking(untestable & ~too_few, UNTESTABLE)
 
 
 def _permutations(screen: PreparedScreen, log_orderings: float) -> int:

@@ -84,7 +84,7 @@ def _scan_to_file(
 
     def arrow(pairs: Pairs) -> pa.Table:
         table = tables.edges(pairs, np.arange(len(pairs.r)), p_values.of_edges)
-        names = {end: "string" for end in ("source", "target") if table[end].dtype.kind == "O"}
+        names = {name: "string" for name, dtype in table.dtypes.items() if dtype.kind == "O"}
         return pa.Table.from_pandas(
             table.astype(names), preserve_index=False
         ).replace_schema_metadata()

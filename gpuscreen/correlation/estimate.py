@@ -223,7 +223,13 @@ def _narrowed(request: Request, count: int) -> tuple[Request, list[float]]:
         kept = np.flatnonzero(drawn)
         # Messages name a variable as the screen's own would.
         names = [(matrix.variables or range(matrix.p))[k] for k in kept.tolist()]
-        few = replace(matrix, values=storage.take_variables(matrix.values, kept), variables=names)
+        symbols = matrix.symbols and [matrix.symbols[k] for k in kept.tolist()]
+        few = replace(
+            matrix,
+            values=storage.take_variables(matrix.values, kept),
+            variables=names,
+            symbols=symbols,
+        )
         narrow = Preprocessed.of(few, data.label, None if data.wanted is None else wanted[kept])
         matrices.append(narrow.without({"absent": ~np.isin(kept, data.index)}))
     return request._replace(matrices=matrices), shares

@@ -40,16 +40,24 @@ def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
     rows, numbers = pd.factorize(np.concatenate([known, ends]))
     rows, nodes = rows[len(found) :], found.reset_index(drop=True)
 
+    def of_ends(heading: str, source: str, target: str) -> pd.Series:
+        labels = np.empty(len(numbers), object)
+        labels[rows] = np.concatenate([edges[source], edges[target]], dtype=object)
+        labels[: len(found)] = found[heading]
+        return pd.Series(labels).infer_objects()
+
     if len(numbers) > len(found):  # An end of an edge need not be a discovery in a hub screen.
-        names = np.empty(len(numbers), object)
-        names[rows] = np.concatenate([edges["source"], edges["target"]], dtype=object)
-        names[: len(found)] = found["variable"]
         in_b = (numbers >= first_of_b) & bipartite
         # Counts and flags take types that can be missing.
         whole = found.select_dtypes(["integer", "bool"]).convert_dtypes()
         nodes = nodes.astype(whole.dtypes.to_dict())
         nodes = nodes.reindex(range(len(numbers))).assign(
-            variable=pd.Series(names).infer_objects(),
+            variable=of_ends("variable", "source", "target"),
+            **(
+                {"symbol": of_ends("symbol", "source_symbol", "target_symbol")}
+                if "symbol" in found
+                else {}
+            ),
             index=numbers - first_of_b * in_b,
             **({"side": np.where(in_b, "b", "a")} if bipartite else {}),
         )

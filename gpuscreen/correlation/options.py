@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import numpy as np
-
 from gpuscreen.declare import About
 from gpuscreen.engine.confirm import RESOLUTION
 from gpuscreen.errors import InputError
 from gpuscreen.preprocess.options import PreprocessingOptions
+from gpuscreen.preprocess.samples import with_names_as_text
 
 DEFAULT_ALPHA = 0.05
 RULE_OPTIONS = ("alpha", "rho", "fdr", "top")
@@ -120,9 +119,7 @@ class ScreenOptions(PreprocessingOptions, ThresholdOptions):
         # A result keeps its options, and must not keep a Dask client.
         if not isinstance(cluster := keywords.get("cluster"), str | None):
             spelled["cluster"] = type(cluster).__name__
-        if (names := keywords.get("variables")) is not None:
-            spelled["variables"] = list(map(str, np.ravel(np.array(names, object))))
-        return spelled
+        return with_names_as_text(spelled)
 
     def __post_init__(self) -> None:
         rules = [name for name in RULE_OPTIONS if getattr(self, name, None) is not None]

@@ -1,7 +1,10 @@
 """Assemble the result of a screen."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, get_args
+
+import pandas as pd
 
 from gpuscreen.correlation.calibration import samples_needed
 from gpuscreen.correlation.diagnostics import Diagnosis, variables_screened
@@ -10,6 +13,7 @@ from gpuscreen.correlation.kinds.base import PreparedScreen
 from gpuscreen.correlation.result import Poisson, ScreenResult
 from gpuscreen.correlation.tables import Tables
 from gpuscreen.correlation.thresholds.base import Calibration, Selection
+from gpuscreen.errors import option_name
 from gpuscreen.preprocess.counts import normalising
 from gpuscreen.preprocess.options import Transform
 from gpuscreen.results import Run, Step
@@ -41,6 +45,7 @@ def report(
         *(note for side in sides for note in side.data.matrix.notes),
         *(step.note for step in steps if step.note),
         *diagnosis.notes,
+        *(_probes_of_one_gene(edges) if search.lead.within else ()),
         *hardware.notes,
     ]
     p, p_input = zip(*((len(side), side.data.matrix.p) for side in search.lead.sides), strict=True)
@@ -91,6 +96,17 @@ def _steps(screen: PreparedScreen, after_preparing: list[Step]) -> list[Step]:
     steps += [step for side in sides for step in variables_screened(side, measure)]
     labels = [*(side.data.label for side in sides), None]
     return sorted(steps, key=lambda step: labels.index(step.matrix))
+
+
+def _probes_of_one_gene(edges: pd.DataFrame) -> Iterator[str]:
+    if "source_symbol" in edges and len(strongest := edges.head(100)):
+        symbols = strongest["source_symbol"]
+        same = int(((symbols == strongest["target_symbol"]) & (symbols != "")).sum())
+        if same >= len(strongest) / 10:
+            yield (
+                f"{same} of the {len(strongest)} strongest pairs have the same gene at both ends. "
+                f"To keep one probe of each gene, use {option_name('one_per_gene')}."
+            )
 
 
 def _poisson(screen: PreparedScreen, lowest: list[float]) -> Poisson:

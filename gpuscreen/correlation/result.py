@@ -21,6 +21,7 @@ else:
 
 Name = Annotated[str | int, About("The variable's name; without names, its index.")]
 Index = Annotated[int, About("Its position in the input, before anything was dropped.")]
+Symbol = Annotated[str | None, About("Its gene symbol, if the matrix has any; empty for none.")]
 SideName = Annotated[Literal["a", "b"] | None, About("Its side, in a cross screen.")]
 Adjusted = Annotated[
     float, About("P-value, adjusted for the whole screen: familywise, or for fdr.")
@@ -32,10 +33,12 @@ class Discovery:
     """A persistent screen adds degree_T, max_r_T and partner_T for each treatment T."""
 
     variable: Name
+    symbol: Symbol = None
     index: Index
     degree: Annotated[int, About("Its edges; over treatments, the fewest.")]
     max_r: Annotated[float, About("Its strongest edge's r; over treatments, the weakest such.")]
     partner: Annotated[str | int, About("The other end of that edge.")]
+    partner_symbol: Symbol = None
     p_value: Adjusted
     log10_p: Annotated[float, About("Base-10 log of p_value, finite even where that is 0.")]
     side: SideName = None
@@ -51,6 +54,8 @@ class Edge:
 
     source: Name
     target: Name
+    source_symbol: Symbol = None
+    target_symbol: Symbol = None
     source_index: Index
     target_index: Index
     r: Annotated[float, About("The correlation; over treatments, the weakest.")]
@@ -65,6 +70,7 @@ class Edge:
 @dataclass(frozen=True, kw_only=True)
 class Dropped:
     variable: Name
+    symbol: Symbol = None
     index: Index
     reason: Annotated[str, About("Why it was left out.")]
     side: SideName = None
@@ -91,6 +97,7 @@ class Membership:
     """Has a further column in_T for each treatment T."""
 
     variable: Name
+    symbol: Symbol = None
     index: Index
     subset: Annotated[str, About("The treatments in which it has an edge, joined by ' & '.")]
 

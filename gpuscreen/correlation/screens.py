@@ -13,12 +13,13 @@ from gpuscreen.correlation.kinds.cross import Cross, CrossOptions
 from gpuscreen.correlation.kinds.persistent import Persistent, PersistentOptions
 from gpuscreen.correlation.pipeline import run_screen
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.declare import with_options
+from gpuscreen.declare import check_keywords, with_options
 from gpuscreen.engine.scan import Progress
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import as_matrix, check_fits
 from gpuscreen.preprocess.preprocessed import Preprocessed
+from gpuscreen.preprocess.samples import SampleOptions, selected, with_names_as_text
 from gpuscreen.preprocess.uscores import helmert, unit_scores
 from gpuscreen.runtime.arrays import Array, namespace
 from gpuscreen.runtime.threads import default_threads
@@ -96,7 +97,8 @@ def persistent(
     return run_screen(Persistent, [data], options, progress)
 
 
-def uscores(data: Any) -> Array:
+@with_options(SampleOptions)
+def uscores(data: Any, **options: Any) -> Array:
     """The U-scores of samples x variables, as (n - 1) x p on the device that the data is on.
 
     Each column is a unit vector in the Helmert basis, and the product of two is their correlation.
@@ -108,7 +110,8 @@ def uscores(data: Any) -> Array:
     >>> u.shape, round(float(u[:, 0] @ u[:, 1]), 6)
     ((4, 2), 0.8)
     """
-    data = Preprocessed.of(as_matrix(data))
+    chosen = SampleOptions(**check_keywords(SampleOptions, with_names_as_text(options)))
+    data = Preprocessed.of(selected([as_matrix(data)], chosen)[0])
     check_fits(data.matrix.n, data.matrix.p, "The matrix of U-scores")
     if (n := data.matrix.n) < 2:
         raise InputError(f"U-scores need at least 2 samples, and {data.name} has {n}.")

@@ -3,10 +3,11 @@
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.kinds import KINDS
-from gpuscreen.errors import counted
+from gpuscreen.errors import counted, some_of
 
 if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
@@ -115,7 +116,13 @@ def _is_bound(result: "ScreenResult") -> bool:
 
 
 def _more_samples(result: "ScreenResult") -> str:
-    return f"at least {result.samples_needed} samples" if result.samples_needed else "more samples"
+    if not (needed := result.samples_needed):
+        return "more samples"
+    each = zip(result.treatments or (), np.atleast_1d(result.n), strict=False)
+    short = [name for name, n in each if n < needed]
+    if 0 < len(short) < len(result.treatments or ()):
+        return f"at least {needed} samples in treatment {some_of(short)}"
+    return f"at least {needed} samples"
 
 
 def _listed(values: float | list[float] | list[int], form: str) -> str:

@@ -31,10 +31,26 @@ class Tables:
         namers = [_namer(side.data.matrix) for side in self._lead.sides]
         return [namers[0], namers[-1]]
 
+    @cached_property
+    def _symbols(self) -> list[np.ndarray]:
+        """For the rows and for the columns, if either has any."""
+        matrices = self._lead.rows.data.matrix, self._lead.columns.data.matrix
+        if not any(matrix.symbols for matrix in matrices):
+            return []
+        return [np.array(matrix.symbols or [""] * matrix.p, object) for matrix in matrices]
+
+    def _labels(self, index: np.ndarray, side: int, heading: str = "variable") -> Columns:
+        """The names of some variables of the rows (side 0) or columns (side 1), and any symbols."""
+        labels = {heading: self._names[side](index)}
+        if self._symbols:
+            of_symbol = "symbol" if heading == "variable" else f"{heading}_symbol"
+            labels[of_symbol] = self._symbols[side].take(index)
+        return labels
+
     def named(self, positions: np.ndarray) -> Columns:
         """The columns that identify some of the rows."""
         index = self._lead.rows.index[positions]
-        return {"variable": self._names[0](index), "index": index}
+        return self._labels(index, 0) | {"index": index}
 
     def discoveries(
         self, findings: Findings, p_values: PValues, roots: np.ndarray | None
@@ -72,11 +88,11 @@ class Tables:
         strongest = Pairs(i.astype(np.int32), j.astype(np.int32), edges.strength)
         index = sides[side].index[positions]
         return {
-            "variable": self._names[side](index),
+            **self._labels(index, side),
             "index": index,
             "degree": edges.degree,
             "max_r": pair_set.r_of(strongest)[0],
-            "partner": self._names[1 - side](sides[1 - side].index[edges.partner]),
+            **self._labels(sides[1 - side].index[edges.partner], 1 - side, "partner"),
         }
 
     def edges(self, pairs: Pairs, order: np.ndarray, adjust: Adjust) -> pd.DataFrame:
@@ -99,10 +115,9 @@ class Tables:
         # Only the edges of a persistent screen are multiplied again, which a GPU does in turn.
         on_gpu = self._treatments and self._lead.rows.vectors.on_gpu
         for_each(fill, starts, 1 if on_gpu else min(scanner.threads, len(starts)))
-        ends = {
-            end: names(columns[f"{end}_index"])
-            for end, names in zip(("source", "target"), self._names, strict=True)
-        }
+        source = self._labels(columns["source_index"], 0, "source")
+        target = self._labels(columns["target_index"], 1, "target")
+        ends = dict.fromkeys(["source", "target"]) | source | target
         return pd.DataFrame(ends | columns, copy=False)
 
     def _edge_columns(self, pairs: Pairs, adjust: Adjust) -> Columns:
@@ -162,7 +177,7 @@ class Tables:
         index, first = np.unique(
             np.concatenate([np.empty(0, int), *(index for _, index in records)]), return_index=True
         )
-        return {"variable": self._names[side](index), "index": index, "reason": reasons[first]}
+        return self._labels(index, side) | {"index": index, "reason": reasons[first]}
 
 
 def _namer(matrix: Matrix) -> Callable[[np.ndarray], np.ndarray]:

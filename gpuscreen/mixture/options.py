@@ -9,6 +9,7 @@ from gpuscreen.declare import About, check_keywords
 from gpuscreen.errors import InputError
 from gpuscreen.preprocess import sample_sheet
 from gpuscreen.preprocess.covariates import Continuous, Factors, Names
+from gpuscreen.preprocess.samples import SkipSamples, with_names_as_text
 
 MOST_STAGES = 20
 
@@ -57,7 +58,11 @@ class InputOptions:
         ),
     ] = None
     id_column: Annotated[Names, About("The column, or columns, that name the cases.")] = None
-    where: Annotated[Names, About("Use only the rows that match, written COLUMN=VALUE.")] = None
+    where: Annotated[
+        Names,
+        About("Use only the rows, or a matrix's samples, that match, as in type=a or age>30."),
+    ] = None
+    skip_samples: SkipSamples = None
     plate: Annotated[
         str | None,
         About("The column of plates. Values become z-scores by their plate's median and spread."),
@@ -122,8 +127,7 @@ class InputOptions:
         named = {name: value for name, value in keywords.items() if name not in objects}
         if named.get("covariates") in ([], ()):
             del named["covariates"]
-        if isinstance(labels := named.get("compare"), list | tuple):
-            named["compare"] = [str(label) for label in labels]
+        named = with_names_as_text(named)
         if isinstance(named.get("outcome"), numbers.Integral):  # An unnamed variable's index.
             named["outcome"] = str(named["outcome"])
         return cls(**check_keywords(cls, named)), objects

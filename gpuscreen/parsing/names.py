@@ -67,39 +67,60 @@ def spellings(typed: str, names: Iterable[str]) -> list[str]:
     return [typed] if typed in alike else alike
 
 
-def positions(typed: Iterable[Hashable], names: Iterable[Hashable], among: str) -> list[int]:
-    """Where the variables so named are. Case is ignored, unless it tells two of them apart."""
+def positions(
+    typed: Iterable[Hashable],
+    names: Iterable[Hashable],
+    among: str,
+    symbols: Sequence[str] | None = None,
+) -> list[int]:
+    """Where those so named are. Case is ignored, unless it tells two of them apart.
+
+    What is no name may be one of the gene `symbols`, and then stands for all that have it.
+    """
     text, wanted, found = list(map(str, names)), list(map(str, typed)), []
-    by_case: dict[str, list[int]] = {name.strip().casefold(): [] for name in wanted}
-    for position, name in enumerate(text):
-        if (alike := by_case.get(name.strip().casefold())) is not None:
-            alike.append(position)
+    by_name = _alike(wanted, text)
+    by_symbol = _alike(wanted, symbols or ()) if not all(by_name.values()) else by_name
     for name in wanted:
-        alike = by_case[name.strip().casefold()]
-        meant = spellings(name, (text[position] for position in alike))
+        key = name.strip().casefold()
+        alike = by_name[key] or (by_symbol[key] if key else {})
+        meant = spellings(name, alike)
         if len(meant) > 1:
             raise InputError(
                 f"{quoted(name)} could be any of {some_of(meant)}, which differ only in case. "
                 "Write it as one of them."
             )
         if not meant:
-            close = difflib.get_close_matches(name[:60], text[:30_000])
+            close = difflib.get_close_matches(
+                name[:60], {*text[:30_000], *(symbols or ())[:30_000]}
+            )
             hint = (
-                f"Did you mean {some_of(close)}?"
-                if close
-                else f"They are like {some_of(text[:3])}."
+                f"Did you mean {some_of(close)}?" if close else f"Choose from {some_of(text, 8)}."
             )
             raise InputError(f"{quoted(name)} is not among {among}. {hint}")
-        found += [position for position in alike if text[position] == meant[0]]
+        found += alike[meant[0]]
     return found
 
 
-def position(typed: Hashable, names: Iterable[Hashable], among: str) -> int:
-    """Where the one variable so named is."""
-    first, *others = positions([typed], names, among)
+def _alike(wanted: list[str], names: Iterable[str]) -> dict[str, dict[str, list[int]]]:
+    """For each wanted name in lower case, the positions of each of its spellings among `names`."""
+    alike: dict[str, dict[str, list[int]]] = {name.strip().casefold(): {} for name in wanted}
+    for position, name in enumerate(names):
+        if (spelled := alike.get(name.strip().casefold())) is not None:
+            spelled.setdefault(name, []).append(position)
+    return alike
+
+
+def position(
+    typed: Hashable, names: Iterable[Hashable], among: str, symbols: Sequence[str] | None = None
+) -> int:
+    """Where the only one so named is."""
+    names = list(names)
+    first, *others = found = positions([typed], names, among, symbols)
+    if len(ids := list(dict.fromkeys(names[k] for k in found))) > 1:
+        raise InputError(f"{quoted(str(typed))} has several probes. Give one of {some_of(ids, 8)}.")
     if others:
         raise InputError(
-            f"{1 + len(others)} variables are named {quoted(str(typed))}. "
+            f"{len(found)} variables are named {quoted(str(typed))}. "
             "Give the index of one, or rename it."
         )
     return first

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.names import matched
 from gpuscreen.preprocess import sample_sheet
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.runtime import storage
@@ -26,14 +27,17 @@ def on_shared_samples(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix, str | None]
         return a, b, "One matrix has no sample names, so samples were matched by order."
     if list(a.samples) == list(b.samples):
         return a, b, None
-    in_b = _places(a.samples, b.samples, "samples", "the two matrices")
+    names = _unique(a.samples, b.samples, "samples", "the two matrices")
+    places, loosely = matched(*(index.tolist() for index in names))
+    in_b = np.asarray(places)
     shared = np.flatnonzero(in_b >= 0)
     if len(shared) < 3:
         raise InputError(
             f"The matrices have {len(shared)} sample names in common, and need at least 3. "
             f"Matrix a has {some_of(a.samples)}; b has {some_of(b.samples)}. Name them alike."
         )
-    note = "Samples were matched by name."
+    how = ", without regard to letter case, punctuation and file suffixes" if loosely else ""
+    note = f"Samples were matched by name{how}."
     if len(shared) < max(a.n, b.n):
         note += (
             f" {len(shared):,} are in both matrices; {a.n - len(shared):,} only in a and "
@@ -51,17 +55,17 @@ def with_sheet_of(a: Matrix, b: Matrix) -> Matrix:
     return replace(a, sample_info=pd.concat([sheet, further.set_axis(sheet.index)], axis=1))
 
 
-def split(matrix: Matrix, by: str) -> dict[str, np.ndarray]:
-    """The positions of the samples with each value of a column, in order of appearance."""
-    groups = sample_sheet.column(matrix, by, "by", blanks_allowed=True)
-    codes, names = pd.factorize(groups.map(str, na_action="ignore"))
-    sizes = np.bincount(codes[codes >= 0], minlength=len(names))
-    if small := [str(name) for name in names[sizes < 3]]:
+def split(matrix: Matrix, by: str, compare: list[str]) -> dict[str, np.ndarray]:
+    """The positions of the samples in each group of a column: those to `compare`, or all."""
+    values = sample_sheet.column(matrix, by, "by", blanks_allowed=True).map(str, na_action="ignore")
+    names = sample_sheet.groups_named(compare, values.dropna().unique().tolist(), by)
+    groups = {name: np.flatnonzero(values == name) for name in names}
+    if small := [name for name, samples in groups.items() if len(samples) < 3]:
         raise InputError(
             f"Each treatment needs at least 3 samples, but in {quoted(by)} these have fewer: "
-            f"{some_of(small)}. To leave their samples out, blank those cells of the sample sheet."
+            f"{some_of(small)}. Name the others in {option_name('compare')}."
         )
-    return {str(name): np.flatnonzero(codes == code) for code, name in enumerate(names)}
+    return groups
 
 
 def with_variables_of(first: Matrix, matrix: Matrix, label: str) -> Preprocessed:
@@ -75,7 +79,8 @@ def with_variables_of(first: Matrix, matrix: Matrix, label: str) -> Preprocessed
         return Preprocessed.of(matrix, label)
     if list(matrix.variables) == list(first.variables):
         return Preprocessed.of(matrix, label)
-    places = _places(first.variables, matrix.variables, "variables", "the treatments")
+    wanted, present = _unique(first.variables, matrix.variables, "variables", "the treatments")
+    places = present.get_indexer(wanted)
     if (shared := np.count_nonzero(places >= 0)) < 2:
         raise InputError(
             f"The first treatment and {label} have {shared} variables in common. One has "
@@ -83,7 +88,9 @@ def with_variables_of(first: Matrix, matrix: Matrix, label: str) -> Preprocessed
             "Name them alike."
         )
     values = storage.take_variables(matrix.values, places % matrix.p)
-    data = Preprocessed.of(replace(matrix, values=values, variables=first.variables), label)
+    data = Preprocessed.of(
+        replace(matrix, values=values, variables=first.variables, symbols=first.symbols), label
+    )
     data, note = data.without({"absent": places < 0}), None
     if extra := matrix.p - shared:
         note = data.about(
@@ -92,10 +99,10 @@ def with_variables_of(first: Matrix, matrix: Matrix, label: str) -> Preprocessed
     return data.recording("match variables", note)
 
 
-def _places(
+def _unique(
     names: Sequence[Hashable], others: Sequence[Hashable], what: str, of: str
-) -> np.ndarray:
-    """Where each of `names` is among `others`, or -1. The number 1 matches the text '1'."""
+) -> list[pd.Index]:
+    """Both lists as text, so that the number 1 matches '1'. Repeated names are refused."""
     indices = [pd.Index(list(map(str, labels))) for labels in (names, others)]
     for index in indices:
         if not index.is_unique:
@@ -104,4 +111,4 @@ def _places(
                 f"{some_of(index[index.duplicated()].unique().tolist())}. "
                 "Make the names unique, or give the same ones in the same order."
             )
-    return indices[1].get_indexer(indices[0])
+    return indices

@@ -8,6 +8,7 @@ from gpuscreen.declare import About
 from gpuscreen.errors import InputError
 from gpuscreen.preprocess.covariates import Continuous, Covariates, Factors
 from gpuscreen.preprocess.measures import MEASURES, Measure
+from gpuscreen.preprocess.samples import SampleOptions
 
 Transform = Literal[
     "auto", "none", "log2", "log1p", "logit", "counts", "log-normalise", "residuals"
@@ -20,7 +21,7 @@ else:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PreprocessingOptions:
+class PreprocessingOptions(SampleOptions):
     method: Annotated[Method, About("The measure of correlation.")] = "pearson"
     transform: Annotated[
         Transform | Sequence[Transform],
@@ -36,6 +37,9 @@ class PreprocessingOptions:
     most_variable: Annotated[
         int | None, About("Keep this many variables, those of largest variance.", at_least=1)
     ] = None
+    one_per_gene: Annotated[
+        bool, About("Of the probes that have the same gene symbol, keep the one of highest mean.")
+    ] = False
     covariates: Covariates = None
     factors: Factors = None
     continuous: Continuous = None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from gpuscreen.engine.devices import Placement
 from gpuscreen.errors import InputError, counted
@@ -33,6 +34,8 @@ def prepare(
     `placement_for` says on which device to keep unit vectors of so many bytes.
     """
     matrices = list(map(_usable, matrices))
+    if options.one_per_gene:
+        matrices = _one_per_gene(matrices, options.missing, same_variables, threads)
     matrices = _transformed(matrices, options, same_variables, threads)
     matrices = [data.only_wanted() for data in matrices]
     if count := options.most_variable:
@@ -71,6 +74,21 @@ def _usable(data: Preprocessed) -> Preprocessed:
     if is_sparse(data.values):
         data = replace(data, values=storage.by_variable(data.values))
     return data.without_nearly_constant()
+
+
+def _one_per_gene(
+    matrices: list[Preprocessed], missing: str, same_variables: bool, threads: int
+) -> list[Preprocessed]:
+    if not any(
+        data.matrix.symbols or pd.Index(list(data.matrix.variables or ())).has_duplicates
+        for data in matrices
+    ):
+        raise InputError(
+            f"one_per_gene needs gene symbols, and {matrices[0].name} has none. Read it with "
+            "annotation, a table of ids and symbols."
+        )
+    groups = _in_groups([data.checked(missing, threads) for data in matrices], same_variables)
+    return [data for group in groups for data in transforms.one_per_gene(group, threads)]
 
 
 def _transformed(

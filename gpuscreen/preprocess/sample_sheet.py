@@ -102,7 +102,7 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
     """A column of the sample sheet, with None where it is blank."""
     found = heading(matrix, name, option)
     values = cast(pd.DataFrame, matrix.sample_info)[found]
-    blank = values.isna() | values.astype(str).str.strip().str.casefold().isin(_BLANKS)
+    blank = blanks(values)
     if not blank.any():
         return values
     if not blanks_allowed:
@@ -111,6 +111,60 @@ def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False)
             f"{matrix.name_samples(np.flatnonzero(blank))}. Fill it in, or remove those samples."
         )
     return values.astype(object).where(~blank, None)
+
+
+def blanks(values: pd.Series) -> np.ndarray:
+    blank = values.isna()
+    if values.dtype.kind not in "biuf":
+        blank |= values.astype(str).str.strip().str.casefold().isin(_BLANKS)
+    return blank.to_numpy()
+
+
+def same_group(name: str, groups: list[str]) -> np.ndarray:
+    """Which of some distinct `groups` differ from `name` only in case or spacing."""
+    *keys, key = _group_keys([*groups, name], distinct=len(groups))
+    return np.array([other == key for other in keys], bool)
+
+
+def groups_named(typed: list[str], groups: list[str], column_name: str) -> list[str]:
+    """The `groups` that the option compare names, in its order; all of them if it names none."""
+    chosen = []
+    for name in typed:
+        if not (same := same_group(name, groups)).any():
+            raise InputError(
+                f"compare names {quoted(name)}, which no sample in use has in "
+                f"{quoted(column_name)}. Choose from {some_of(groups, 10) or 'none'}."
+            )
+        chosen.append(groups[same.argmax()])
+    return list(dict.fromkeys(chosen)) or groups
+
+
+def _group_keys(names: list[str], distinct: int) -> list[str]:
+    """Case counts only where nothing else tells the `distinct` first apart, as with AA, Aa, aa."""
+    unspaced = ["".join(name.split()) for name in names]
+    folded = [name.casefold() for name in unspaced]
+    only_by_case = len(set(folded[:distinct])) == 1 < len(set(unspaced[:distinct]))
+    return unspaced if only_by_case else folded
+
+
+def with_groups_merged(matrix: Matrix, name: str, option: str) -> Matrix:
+    """Spell alike the groups of a column that differ only in case or spacing, with a note."""
+    found, values = heading(matrix, name, option), column(matrix, name, option, blanks_allowed=True)
+    spelled = [group for group in values.value_counts().index if isinstance(group, str)]
+    commonest, merged = dict[str, str](), {}
+    for group, key in zip(spelled, _group_keys(spelled, len(spelled)), strict=True):
+        if commonest.setdefault(key, group) != group:
+            merged[group] = commonest[key]
+    if not merged:
+        return matrix
+    sheet = cast(pd.DataFrame, matrix.sample_info).copy()
+    sheet[found] = values.astype(object).replace(merged).astype(sheet[found].dtype)
+    pairs = [f"{quoted(group)} for {quoted(usual)}" for group, usual in merged.items()]
+    note = (
+        f"Groups in {quoted(name)} that differ only in case or spacing are one group, which takes "
+        f"{', '.join(pairs[:5])}{' and more' if pairs[5:] else ''}."
+    )
+    return replace(matrix, sample_info=sheet, notes=[*matrix.notes, note])
 
 
 def as_text(values: pd.Series) -> pd.Series:

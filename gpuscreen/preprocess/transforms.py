@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from gpuscreen.errors import InputError, counted, option_name
@@ -83,6 +84,21 @@ def transformed(data: Preprocessed, transform: str, threads: int) -> Preprocesse
         )
     values = entrywise(lambda values, *_: function(values), data.values, threads)
     return replace(data, values=values).recording(transform)
+
+
+def one_per_gene(matrices: list[Preprocessed], threads: int) -> list[Preprocessed]:
+    """Keep each gene's probe of highest mean, summed over `checked` matrices that share them."""
+    matrix, totals = matrices[0].matrix, np.zeros(matrices[0].matrix.p)
+    for data in matrices:
+        means = np.full(matrix.p, -np.inf)
+        means[data.index] = data.means(np.ones(data.matrix.n), threads)
+        totals += means
+    order = np.argsort(-totals, kind="stable")
+    genes = pd.Index(list(matrix.symbols or matrix.variables or range(matrix.p)))[order]
+    unwanted = np.zeros(matrix.p, bool)
+    unwanted[order] = genes.duplicated() & (genes != "")
+    reason = "not its gene's probe of highest mean"
+    return [data.without({reason: unwanted[data.index]}) for data in matrices]
 
 
 def most_variable(matrices: list[Preprocessed], count: int, threads: int) -> list[Preprocessed]:

@@ -15,7 +15,13 @@ from gpuscreen.mixture import (
     Screen,
 )
 from gpuscreen.mixture.result import MixtureResult
-from gpuscreen.report.phrases import BENJAMINI_HOCHBERG, SIZE_FACTORS, TRANSFORMS, listed
+from gpuscreen.report.phrases import (
+    BENJAMINI_HOCHBERG,
+    SIZE_FACTORS,
+    TRANSFORMS,
+    listed,
+    samples_chosen,
+)
 from gpuscreen.results import Result
 from gpuscreen.version import __version__
 
@@ -98,6 +104,8 @@ def sentences(result: Result) -> Iterator[str]:
 
 
 def _scores(steps: Steps, options: dict[str, Any]) -> Iterator[str]:
+    if "score" in steps:  # Of a matrix. A table's rows are filtered by a step.
+        yield from samples_chosen(options)
     for name in filter(steps.__contains__, _PREPARATION):
         details = steps[name]
         if name == "to-z":

@@ -1,5 +1,6 @@
 """Wording that the methods texts of both kinds of screen use."""
 
+from collections.abc import Iterator
 from typing import Any
 
 BENJAMINI_HOCHBERG = "the Benjamini-Hochberg procedure (Benjamini and Hochberg, 1995)"
@@ -13,6 +14,13 @@ TRANSFORMS = {
     "logit": "logit-transformed",
     "rank": "replaced by their ranks",
 }
+
+
+def samples_chosen(options: dict[str, Any]) -> Iterator[str]:
+    if conditions := options.get("where"):
+        yield f"Only the samples with {listed(conditions)} were used."
+    if skipped := options.get("skip_samples"):
+        yield f"These samples were left out: {listed(skipped)}."
 
 
 def listed(items: Any) -> str:

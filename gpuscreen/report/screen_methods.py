@@ -12,7 +12,13 @@ from gpuscreen.errors import counted, percent
 from gpuscreen.figures.text import r_text
 from gpuscreen.preprocess.counts.residuals import CLIP
 from gpuscreen.preprocess.measures import MEASURES
-from gpuscreen.report.phrases import BENJAMINI_HOCHBERG, SIZE_FACTORS, TRANSFORMS, listed
+from gpuscreen.report.phrases import (
+    BENJAMINI_HOCHBERG,
+    SIZE_FACTORS,
+    TRANSFORMS,
+    listed,
+    samples_chosen,
+)
 
 _FILTERING = "adaptive filtering (Wang, Gui, Su, Sabatti and Owen, 2022)"
 _TRANSFORMED = {
@@ -76,6 +82,7 @@ def _screened(result: ScreenResult) -> Iterator[str]:
 
 def _preparation(result: ScreenResult, steps: dict[str, dict[str, Any]]) -> Iterator[str]:
     options = result.run.options
+    yield from samples_chosen(options)
     for name in filter(_TRANSFORMED.__contains__, steps):
         matrices = [step.matrix or "one side" for step in result.run.steps if step.name == name]
         in_all = len(matrices) == np.broadcast(result.n, result.p).size

@@ -13,7 +13,7 @@ from gpuscreen.correlation.theory import poisson
 from gpuscreen.declare import About, Input
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
-from gpuscreen.preprocess import covariates
+from gpuscreen.preprocess import samples
 from gpuscreen.preprocess.preprocessed import Preprocessed
 
 
@@ -53,7 +53,7 @@ class Auto(Kind):
 
     @classmethod
     def align(cls, matrices: list[Matrix], names: list[str] | None, options: Any) -> Aligned:
-        return Aligned([Preprocessed.of(covariates.typed(matrices[0], options)[0])])
+        return Aligned([Preprocessed.of(samples.selected(matrices, options)[0])])
 
     @classmethod
     def partner(cls, options: Mapping[str, Any], treatments: list[str] | None) -> str:

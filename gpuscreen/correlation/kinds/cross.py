@@ -13,7 +13,7 @@ from gpuscreen.declare import About, Input
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import positions
-from gpuscreen.preprocess import alignment, covariates
+from gpuscreen.preprocess import alignment, covariates, samples
 from gpuscreen.preprocess.preprocessed import Preprocessed
 
 
@@ -21,7 +21,7 @@ from gpuscreen.preprocess.preprocessed import Preprocessed
 class CrossOptions(PairOptions):
     variables: Annotated[
         str | Sequence[str] | None,
-        About("Names of variables to screen against the rest of the first matrix, or the second."),
+        About("Names or symbols of variables to screen against the rest of a, or against b."),
     ] = None
 
 
@@ -40,19 +40,18 @@ class Cross(Kind):
         if options.variables is not None:
             typed, known = covariates.listed(options.variables), a.variables or range(a.p)
             named = np.zeros(a.p, bool)
-            named[positions(typed, known, "the variables of the first matrix")] = True
+            named[positions(typed, known, "the variables of the first matrix", a.symbols)] = True
         if len(matrices) == 1:
             if named is None:
                 raise InputError(
                     "A cross screen needs a second matrix, or the names of some variables to "
                     "screen against the rest of the first. Give b, or variables."
                 )
-            a = covariates.typed(a, options)[0]
+            (a,) = samples.selected([a], options)
             return Aligned([Preprocessed.of(a, wanted=named), Preprocessed.of(a, wanted=~named)])
         a, b, note = alignment.on_shared_samples(a, matrices[1])
-        a, kept = covariates.typed(alignment.with_sheet_of(a, b), options)
-        first = Preprocessed.of(a, "matrix a", named)
-        second = Preprocessed.of(b if len(kept) == b.n else b.take_samples(kept), "matrix b")
+        a, b = samples.selected_in_both(alignment.with_sheet_of(a, b), b, options, matrices)
+        first, second = Preprocessed.of(a, "matrix a", named), Preprocessed.of(b, "matrix b")
         return Aligned([first.recording("match samples", note) if note else first, second])
 
     @classmethod

@@ -18,17 +18,23 @@ from gpuscreen.correlation.theory.study import MOST_TREATMENTS
 from gpuscreen.correlation.thresholds import adaptive_filtering
 from gpuscreen.correlation.thresholds.base import Calibration, Selection
 from gpuscreen.declare import About, Input
-from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.matrix import Matrix
-from gpuscreen.preprocess import alignment, covariates
+from gpuscreen.preprocess import alignment, samples
+from gpuscreen.preprocess.covariates import Names, listed
 
 MOST_OVERLAPS = 15
+# With fewer samples, only correlations near 1 can pass.
+SMALL_TREATMENT = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class PersistentOptions(ScreenOptions):
     by: Annotated[
         str | None, About("The column of the sample sheet that splits one matrix into treatments.")
+    ] = None
+    compare: Annotated[
+        Names, About("Those of its groups to use as treatments. Default: all of them.")
     ] = None
     require: Annotated[
         Literal["jointly", "each"],
@@ -40,6 +46,11 @@ class PersistentOptions(ScreenOptions):
     subsets: Annotated[
         bool, About("Also list the treatments in which each variable has an edge.")
     ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.compare and self.by is None:
+            raise InputError("compare picks among the groups of a column. Name that column in by.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,23 +76,25 @@ class Persistent(Kind):
 
     @classmethod
     def align(cls, matrices: list[Matrix], names: list[str] | None, options: Any) -> Aligned:
-        matrices = [covariates.typed(matrix, options)[0] for matrix in matrices]
+        matrices = samples.selected(matrices, options)
         if options.by is None:
             _check_count(len(matrices), "this has")
             names = names or _names_of(matrices)
         else:
-            names, matrices = _split(matrices, options.by)
+            names, matrices = _split(matrices, options.by, listed(options.compare))
         first, *others = (
             alignment.with_variables_of(matrices[0], matrix, f"treatment {quoted(name)}")
             for name, matrix in zip(names, matrices, strict=True)
         )
-        samples = pd.Index([str(sample) for matrix in matrices for sample in matrix.samples or ()])
-        if repeats := samples[samples.duplicated()].tolist():
+        every = pd.Index([str(sample) for matrix in matrices for sample in matrix.samples or ()])
+        if repeats := every[every.duplicated()].tolist():
             first = first.recording(
                 "match samples",
                 f"Sample names repeat among the treatments: {some_of(repeats)}. If they are the "
                 "same samples, the error rates are too low: they assume separate ones.",
             )
+        if note := _small_treatments(dict(zip(names, matrices, strict=True))):
+            first = first.recording("check treatments", note)
         return Aligned([first, *others], names)
 
     @classmethod
@@ -129,12 +142,13 @@ class Persistent(Kind):
 
     def discovery_columns(self, in_each: list[Columns]) -> Columns:
         names = "degree", "max_r", "partner"
-        stacked = {name: np.stack([columns[name] for columns in in_each]) for name in names}
+        differing = [name for name in (*names, "partner_symbol") if name in in_each[0]]
+        stacked = {name: np.stack([columns[name] for columns in in_each]) for name in differing}
         weakest = np.abs(stacked["max_r"]).argmin(axis=0), np.arange(len(in_each[0]["index"]))
         columns = in_each[0] | {name: values[weakest] for name, values in stacked.items()}
         columns["degree"] = stacked["degree"].min(axis=0)
         for k, treatment in enumerate(self.treatments or ()):
-            columns |= {f"{name}_{treatment}": values[k] for name, values in stacked.items()}
+            columns |= {f"{name}_{treatment}": stacked[name][k] for name in names}
         return columns
 
     def edge_columns(self, r: list[np.ndarray], shared_samples: np.ndarray | None) -> Columns:
@@ -160,18 +174,30 @@ def _names_of(matrices: Sequence[Matrix]) -> list[str]:
     return names if distinct else [str(k + 1) for k in range(len(names))]
 
 
-def _split(matrices: list[Matrix], by: str) -> tuple[list[str], list[Matrix]]:
+def _split(matrices: list[Matrix], by: str, compare: list[str]) -> tuple[list[str], list[Matrix]]:
     if len(matrices) != 1:
         raise InputError(
             "by splits one matrix into treatments. With several matrices, leave it out."
         )
     (whole,) = matrices
-    groups = alignment.split(whole, by)
-    _check_count(len(groups), f"{quoted(by)} has")
+    groups = alignment.split(whole, by, compare)
+    _check_count(len(groups), "compare names" if compare else f"{quoted(by)} has")
     if blank := whole.n - sum(map(len, groups.values())):
-        note = f"{blank:,} of the samples have no {quoted(by)}, and were left out."
+        why = f"are in other groups of {quoted(by)}" if compare else f"have no {quoted(by)}"
+        note = f"{blank:,} of the samples {why}, and were left out."
         whole = replace(whole, notes=[*whole.notes, note])
     return list(groups), list(map(whole.take_samples, groups.values()))
+
+
+def _small_treatments(matrices: dict[str, Matrix]) -> str | None:
+    bound = min(SMALL_TREATMENT, max(matrix.n for matrix in matrices.values()) / 2)
+    if not (small := {name: matrix.n for name, matrix in matrices.items() if matrix.n < bound}):
+        return None
+    sizes = ", ".join(f"{quoted(name)} has {n}" for name, n in small.items())
+    return (
+        f"A discovery must pass in every treatment, and some have very few samples: {sizes}. "
+        f"To screen without them, name the others in {option_name('compare')}."
+    )
 
 
 def _check_count(count: int, subject: str) -> None:

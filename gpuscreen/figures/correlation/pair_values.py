@@ -19,7 +19,7 @@ from gpuscreen.runtime import memory
 from gpuscreen.runtime.arrays import dense, to_host
 
 GIVE_THE_SAME = "Give the data exactly as it was screened."
-_PREPARATION_OPTIONS = (*parameters(PreprocessingOptions), "by", "variables")
+_PREPARATION_OPTIONS = (*parameters(PreprocessingOptions), "by", "compare", "variables")
 
 
 def aligned_again(result: ScreenResult, data: Any, per_sample: dict[str, Any]) -> Request:

@@ -64,7 +64,7 @@ def _numbers(values: np.ndarray) -> Numbers:
 
 def _objects(name: str, columns: dict[str, np.ndarray]) -> Objects:
     """A column such as `source`, with each name held once if `source_index` determines it."""
-    values, at = columns[name], f"{name}_index"
+    values, at = columns[name], f"{name.removesuffix('_symbol')}_index"
     if at not in columns or (largest := _largest(positions := columns[at])) >= len(values):
         return Objects(values)
     rows = np.zeros(largest + 1, np.intp)

@@ -16,8 +16,16 @@ from gpuscreen.mixture.inputs.tables import from_table
 from gpuscreen.mixture.options import InputOptions
 from gpuscreen.runtime.arrays import on_gpu, to_host
 
-_FOR_TABLES = ("column", "id_column", "where", "plate", "reference", "replicate_by")
-_FOR_MATRICES = ("compare", "covariates", "factors", "continuous", "moderated", "permutations")
+_FOR_TABLES = ("column", "id_column", "plate", "reference", "replicate_by")
+_FOR_MATRICES = (
+    "skip_samples",
+    "compare",
+    "covariates",
+    "factors",
+    "continuous",
+    "moderated",
+    "permutations",
+)
 
 
 def wants_matrix(options: dict[str, Any]) -> bool:
@@ -43,7 +51,7 @@ def as_scores(data: Any, options: InputOptions, objects: dict[str, Any]) -> Scor
     data = as_table_or_vector(data)
     if isinstance(data, pd.DataFrame):
         return from_table(data, options)
-    options.refuse([*_FOR_TABLES, "transform"], "goes with a table or a matrix")
+    options.refuse([*_FOR_TABLES, "where", "transform"], "goes with a table or a matrix")
     values, ids, name = data, None, None
     if isinstance(data, pd.Series):
         values, ids, name = as_numbers(data, "Scores"), index_ids(data.index), data.name

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.errors import InputError, quoted
 from gpuscreen.parsing.names import VARIABLE_WORDS, position
 
 _NAMING_HEADING = re.compile(rf".*(id|{VARIABLE_WORDS})", re.IGNORECASE)
@@ -57,29 +57,6 @@ def find_each(table: pd.DataFrame, names: list[str], option: str) -> list[Any]:
     if len(repeats := found[found.duplicated()]):
         raise InputError(f"{option} names {quoted(repeats.iloc[0])} twice. Name each column once.")
     return found.tolist()
-
-
-def rows_matching(table: pd.DataFrame, conditions: list[str]) -> np.ndarray:
-    """Conditions on one column are alternatives; those on different columns must all hold."""
-    by_column: dict[Any, dict[str, str]] = {}
-    for condition in conditions:
-        name, equals, wanted = condition.partition("=")
-        if not equals:
-            raise InputError(f"{quoted(condition)} is not a condition. Write COLUMN=VALUE.")
-        by_column.setdefault(find(table, name), {})[condition] = wanted.strip().casefold()
-
-    used = np.ones(len(table), bool)
-    for heading, alternatives in by_column.items():
-        cells, values = table[heading], pd.Series(alternatives)
-        if cells.dtype.kind in "iuf":
-            values = pd.to_numeric(values, errors="coerce")
-        else:
-            cells = cells.astype(str).str.strip().str.casefold()
-        if len(unmet := values.index[~values.isin(cells.dropna())]):
-            offered = some_of(table[heading].unique().tolist(), 8)
-            raise InputError(f"No row has {quoted(unmet[0])}. Choose from {offered}.")
-        used &= cells.isin(values).to_numpy(bool)
-    return used
 
 
 def row_ids(table: pd.DataFrame, id_columns: list[str], no_names: list[Any]) -> np.ndarray | None:

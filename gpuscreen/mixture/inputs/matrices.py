@@ -1,6 +1,7 @@
 """Scores from a matrix whose samples carry labels: two groups, an outcome, or one of its genes."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpuscreen.mixture.options import InputOptions, as_list
 from gpuscreen.mixture.statistics.permutations import Permutations
 from gpuscreen.mixture.statistics.regression import Regression, r_to_z
 from gpuscreen.parsing.names import position, spellings
-from gpuscreen.preprocess import covariates, sample_sheet, transforms
+from gpuscreen.preprocess import covariates, sample_sheet, samples, transforms
 from gpuscreen.preprocess.counts.log_counts import log_counts
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.results import Step
@@ -29,7 +30,7 @@ def from_matrix(given: Any, options: InputOptions, objects: dict[str, Any]) -> S
     matrix, columns = sample_sheet.attach(given, as_matrix(given), per_sample)
     options = replace(options, **columns)
     check_fits(matrix.n, matrix.p, matrix.source or "The matrix")
-    matrix = covariates.typed(matrix, options)[0]
+    (matrix,) = samples.selected([matrix], options)
     matrix = replace(matrix, values=storage.as_float64(matrix.values))
     Preprocessed.of(matrix).checked("pairwise")  # Variables with too few values stay, unscored.
 
@@ -87,6 +88,7 @@ def from_matrix(given: Any, options: InputOptions, objects: dict[str, Any]) -> S
         permutations=labellings if options.permutations else None,
         filtered=np.flatnonzero(filtered),
         effect=effect,
+        input_columns=partial(pd.DataFrame, {"symbol": matrix.symbols} if matrix.symbols else {}),
         steps=data.steps,
         digests=[matrix.digest] if matrix.digest else [],
     )
@@ -122,8 +124,8 @@ def _labels(matrix: Matrix, options: InputOptions) -> tuple[np.ndarray, int | No
     groups = sample_sheet.column(matrix, options.groups, "groups", blanks_allowed=True)
     text = sample_sheet.as_text(groups.convert_dtypes())
     levels = sorted(set(text) - {""})
-    pair = as_list(options.compare) or levels
-    if len(set(pair)) != 2 or len(pair) != 2 or not set(pair) <= set(levels):
+    pair = sample_sheet.groups_named(as_list(options.compare), levels, options.groups)
+    if len(pair) != 2:
         raise InputError(
             f"Two groups are needed, and the samples have {some_of(levels, 10) or 'none'}. "
             "Name two of them in compare; for a numeric trait, give outcome instead."
@@ -139,7 +141,7 @@ def _outcome(matrix: Matrix, name: str) -> tuple[np.ndarray, int | None]:
     headings = [] if matrix.sample_info is None else list(map(str, matrix.sample_info))
     # An exact spelling comes first, and then the sample sheet.
     if name not in headings and (name in names or not spellings(name, headings)):
-        gene = position(name, names, "the variables or the sample sheet's columns")
+        gene = position(name, names, "the variables or the sample sheet's columns", matrix.symbols)
         return matrix.values[:, gene], gene
     column = sample_sheet.column(matrix, name, "outcome", blanks_allowed=True)
     numeric = column.infer_objects().dtype.kind in "biuf"

@@ -11,6 +11,7 @@ from gpuscreen.mixture.inputs import frames, headings
 from gpuscreen.mixture.inputs.headings import EFFECTS, KINDS, STATISTICS, matches, matching
 from gpuscreen.mixture.inputs.scores import UNDERFLOW_Z, Scores, from_values
 from gpuscreen.mixture.options import InputOptions, as_list
+from gpuscreen.preprocess.conditions import rows_matching
 from gpuscreen.preprocess.transforms import FUNCTIONS
 from gpuscreen.results import Step
 
@@ -29,7 +30,7 @@ def from_table(table: pd.DataFrame, options: InputOptions) -> Scores:
     named = frames.find_each(table, as_list(options.column), "column")
     columns = named or headings.usual_columns(table, options)
     effects = _numbers(table, EFFECTS)
-    used = frames.rows_matching(table, as_list(options.where))
+    used = rows_matching(table, as_list(options.where))
     if options.where:
         note = f"{(~used).sum():,} rows do not match where and are left out."
         steps.append(Step("filter-rows", {"where": options.where}, None if used.all() else note))
@@ -96,7 +97,7 @@ def _from_plates(
     """z, as columns x rows: each value less its plate's median, over the plate's scaled MAD."""
     options.refuse(["kind", "df", "p_sides"], "does not apply to raw values on plates")
     plates = rows[frames.find(rows, str(options.plate))].to_numpy()
-    in_reference = frames.rows_matching(rows, as_list(options.reference))
+    in_reference = rows_matching(rows, as_list(options.reference))
     wells, steps = pd.DataFrame(values.T), []
     if (transform := options.transform) == "rank":
         raise InputError("Ranks would erase the hits on a plate. Use transform='log2' or none.")
