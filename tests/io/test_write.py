@@ -47,19 +47,23 @@ def read_text(path, separator):
 
 
 @pytest.mark.parametrize("awkward", ["G", 'a\t"b",\nc'])
-def test_formats_for_programs_change_nothing(tmp_path, awkward):
+def test_other_text_is_unchanged(tmp_path, awkward):
     table = TABLE.replace({"variable": {"@a": awkward}})
-    tsv = io.write_table(table, tmp_path / "t.tsv")
-    pd.testing.assert_frame_equal(read_text(tsv, "\t"), table, check_exact=True)
-    assert pl.read_csv(tsv, separator="\t")["variable"].to_list() == table["variable"].tolist()
+    harmless = table.replace({"variable": {"=1+1": "1+1", "-2+3": "-2.3"}})
+    tsv = io.write_table(harmless, tmp_path / "t.tsv")
+    pd.testing.assert_frame_equal(read_text(tsv, "\t"), harmless, check_exact=True)
+    assert pl.read_csv(tsv, separator="\t")["variable"].to_list() == harmless["variable"].tolist()
     parquet = io.write_table(table, tmp_path / "t.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(parquet), table, check_exact=True)
 
 
-def test_csv_holds_no_formula(tmp_path):
-    back = read_text(
-        io.write_table(TABLE.rename(columns={"degree": "=A1"}), tmp_path / "t.csv"), ","
-    )
+@pytest.mark.parametrize(("name", "separator"), [("t.csv", ","), ("t.tsv", "\t")])
+def test_text_holds_no_formula(tmp_path, name, separator):
+    matrix = Matrix([[1, 2], [3, 4]], ["A", " +B1"], ["s", "@s"])
+    back = read_text(io.write_matrix(matrix, tmp_path / name), separator)
+    assert (back.columns[2], back["variable"][1]) == ("'@s", "' +B1")
+    table = TABLE.rename(columns={"degree": "=A1"})
+    back = read_text(io.write_table(table, tmp_path / name), separator)
     formulas = {"=1+1", "-2+3", "@a"}
     assert back["variable"].tolist() == ["'" * (name in formulas) + name for name in NAMES]
     assert back.columns[1] == "'=A1"
@@ -79,7 +83,8 @@ def test_a_long_table_keeps_its_order(tmp_path):
     names = pd.Categorical.from_codes(np.arange(300_000) % 3 - 1, ["a", "=b"])
     table = pd.DataFrame({"variable": names, "r": np.arange(300_000) + 0.5})
     back = pd.read_csv(io.write_table(table, tmp_path / "t.tsv"), sep="\t")
-    pd.testing.assert_frame_equal(back, table.astype({"variable": object}))
+    expected = table.astype({"variable": object}).replace("=b", "'=b")
+    pd.testing.assert_frame_equal(back, expected)
 
 
 def test_names_of_mixed_types(tmp_path):
@@ -96,12 +101,14 @@ def test_result(tmp_path, format):
     assert (fields["rho"], fields["hits"]) == (None, {"file": f"hits.{format}", "rows": 10})
 
 
-@pytest.mark.parametrize("suffix", [".tsv", ".npy"])
+@pytest.mark.parametrize("suffix", [".tsv", ".parquet", ".npy"])
 def test_matrix(tmp_path, suffix):
     matrix = Matrix(np.random.default_rng(0).normal(size=(3, 10)), NAMES, ["u1", "u2", "u3"])
     back = io.read(io.write_matrix(matrix, tmp_path / f"u{suffix}"))
     np.testing.assert_array_equal(back.values, matrix.values)
-    assert suffix == ".npy" or (back.variables, back.samples) == (NAMES, matrix.samples)
+    if suffix != ".npy":
+        names = [name.removeprefix("'") if suffix == ".tsv" else name for name in back.variables]
+        assert (names, back.samples) == (NAMES, matrix.samples)
 
 
 def test_an_input_is_never_replaced(tmp_path):

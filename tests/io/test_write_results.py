@@ -65,6 +65,7 @@ def test_network_formats_agree(results, tmp_path, kind):
         pd.read_csv(tmp_path / f"cytoscape_{name}.tsv", sep="\t", dtype=str, keep_default_na=False)
         for name in ("nodes", "edges")
     )
+    nodes, edges = (table.replace("^'=", "=", regex=True) for table in (nodes, edges))
     graph = networkx.read_graphml(tmp_path / "earlier/network.graphml")
     assert sorted(nodes["name"]) == sorted(graph)
     assert networkx.utils.edges_equal(networkx.from_pandas_edgelist(edges).edges, graph.edges)

@@ -108,8 +108,8 @@ def write_graphml(result: Result, path: PathName, *, inputs: Iterable[PathName] 
 def write_table(frame: pd.DataFrame, path: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
     r"""Write the columns of `frame`, without its index, in the format that the suffix names.
 
-    In .tsv and .parquet, which are for programs, text is unchanged. In .xlsx it is unchanged and
-    marked as text. In .csv, text that a spreadsheet would take for a formula follows an apostrophe.
+    In .parquet text is unchanged. In .xlsx it is unchanged and marked as text. In .tsv and .csv,
+    text that a spreadsheet would take for a formula follows an apostrophe.
     Returns the path. The files in `inputs` are never replaced.
 
     Examples
@@ -126,8 +126,8 @@ def write_matrix(data: Any, path: PathName, *, inputs: Iterable[PathName] = ()) 
     """Write a matrix so that `read` gives it back.
 
     A .npy file holds samples x variables without names. The formats of `write_table` hold one
-    variable a row, under its name or its position. Returns the path. The files in `inputs` are
-    never replaced.
+    variable a row, under its name or its position; in .tsv and .csv a name like a formula gains an
+    apostrophe. Returns the path. The files in `inputs` are never replaced.
 
     Examples
     --------

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _CELLS_AT_ONCE = 1 << 18
 # What a spreadsheet would evaluate. A lone sign and a plain negative number are harmless.
 _FORMULA = r"(?s)^(\s*(?:[=@]|[-+].*[^0-9.]))"
+_HARMLESS_START = np.array([bytes([byte]).isalnum() for byte in range(256)])
 
 
 def arrow_table(frame: pd.DataFrame) -> pa.Table:
@@ -47,6 +49,18 @@ def is_text(column: pa.Array | pa.ChunkedArray | pa.Field) -> bool:
     return column.type == pa.large_string()
 
 
+def _escape_formulas(cells: pa.Array) -> pa.Array:
+    """An apostrophe before any text that a spreadsheet would evaluate."""
+    if not is_text(cells):
+        return cells
+    # Hardly any name starts with other than a letter or a digit, and the pattern is slow.
+    _, offsets, data = cells.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(cells), 8 * cells.offset)
+    if not data or _HARMLESS_START[np.frombuffer(data, np.uint8).take(starts, mode="clip")].all():
+        return cells
+    return pc.replace_substring_regex(cells, _FORMULA, r"'\1")
+
+
 def _write_text(frame: pd.DataFrame, file: Path, separator: str) -> None:
     table, for_programs = arrow_table(frame), separator == "\t"
     texts = [chunk for column in filter(is_text, table.columns) for chunk in column.chunks]
@@ -56,13 +70,8 @@ def _write_text(frame: pd.DataFrame, file: Path, separator: str) -> None:
         include_header=False, delimiter=separator, quoting_style="none" if plain else "needed"
     )
 
-    def escape_formulas(cells: pa.Array) -> pa.Array:
-        if for_programs or not is_text(cells):
-            return cells
-        return pc.replace_substring_regex(cells, _FORMULA, r"'\1")
-
     def text_of(batch: pa.RecordBatch) -> pa.Buffer:
-        rows = pa.table([*map(escape_formulas, batch.columns)], batch.schema.names)
+        rows = pa.table([*map(_escape_formulas, batch.columns)], batch.schema.names)
         text = pa.BufferOutputStream()
         arrow_csv.write_csv(rows, text, options)
         return text.getvalue()
@@ -70,7 +79,7 @@ def _write_text(frame: pd.DataFrame, file: Path, separator: str) -> None:
     quoting = csv.QUOTE_MINIMAL if for_programs else csv.QUOTE_ALL
     with file.open("w", encoding="utf-8", newline="") as stream:
         header = csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting)  # type: ignore[arg-type]
-        headings = escape_formulas(pa.array(table.column_names, pa.large_string()))
+        headings = _escape_formulas(pa.array(table.column_names, pa.large_string()))
         header.writerow(headings.to_pylist())
     with file.open("ab") as body:
         body.writelines(by_batches(text_of, table))
