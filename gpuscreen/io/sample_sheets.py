@@ -1,9 +1,13 @@
 """Read a sample sheet and match its rows to the samples of a matrix."""
 
+import copy
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.archives import unpacked
@@ -11,12 +15,30 @@ from gpuscreen.io.named_columns import named_columns
 from gpuscreen.io.source import Reading, Text, start_reading, text_blocks
 from gpuscreen.io.table.assemble import repeated
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.names import LOOSELY, matched
 from gpuscreen.parsing.spelling import is_whole
 from gpuscreen.runtime.files import PathName
 
 _CLS_SHAPE = re.compile(r"\s*([0-9]{1,9})\s+[0-9]+\s+1\s*")
 _KEY_HEADING = re.compile(r"(sample)?[\W_]?(id|name)?", re.IGNORECASE)
-_FILE_SUFFIX = r"([._]?aligned\.\w+\.out|[._](markdup[._])?sorted)?\.(bam|sam|cel)(\.gz)?$"
+_FEWEST_IN_SUBSET = 6
+"""How many samples a sheet must list if it lists under half of them."""
+_MOST_FIELDS = 1_000
+"""A longer table with samples in columns is a matrix, and no sheet."""
+
+
+class _Match(NamedTuple):
+    """How one column of a sheet names the samples."""
+
+    names: list[str]
+    rows: list[int]
+    """That of each sample, or -1."""
+    is_loose: bool
+    is_evident_key: bool
+
+    @property
+    def found(self) -> int:
+        return len(self.rows) - self.rows.count(-1)
 
 
 def with_sample_sheet(matrix: Matrix, path: PathName) -> Matrix:
@@ -24,22 +46,17 @@ def with_sample_sheet(matrix: Matrix, path: PathName) -> Matrix:
     samples = [str(sample) for sample in matrix.samples or ()]
     with unpacked(start_reading(path)) as (reading, kind):
         sheet = _read_cls(reading) if kind == "text" else None
-        by_name = sheet is None and bool(samples)
-        if sheet is None:
-            columns = named_columns(reading, kind, set(samples))
-            sheet = pd.DataFrame({heading: cells.to_pylist() for heading, cells in columns.items()})
+        if sheet is None and samples:
+            sheet = _by_name(reading, kind, samples)
+        elif sheet is None:
+            sheet = _frame(named_columns(reading, kind, frozenset()))
     name, notes = reading.name, reading.notes
-    if by_name:
-        rows = _match(sheet, samples, name, notes)
-        if len(rows) < len(sheet):
-            notes.append(f"{len(sheet) - len(rows):,} of the rows of {name} match no sample.")
-        sheet = sheet.iloc[rows]
-    elif len(sheet) != matrix.n:
+    if len(sheet) != matrix.n:
         raise InputError(
             f"{name} has {len(sheet):,} rows for the {matrix.n:,} {'' if samples else 'unnamed '}"
             f"samples of {matrix.source}. Describe each sample, in the same order."
         )
-    elif not samples:
+    if not samples:
         notes.append(f"{matrix.source} has no sample names, so {name} was matched by row order.")
     sheet = sheet.set_axis(samples or range(matrix.n))
     if matrix.sample_info is not None:
@@ -87,56 +104,109 @@ def _read_cls(reading: Reading) -> pd.DataFrame | None:
     return pd.DataFrame({"class": [numbered[label] for label in labels]})
 
 
-def _normalised(name: str) -> str:
-    """A name without what programs change: case, R's make.names, the path and suffix of a file."""
-    bare = re.sub(_FILE_SUFFIX, "", name.casefold())
-    if bare != name.casefold():
-        bare = bare.rpartition("/")[2]
-    return re.sub(r"[\W_]", ".", re.sub(r"^x(?=\d)", "", bare))
-
-
-def _key_column(sheet: pd.DataFrame, samples: list[str], name: str) -> list[str] | None:
-    """The column that holds every sample's name, if any. Several may: a column of controls, say."""
-    wanted = set(samples)
-    full = {str(k): cells.tolist() for k, cells in sheet.items() if wanted.issubset(cells)}
-    keys = {k: cells for k, cells in full.items() if _KEY_HEADING.fullmatch(k)} or full
-    orders = {tuple(cell if cell in wanted else None for cell in cells) for cells in keys.values()}
-    if len(orders) > 1:
-        raise InputError(
-            f"Several columns of {name} hold all the sample names, in different rows: "
-            f"{some_of(list(keys))}. Head only the one that names each row 'sample'."
-        )
-    return next(iter(keys.values()), None)
-
-
-def _match(sheet: pd.DataFrame, samples: list[str], name: str, notes: list[str]) -> list[int]:
-    """The row of each sample, by the column that names most of them."""
+def _by_name(reading: Reading, kind: str, samples: list[str]) -> pd.DataFrame:
+    """A row for each sample, which is blank if the sheet has none."""
+    name = reading.name
     if repeats := repeated(samples):
         raise InputError(
             f"The matrix has several samples named {some_of(repeats)}, so {name} cannot be "
             "matched to it. Give each sample its own name."
         )
-    columns = [column.tolist() for _, column in sheet.items()]
-    wanted = set(samples)
-    names = _key_column(sheet, samples, name) or max(
-        columns, key=lambda column: len(wanted.intersection(column))
+    sheet, match = _either_way_up(reading, kind, samples)
+    used = {match.names[row] for row in match.rows if row >= 0}
+    unused = [cell for cell in match.names if cell not in used]
+    missing = [sample for sample, row in zip(samples, match.rows, strict=True) if row < 0]
+    lacks = (
+        f"{name} has no row for {len(missing):,} of the {len(samples):,} samples: "
+        f"{some_of(missing, 8)}."
     )
-    if not wanted.issubset(names) and len(loose := set(map(_normalised, samples))) == len(samples):
-        alike = ([_normalised(cell) for cell in column] for column in columns)
-        if found := next(filter(loose.issubset, alike), None):
-            notes.append(
-                f"{name} was matched to the samples without regard to letter case, punctuation, "
-                "paths and file suffixes."
-            )
-            names, samples, wanted = found, list(map(_normalised, samples)), loose
-    row_of = {cell: row for row, cell in enumerate(names)}
-    if missing := [sample for sample in samples if sample not in row_of]:
-        unused = [cell for cell in names if cell not in wanted]
+    if missing and not _is_for_a_subset(match, missing, unused):
+        has = f" It has {some_of(unused)}." if unused else ""
         raise InputError(
-            f"{name} has no row for {len(missing):,} of the {len(samples):,} samples: "
-            f"{some_of(missing)}. {f'It has {some_of(unused)}. ' if unused else ''}"
-            "Give a header, then one row a sample, named as in the matrix."
+            f"{lacks}{has} Give a header, then one row a sample, named as in the matrix."
         )
-    if repeats := repeated(cell for cell in names if cell in wanted):
+    if repeats := repeated(cell for cell in match.names if cell in used):
         raise InputError(f"{name} has several rows for {some_of(repeats)}. Keep one a sample.")
-    return [row_of[sample] for sample in samples]
+    if match.is_loose:
+        reading.notes.append(f"{name} was matched to the samples {LOOSELY}.")
+    if missing:
+        reading.notes.append(f"{lacks} They are blank in its columns.")
+    if unused:
+        examples = f": {some_of(unused)}" if missing else ""
+        reading.notes.append(f"{len(unused):,} of the rows of {name} match no sample{examples}.")
+    return sheet.reindex(match.rows, fill_value="")
+
+
+def _is_for_a_subset(match: _Match, missing: list[str], unused: list[str]) -> bool:
+    """Whether the sheet leaves samples out, as opposed to naming them in another way."""
+    # Spreadsheets drop leading zeros.
+    if {name.lstrip("0") for name in missing} & {name.lstrip("0") for name in unused if name}:
+        return False
+    found = [match.names[row] for row in match.rows if row >= 0]
+    # Ages or row numbers may match some numbered samples by chance.
+    if all(map(is_whole, found)) and not match.is_evident_key:
+        return False
+    return len(found) >= len(missing) or len(found) >= max(_FEWEST_IN_SUBSET, 4 * len(unused))
+
+
+def _either_way_up(reading: Reading, kind: str, samples: list[str]) -> tuple[pd.DataFrame, _Match]:
+    """The sheet with samples in rows. It is transposed if more of them are then found."""
+    notes, allowance = len(reading.notes), copy.copy(reading.allowance)
+    try:
+        sheet = _frame(named_columns(reading, kind, set(samples)))
+    except InputError:
+        # A header of sample names is not expected there, and a row may be taken for it.
+        if kind != "text" or not (turned := _transposed(reading, kind, samples)):
+            raise
+    else:
+        match = _match(sheet, samples, reading.name)
+        if 2 * match.found > len(samples):
+            return sheet, match
+        turned = _transposed(replace(reading, allowance=allowance), kind, samples)
+        if not turned or turned[1].found <= match.found:
+            return sheet, match
+    reading.notes[notes:] = [f"{reading.name} has its samples in columns, so it was transposed."]
+    return turned
+
+
+def _transposed(
+    reading: Reading, kind: str, samples: list[str]
+) -> tuple[pd.DataFrame, _Match] | None:
+    """The sheet if its first column holds its headings, and a row names several samples."""
+    try:
+        columns = named_columns(replace(reading, notes=[]), kind, frozenset())
+    except InputError:
+        return None
+    if len(columns) < 3 or len(next(iter(columns.values()))) > _MOST_FIELDS:
+        return None
+    (corner, *fields), *rows = ([heading, *cells.to_pylist()] for heading, cells in columns.items())
+    headings = ["sample" if corner == "column 1" else corner, *fields]
+    sheet = pd.DataFrame(rows, columns=[text or f"row {k}" for k, text in enumerate(headings, 1)])
+    match = _match(sheet, samples, reading.name)
+    if match.found < 2:
+        return None
+    if repeats := repeated(sheet.columns):
+        raise InputError(f"{reading.name} has several rows named {some_of(repeats)}. Rename them.")
+    return sheet, match
+
+
+def _frame(columns: Mapping[str, pa.Array]) -> pd.DataFrame:
+    return pd.DataFrame({heading: cells.to_pylist() for heading, cells in columns.items()})
+
+
+def _match(sheet: pd.DataFrame, samples: list[str], name: str) -> _Match:
+    """The match by the column that names most samples. Several may: one of controls, say."""
+    columns, wanted = [(str(k), cells.tolist()) for k, cells in sheet.items()], set(samples)
+    matches = {}
+    for heading, names in [item for item in columns if wanted.issubset(item[1])] or columns:
+        is_key = bool(_KEY_HEADING.fullmatch(heading)) or names is columns[0][1]
+        matches[heading] = _Match(names, *matched(samples, names), is_key)
+    most = max((match.found, not match.is_loose) for match in matches.values())
+    best = {k: match for k, match in matches.items() if (match.found, not match.is_loose) == most}
+    keys = {k: match for k, match in best.items() if _KEY_HEADING.fullmatch(k)} or best
+    if 2 * most[0] > len(samples) and len({tuple(match.rows) for match in keys.values()}) > 1:
+        raise InputError(
+            f"Several columns of {name} hold the sample names, in different rows: "
+            f"{some_of(list(keys))}. Head only the one that names each row 'sample'."
+        )
+    return next(iter(keys.values()))

@@ -62,6 +62,8 @@ def test_unnamed_samples_take_the_rows_in_order(with_sheet):
     [
         ("", "sheet.txt is empty"),
         (SHEET.replace("02", "2"), "no row for 1 of the 3 samples: '02'. It has '2'"),
+        ("sample,dose\n01,1\nx,2\ny,3\n", "no row for 2 of the 3 samples: '02', '03'. It has 'x'"),
+        ("id,01,02,03\ndose,1,2,3\ndose,4,5,6\n", "several rows named 'dose'"),
         (SHEET + "01,high\n", "several rows for '01'"),
         (SHEET + "04,high,x\n", "line 5 has 3 fields"),
         (SHEET.replace("sample", "dose"), "repeats the heading 'dose'"),
@@ -70,3 +72,46 @@ def test_unnamed_samples_take_the_rows_in_order(with_sheet):
 def test_refusals(with_sheet, text, message):
     with pytest.raises(InputError, match=message):
         with_sheet(text)
+
+
+@pytest.fixture
+def with_twenty(with_sheet, tmp_path):
+    def write_and_read(text, names=tuple(f"S-{k}" for k in range(20))):
+        (tmp_path / "y.csv").write_text(f"gene,{','.join(names)}\nA{',1.5' * 20}\n")
+        return with_sheet(text, "y.csv")
+
+    return write_and_read
+
+
+@pytest.mark.parametrize("corner", ["id\t", "\t", ""])
+@pytest.mark.parametrize("dash", "-.")
+@pytest.mark.parametrize("count", [20, 17])
+def test_samples_in_columns(with_twenty, corner, dash, count):
+    order = range(count)[::-1]
+    rows = [[f"S{dash}{k}" for k in order], ["sex", *(k % 2 for k in order)], ["age", *order]]
+    matrix = with_twenty(corner + "\n".join("\t".join(map(str, row)) for row in rows))
+    assert matrix.sample_info["age"].tolist() == [*map(str, range(count)), *[""] * (20 - count)]
+    assert matrix.sample_info["sex"].tolist()[:3] == ["0", "1", "0"]
+    assert "transposed" in matrix.notes[0]
+
+
+@pytest.mark.parametrize("text", ["id,03,01,02\ndose,3,1,2\n", "x,03,01,02\ndose,3,1,2\nn,5,5,5\n"])
+def test_numbered_samples_in_columns(with_sheet, text):
+    assert with_sheet(text).sample_info["dose"].tolist() == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("count", [6, 18])
+def test_samples_without_a_row_are_blank(with_twenty, count):
+    matrix = with_twenty("id,arm\n" + "".join(f"S-{k},a\n" for k in range(count)))
+    assert matrix.sample_info["arm"].tolist() == ["a"] * count + [""] * (20 - count)
+    assert f"no row for {20 - count} of the 20 samples: 'S-{count}'" in matrix.notes[0]
+
+
+def test_few_matches_or_matches_by_chance_are_refused(with_twenty):
+    with pytest.raises(InputError, match="no row for 17 of the 20"):
+        with_twenty("id,arm\nS-1,a\nS-2,a\nS-3,b\n")
+    with pytest.raises(InputError, match=r"no row for 13 of the 20.*It has 'T7'"):
+        with_twenty("id,arm\n" + "".join(f"{'S-' if k < 7 else 'T'}{k},a\n" for k in range(20)))
+    ages = "patient,age\n" + "".join(f"P{k},{k + 5}\n" for k in range(20))
+    with pytest.raises(InputError, match="no row for 5 of the 20"):
+        with_twenty(ages, [str(k) for k in range(20)])
