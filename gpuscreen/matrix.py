@@ -11,12 +11,15 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, quoted, some_of
+from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.parsing.gene_symbols import symbols_from
 from gpuscreen.parsing.names import (
     VARIABLE_WORDS,
     are_sample_ids,
     are_variable_ids,
     heads_variables,
+    position,
+    spellings,
 )
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.arrays import Array, is_sparse, on_gpu
@@ -148,11 +151,16 @@ class Matrix:
         return f"{place} of {self.source}" if self.source else place
 
 
-def as_matrix(data: Any) -> Matrix:
+def as_matrix(data: Any, layer: str | None = None) -> Matrix:
     """Accept a Matrix, a pandas or polars DataFrame, an AnnData, or a dense or sparse array.
 
-    All are samples x variables.
+    All are samples x variables. `layer` picks a layer of an AnnData, or its "raw".
     """
+    if layer is not None and not is_anndata(data):
+        raise InputError(
+            f"layer picks the values of an AnnData, and this is a {type(data).__name__}. Leave it "
+            "out. For a file, give it to gs.read."
+        )
     if isinstance(data, Matrix):
         return data
     if isinstance(data, str | PathLike):
@@ -162,19 +170,25 @@ def as_matrix(data: Any) -> Matrix:
         _check_orientation(matrix, "The DataFrame", str(data.index.name or ""))
     elif _is_a(data, "polars", "DataFrame"):
         _check_orientation(matrix := _from_polars(data), "The DataFrame")
-    elif _is_a(data, "anndata", "AnnData"):
-        _check_orientation(matrix := _from_anndata(data), "The AnnData")
+    elif is_anndata(data):
+        matrix = from_anndata(data, layer)
     else:
         matrix = Matrix(data)
     return matrix
 
 
-def as_matrices(data: Sequence[Any], matched: Literal["samples", "variables"]) -> list[Matrix]:
+def as_matrices(
+    data: Sequence[Any], matched: Literal["samples", "variables"], layer: str | None = None
+) -> list[Matrix]:
     """Matrices whose samples, or variables, are to be matched by name.
 
     The numbers 0, 1, 2... that pandas gives by default are names only beside a selection of them.
+    `layer` is taken from each AnnData, and is refused if there is none.
     """
-    matrices = list(map(as_matrix, data))
+    has_layers = any(map(is_anndata, data))
+    matrices = [
+        as_matrix(item, layer if is_anndata(item) or not has_layers else None) for item in data
+    ]
     if not all(isinstance(item, pd.DataFrame) for item in data):
         return matrices
     labels = [item.index if matched == "samples" else item.columns for item in data]
@@ -247,12 +261,64 @@ def _is_polars_number(kind: Any) -> bool:
     return kind.is_numeric() or kind.to_python() is bool
 
 
-def _from_anndata(data: Any) -> Matrix:
-    if data.X is None:
-        raise InputError("The AnnData has no X. Pass one of its layers: adata.to_df(layer=NAME).")
-    values = storage.loaded(data.X)
-    info = data.obs.copy() if len(data.obs.columns) else None
-    return Matrix(values, data.var_names.tolist(), data.obs_names.tolist(), info)
+def is_anndata(data: object) -> bool:
+    """Whether it is an AnnData, or the `raw` of one."""
+    return _is_a(data, "anndata", "AnnData") or _is_a(data, "anndata", "Raw")
+
+
+def chosen_layer(layers: Sequence[str], wanted: str | None, name: str, notes: list[str]) -> str:
+    """Which values of an AnnData to read, in a file or in memory. X is first, if there is one."""
+    if not layers:
+        raise InputError(f"{name} has no X and no layers. Give one that holds its values.")
+    if wanted is not None:
+        matches = spellings(str(wanted), layers)
+    else:
+        matches = ["X"] if "X" in layers else list(layers)
+    if len(matches) != 1:
+        raise InputError(
+            f"{name} has no {'X' if wanted is None else quoted(wanted)}; it holds "
+            f"{some_of(layers, 12)}. Set {option_name('layer')} to one of these."
+        )
+    if wanted is None and len(layers) > 1:
+        notes.append(
+            f"{name} was read from X. It also holds {some_of(layers[1:], 8)}; "
+            "layer picks one of those."
+        )
+    return matches[0]
+
+
+def from_anndata(
+    data: Any, layer: str | None, names_from: str | None = None, variables_in: str | None = None
+) -> Matrix:
+    """An AnnData or its `raw` in memory, with the options that `read` has for .h5ad."""
+    if _is_a(data, "anndata", "Raw"):
+        obs, holders = data._adata.obs, {"raw": data}
+    else:
+        obs, holders = data.obs, {"X": data, "raw": data.raw}
+    held = {key: (item.X, item.var) for key, item in holders.items() if item is not None}
+    held |= {key: (item, data.var) for key, item in getattr(data, "layers", {}).items() if key}
+    notes: list[str] = []
+    layers = [key for key, (values, _) in held.items() if values is not None]
+    layer = chosen_layer(layers, layer, "The AnnData", notes)
+    values, var = storage.loaded(held[layer][0]), held[layer][1]
+    if variables_in == "rows":
+        values, obs, var = values.T, var, obs
+    names = var.index.tolist()
+    if names_from:
+        column = position(names_from, var.columns, "the columns of the AnnData's var")
+        names = var.iloc[:, column].astype(object).fillna("").map(str).tolist()
+    matrix = Matrix(
+        values,
+        names,
+        obs.index.tolist(),
+        obs.copy() if len(obs.columns) else None,
+        notes,
+        format="AnnData" if layer == "X" else f"AnnData, layer {layer}",
+        symbols=symbols_from(var, names),
+    )
+    if variables_in is None:
+        _check_orientation(matrix, "The AnnData")
+    return matrix
 
 
 def _labels(index: pd.Index) -> list[Hashable] | None:

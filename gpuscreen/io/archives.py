@@ -28,10 +28,16 @@ _SIGNATURES = {
     "zip": rb"PK\x03\x04|PK\x05\x06",
     "tar": rb"(?s).{257}ustar[\x00 ][0 ][0\x00]",
     "mtx": rb"%%MatrixMarket",
+    "r": rb"(RDX[23]\n)?X\n\x00\x00\x00[\x02\x03]",
+    "json": rb'(\xef\xbb\xbf)?\s*\{\s*"[^"]*"\s*:',
 }
+# GEO compresses R files, which are compressed already.
+_COMPRESSED = rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ"
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook. Save it as plain .xlsx",
-    rb"RD[XA][23]\n|X\n\x00\x00\x00": "an R data file. Export the matrix with write.csv",
+    rb"RD[AB][23]\r?\n|A\r?\n[23]\r?\n\d{6}\r?\n|B\n[\x02\x03]\x00": (
+        "an R file in text or native form. Save it again with saveRDS and its defaults"
+    ),
     rb"\x80[\x02-\x05]": "a pickle, which could run code. Save the table as Parquet or TSV",
     rb"%PDF|\x89PNG|Rar!|7z\xbc\xaf": "a document, image, RAR or 7z file. Give the table itself",
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML. Check that the download worked",
@@ -102,7 +108,7 @@ def _kind(reading: Reading) -> str:
     for signature, what in _NOT_READ.items():
         if re.match(signature, start):
             raise InputError(f"{reading.name} is {what}.")
-    return "compressed" if _signature(start) else "text"
+    return "compressed" if _signature(start) or re.match(_COMPRESSED, start) else "text"
 
 
 def _first_bytes(reading: Reading) -> bytes:

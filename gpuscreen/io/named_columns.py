@@ -39,9 +39,14 @@ def named_columns(reading: Reading, kind: str, row_names: Set[str]) -> dict[str,
         from gpuscreen.io.formats.columnar import load_text_columns
 
         header, columns = load_text_columns(reading)
+    elif kind == "r":
+        from gpuscreen.io.formats.r.reader import load_r_columns
+
+        header, columns = load_r_columns(reading, row_names)
     else:
         raise InputError(
-            f"{reading.name} is not one table of named columns. Give text, xlsx, Parquet or Arrow."
+            f"{reading.name} is not one table of named columns. Give text, xlsx, Parquet, Arrow "
+            "or an R data frame."
         )
     if repeats := repeated(filter(None, header)):
         raise InputError(

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from gpuscreen.errors import InputError
 from gpuscreen.io.archives import unpacked
 from gpuscreen.io.formats.npy import read_scores
 from gpuscreen.io.source import Reading, start_reading
-from gpuscreen.matrix import Matrix
+from gpuscreen.matrix import Matrix, from_anndata, is_anndata
 from gpuscreen.runtime import storage
 from gpuscreen.runtime.files import PathName, digest
 from gpuscreen.runtime.memory import limited
@@ -33,6 +33,8 @@ _READERS = {
     "xlsx": ("workbook:read_workbook", {"sheet", "header_line", *_OF_COLUMNS}),
     "parquet": ("columnar:read_columnar", _OF_COLUMNS),
     "arrow": ("columnar:read_columnar", _OF_COLUMNS),
+    "r": ("r.reader:read_r", {"sheet", *_OF_COLUMNS}),
+    "json": ("biom:read_biom_json", set()),
     "npy": ("npy:read_npy", set()),
     "hdf5": ("hdf5:read_hdf5", {"layer", "names_from"}),
     "zarr": ("zarr_store:read_zarr", {"layer", "names_from"}),
@@ -42,20 +44,25 @@ _READERS = {
 
 
 def read(
-    path: PathName,
+    path: PathName | Any,
     *,
     sample_sheet: PathName | None = None,
+    annotation: PathName | None = None,
     memory_limit: str | float | None = None,
     variables_in: VariablesIn = None,
     layer: Annotated[
         str | None,
         About(
-            "Which values, where a file has several: a layer of .h5ad or 'raw', a feature type "
-            "or genome of 10x, a platform of SOFT, a column of STAR or salmon."
+            "Which values, where a file has several: a layer of .h5ad or 'raw', an assay in R, "
+            "a feature type or genome of 10x, a platform of SOFT, a column of STAR or salmon."
         ),
     ] = None,
     sheet: Annotated[
-        str | None, About("The worksheet of a workbook, or the file in a folder or an archive.")
+        str | None,
+        About(
+            "The worksheet of a workbook, the object in an R file, or the file in a folder or an "
+            "archive."
+        ),
     ] = None,
     header_line: Annotated[
         int | None,
@@ -79,15 +86,18 @@ def read(
 ) -> Matrix:
     r"""Read a matrix from a file, a folder or an archive. The format is detected from the content.
 
-    The formats are delimited text, GEO, GCT, xlsx, Parquet, Arrow, .npy, .h5ad, Zarr, 10x, and a
-    folder with one file of counts a sample.
+    The formats are delimited text, GEO, GCT, xlsx, Parquet, Arrow, .npy, .h5ad, Zarr, 10x, .rds,
+    .RData, BIOM, and a folder with one file of counts a sample.
 
     Parameters
     ----------
     path
-        The file or folder.
+        The file or folder, or an AnnData in memory.
     sample_sheet
         A table with one row a sample, matched by name, or a CLS file.
+    annotation
+        A table of ids and gene symbols, such as a .chip file, a GEO platform or a BioMart export.
+        It gives the matrix its `symbols`.
     memory_limit
         Such as "8GB". Values of .npy, .h5ad, Zarr and Parquet that exceed it go to a scratch file.
     variables_in, layer, sheet, header_line, names_from, skip_columns, decimal_mark
@@ -116,6 +126,30 @@ def read(
     options = {name: v for name, v in check_keywords(read, given).items() if v is not None}
     if isinstance(skip_columns, str):
         options["skip_columns"] = [skip_columns]
+    if is_anndata(path):
+        matrix = _read_in_memory(path, options)
+    else:
+        matrix = _read_file(path, options, memory_limit)
+    if annotation is not None:
+        from gpuscreen.io.annotation import with_annotation  # Loads Arrow.
+
+        matrix = with_annotation(matrix, annotation)
+    if sample_sheet is not None:
+        from gpuscreen.io.sample_sheets import with_sample_sheet  # Loads Arrow.
+
+        matrix = with_sample_sheet(matrix, sample_sheet)
+    return matrix
+
+
+def _read_in_memory(data: Any, options: dict[str, Any]) -> Matrix:
+    taken = {name: options.get(name) for name in ("layer", "names_from", "variables_in")}
+    matrix = from_anndata(data, **taken)
+    ignored = sorted(options.keys() - taken.keys())
+    notes = [f"{name} does not apply to an AnnData, and was ignored." for name in ignored]
+    return replace(matrix, notes=[*matrix.notes, *notes], source="the AnnData")
+
+
+def _read_file(path: PathName, options: dict[str, Any], memory_limit: str | float | None) -> Matrix:
     outer = replace(start_reading(path), **options)
     with limited(memory_limit), _opened(outer) as (reading, kind, file_digest):
         reader, applicable = _READERS[kind]
@@ -126,12 +160,7 @@ def read(
     for name in sorted(options.keys() - applicable - {"variables_in"}):
         if getattr(reading, name) is not None:
             reading.notes.append(f"{name} does not apply to {outer.name}, and was ignored.")
-    matrix = replace(matrix, notes=reading.notes, source=outer.name)
-    if sample_sheet is None:
-        return matrix
-    from gpuscreen.io.sample_sheets import with_sample_sheet  # Loads Arrow.
-
-    return with_sample_sheet(matrix, sample_sheet)
+    return replace(matrix, notes=reading.notes, source=outer.name)
 
 
 def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
@@ -144,9 +173,10 @@ def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
     Parameters
     ----------
     path
-        Delimited text, xlsx, Parquet, Arrow, or a .npy of one column, which is named "values".
+        Delimited text, xlsx, Parquet, Arrow or an R data frame. The one column of a .npy, or of
+        a vector in R, is named "values".
     sheet
-        The worksheet of a workbook, or the file in an archive.
+        The worksheet of a workbook, the object in an R file, or the file in an archive.
 
     Examples
     --------

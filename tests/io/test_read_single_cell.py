@@ -17,6 +17,7 @@ from scipy import sparse
 
 from gpuscreen.errors import InputError
 from gpuscreen.io import archives, read
+from gpuscreen.matrix import as_matrices, as_matrix
 
 COUNTS = np.array([[1, 0, 7], [0, 0, 8], [3, 4, 0], [0, 2, 9]])
 CELLS, IDS, NAMES = ["c1", "c2", "c3", "c4"], ["E1", "E2", "E3"], ["NA", "1-Mar", "CD3"]
@@ -51,6 +52,36 @@ def test_h5ad(tmp_path, form):
     assert read(file, variables_in="rows").variables == CELLS
     with pytest.raises(InputError, match="has no 'counts'; it holds 'X', 'raw', 'twice'"):
         read(file, layer="counts")
+
+
+@pytest.mark.parametrize("backed", [None, "r"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"layer": "Twice"}, {"layer": "raw"}, {"names_from": "symbol"}, {"variables_in": "rows"}],
+)
+def test_anndata_in_memory_is_read_as_its_file(tmp_path, options, backed):
+    file = h5ad(tmp_path / "a.h5ad", sparse.csr_matrix)
+    expected, matrix = read(file, **options), read(anndata.read_h5ad(file, backed), **options)
+    np.testing.assert_array_equal(matrix.values, expected.values)
+    for field in ("variables", "samples", "symbols", "format"):
+        assert getattr(matrix, field) == getattr(expected, field)
+    assert len(matrix.notes) == len(expected.notes)
+
+
+def test_layers_in_memory(tmp_path):
+    data = anndata.read_h5ad(h5ad(tmp_path / "a.h5ad"))
+    raw = as_matrix(data[1:].raw)
+    assert (raw.values.tolist(), raw.variables) == (COUNTS[1:].tolist(), IDS)
+    assert (raw.symbols, raw.sample_info["day"].tolist()) == (["", "1-Mar", "CD3"], [2, 3, 4])
+    first, second = as_matrices([data, COUNTS], "samples", layer="twice")
+    np.testing.assert_array_equal(first.values, 2 * second.values[:, :2])
+    with pytest.raises(InputError, match="has no 'counts'; it holds 'X', 'raw', 'twice'"):
+        as_matrix(data, "counts")
+    with pytest.raises(InputError, match="values of an AnnData, and this is a ndarray"):
+        as_matrices([COUNTS, COUNTS], "samples", layer="twice")
+    (tmp_path / "sheet.csv").write_text("cell,arm\nc4,b\nc3,b\nc2,a\nc1,a\n")
+    info = read(data, sample_sheet=tmp_path / "sheet.csv").sample_info
+    assert (info["arm"].tolist(), info["day"].tolist()) == (list("aabb"), [1, 2, 3, 4])
 
 
 def link_out(file, other):
@@ -106,7 +137,8 @@ def test_10x_hdf5(tmp_path, version):
         group.update(data=stored.data, indices=stored.indices, indptr=stored.indptr, shape=(3, 4))
     matrix = read(tmp_path / "upload", names_from="name")
     genes = 2 if version == 3 else 3
-    assert (matrix.variables, matrix.samples) == (NAMES[:genes], CELLS)
+    assert (matrix.variables, matrix.samples, matrix.symbols) == (NAMES[:genes], CELLS, None)
+    assert read(tmp_path / "upload").symbols == ["", *NAMES[1:genes]]
     assert matrix.values.tolist() == COUNTS[:, :genes].tolist()
 
 
@@ -134,6 +166,7 @@ def test_10x_folder(tmp_path, version, prefix, packed):
     assert (matrix.variables, matrix.samples) == (IDS[:genes], CELLS)
     assert matrix.values.tolist() == COUNTS[:, :genes].tolist()
     assert matrix.digest.startswith("sha256:")
+    assert matrix.symbols == ["", *NAMES[1:genes]]
 
 
 def test_choices_within_10x(tmp_path):
@@ -211,6 +244,6 @@ def test_plain_text_loads_no_other_reader(tmp_path):
     (tmp_path / "t.tsv").write_text("id\ta\nA\t1\n")
     code = (
         "import sys; from gpuscreen.io import read; read(sys.argv[1]);"
-        "assert not {'h5py', 'anndata', 'python_calamine'} & set(sys.modules)"
+        "assert not {'h5py', 'anndata', 'python_calamine', 'rdata'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "t.tsv"]).returncode == 0

@@ -94,6 +94,7 @@ def _unpacked_data(file: Path, reading: dict[str, Any]) -> Any:
                 [value.source, value.digest, value.format, value.variables_in], list[str | None]
             )
             msgspec.convert(value.notes, list[str])
+            msgspec.convert(value.symbols, list[str] | None)
             for names in (value.variables, value.samples):
                 set(() if names is None else names[:])  # A list, of things that can be names.
     return value

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, some_of
+from gpuscreen.errors import InputError
 from gpuscreen.io.limits import check_shape, checked_sparse
 from gpuscreen.io.source import Reading
-from gpuscreen.matrix import Matrix
+from gpuscreen.matrix import Matrix, chosen_layer
+from gpuscreen.parsing.gene_symbols import symbol_headings, symbols_from
 from gpuscreen.runtime import storage
 
 
@@ -76,20 +77,13 @@ def read_anndata(file: Any, reading: Reading) -> Matrix:
     raw = "raw/" if "raw/X" in file else "raw."  # the latter before anndata 0.7
     places = {"X": "X", "raw": raw + "X"} | {key: f"layers/{key}" for key in file.get("layers", ())}
     layers = [layer for layer, place in places.items() if place in file and _is_filled(file[place])]
-    if not layers:
-        raise InputError(f"{reading.name} has no X and no layers. Save it with its values.")
-    layer = reading.choose("layer", layers, "X" if "X" in layers else None)
-    if reading.layer is None and len(layers) > 1:
-        reading.notes.append(
-            f"X of {reading.name} was read. It also holds {some_of(layers[1:], 8)}; "
-            "layer picks one of those."
-        )
+    layer = chosen_layer(layers, reading.layer, reading.name, reading.notes)
     values = read_values(file[places[layer]], reading)
     axes = ["obs", raw + "var" if places[layer] == raw + "X" else "var"]
     if reading.variables_in == "rows":
         values, axes = values.T, axes[::-1]
     obs = _frame(file, axes[0], reading)
-    var = _frame(file, axes[1], reading, index_only=not reading.names_from)
+    var = _frame(file, axes[1], reading, symbols_only=not reading.names_from)
     names = var.index
     if reading.names_from:
         names = pd.Index(var[reading.choose("names_from", list(var.columns))])
@@ -100,6 +94,7 @@ def read_anndata(file: Any, reading: Reading) -> Matrix:
         obs if len(obs.columns) else None,
         format="AnnData" if layer == "X" else f"AnnData, layer {layer}",
         variables_in=reading.variables_in or "columns",
+        symbols=symbols_from(var, names.tolist()),
     )
 
 
@@ -129,17 +124,21 @@ def read_values(item: Any, reading: Reading) -> Any:
     return checked_sparse(read_sparse(item, texts([kind])[0][:3], shape, reading), reading)
 
 
-def _frame(file: Any, key: str, reading: Reading, index_only: bool = False) -> pd.DataFrame:
-    """The annotation of one axis, as text."""
+def _frame(file: Any, key: str, reading: Reading, symbols_only: bool = False) -> pd.DataFrame:
+    """The annotation of one axis, as text. With `symbols_only`, other columns may be absent."""
     item = checked_size(file[key], reading)
     if not _is_array(item):
         from anndata.io import read_elem
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about older layouts, which it reads all the same
-            if index_only:
-                return pd.DataFrame(index=texts(read_elem(item[item.attrs["_index"]])))
+            if symbols_only:
+                index = item.attrs["_index"]
+                if not symbol_headings(key for key in item if key != index):
+                    return pd.DataFrame(index=texts(read_elem(item[index])))
             frame = read_elem(item)
+        if symbols_only:
+            frame = frame[symbol_headings(frame.columns)]
         return pd.DataFrame({str(k): _cells(v) for k, v in frame.items()}, texts(frame.index))
     # Before anndata 0.7: one compound data set, with the names of categories kept elsewhere.
     records = item[()]

@@ -12,12 +12,13 @@ from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.io.formats.merge import Merger
-from gpuscreen.io.source import Line, Reading, Text, refusing_damage
+from gpuscreen.io.source import BLOCK_BYTES, Line, Reading, Text, refusing_damage
 from gpuscreen.io.table.assemble import assemble
 from gpuscreen.io.table.columns import find_columns
 from gpuscreen.io.table.delimited import read_rows
 from gpuscreen.io.table.layout import Layout, is_blank
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.gene_symbols import symbol_headings, symbols_from
 from gpuscreen.parsing.numbers import finite_numbers
 from gpuscreen.parsing.spelling import filled_width, separator_of_header, split_line
 
@@ -110,16 +111,21 @@ def _read_family(text: Text, reading: Reading) -> Matrix:
     """A series in SOFT has a table for each sample."""
     fields: Annotation = defaultdict(dict)
     platforms: dict[str, Merger] = defaultdict(lambda: Merger(reading))
-    sample = series = ""
+    sample = series = platform = ""
+    features: dict[str, dict[str, pa.Array]] = {}
     table: list[bytes] | None = None
     for line, below in _marked_lines(text.blocks()):
         key, value = _key_and_value(line)
-        if key == "!sample_table_begin":
+        if key in ("!sample_table_begin", "!platform_table_begin"):
             table = []
         elif key == "!sample_table_end" and table is not None:
-            platform = fields["platform_id"].get(sample, "")
-            _add_sample(platforms[platform], sample, b"".join(table).lstrip(), reading)
+            merger = platforms[fields["platform_id"].get(sample, "")]
+            _add_sample(merger, sample, b"".join(table).lstrip(), reading)
             table = None
+        elif key == "!platform_table_end" and table is not None:
+            features[platform], table = platform_columns(b"".join(table)), None
+        elif key == "^platform":
+            platform = value
         elif key == "^sample":
             sample = value
         elif key == "^series":
@@ -133,13 +139,45 @@ def _read_family(text: Text, reading: Reading) -> Matrix:
     filled = [platform for platform, merger in platforms.items() if merger.samples]
     if not filled:
         raise _no_values(reading, series)
-    matrix = platforms[reading.choose("layer", filled)].matrix("GEO series SOFT")
+    platform = reading.choose("layer", filled)
+    matrix = platforms[platform].matrix("GEO series SOFT")
+    if columns := features.get(platform):
+        ids, *_ = columns
+        listed = pa.table(columns).to_pandas().drop_duplicates(ids).set_index(ids)
+        names = matrix.variables or ()
+        matrix = replace(matrix, symbols=symbols_from(listed.reindex(names), names))
     if others := len(fields["platform_id"]) - matrix.n:
         reading.notes.append(
             f"Samples of {reading.name} on another platform or without values were left out: "
             f"{others:,}."
         )
     return _annotated(matrix, fields)
+
+
+def platform_columns(table: bytes, every_column: bool = False) -> dict[str, pa.Array]:
+    """The ids and the columns headed like symbols of a platform's table."""
+    header, _, body = table.lstrip().partition(b"\n")
+    headings = split_line(header.decode(), "\t")
+    wanted = list(
+        dict.fromkeys([headings[0], *(headings if every_column else symbol_headings(headings))])
+    )
+    try:
+        cells = arrow_csv.read_csv(
+            pa.py_buffer(body),
+            arrow_csv.ReadOptions(column_names=headings, block_size=BLOCK_BYTES),
+            arrow_csv.ParseOptions(delimiter="\t", quote_char=False),
+            arrow_csv.ConvertOptions(
+                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+            ),
+        )
+        return {str(heading): cells[heading].combine_chunks() for heading in wanted}
+    except pa.ArrowInvalid:  # Some submitters leave out the empty cells at the end of a row.
+        rows = [line.split("\t") for line in body.decode().split("\n") if line]
+        places = {str(heading): headings.index(str(heading)) for heading in wanted}
+        return {
+            heading: pa.array([row[k] if k < len(row) else "" for row in rows], pa.string())
+            for heading, k in places.items()
+        }
 
 
 def _marked_lines(blocks: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:

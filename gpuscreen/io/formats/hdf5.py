@@ -1,4 +1,4 @@
-"""Read AnnData's .h5ad and Cell Ranger's .h5."""
+"""Read AnnData's .h5ad, Cell Ranger's .h5 and BIOM."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,6 +7,7 @@ import h5py
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.io.formats.anndata_layout import checked_size, read_anndata, read_sparse, texts
+from gpuscreen.io.formats.biom import read_biom_hdf5
 from gpuscreen.io.formats.tenx import labelled_counts
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.matrix import Matrix
@@ -17,10 +18,12 @@ def read_hdf5(reading: Reading) -> Matrix:
         _check_self_contained(file, reading.name)
         if "obs" in file and "var" in file:
             return read_anndata(file, reading)
+        if _has(file.get("observation"), "matrix"):
+            return read_biom_hdf5(file, reading)
         groups = [key for key, item in file.items() if _has(item, "barcodes")]
         if not groups:
             raise InputError(
-                f"{reading.name} is an HDF5 file, but neither AnnData nor 10x: it holds "
+                f"{reading.name} is an HDF5 file, but neither AnnData nor 10x nor BIOM: it holds "
                 f"{some_of(list(file), 6)}. Save the matrix as .h5ad."
             )
         return _read_tenx(file, groups, reading)

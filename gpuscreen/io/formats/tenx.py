@@ -15,6 +15,7 @@ from gpuscreen.errors import InputError, option_name, some_of
 from gpuscreen.io.limits import check_shape, checked_sparse
 from gpuscreen.io.source import Reading, refusing_damage, text_blocks
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.gene_symbols import symbols_beside
 from gpuscreen.parsing.spelling import split_line
 from gpuscreen.runtime import storage
 
@@ -77,16 +78,23 @@ def labelled_counts(
         )
     types = list(dict.fromkeys(fields.get("feature_type", [_GENES])))
     chosen = reading.choose("layer", types, _GENES if _GENES in types else None)
-    values = counts.T
+    values, symbols = counts.T, fields.get("name", names)
     if others := [kind for kind in types if kind != chosen]:
         kept = [k for k, kind in enumerate(fields["feature_type"]) if kind == chosen]
         values = storage.take_variables(values.tocsr(), np.array(kept))
-        names = [names[k] for k in kept]
+        names, symbols = [names[k] for k in kept], [symbols[k] for k in kept]
         reading.notes.append(
             f"Features of {reading.name} of type {some_of(others)} were left out; layer picks them."
         )
     values = checked_sparse(values, reading)
-    return Matrix(values, names, cells, format=format, variables_in=reading.variables_in or "rows")
+    return Matrix(
+        values,
+        names,
+        cells,
+        format=format,
+        variables_in=reading.variables_in or "rows",
+        symbols=symbols_beside(names, symbols),
+    )
 
 
 def _rows(reading: Reading) -> list[list[str]]:
