@@ -88,10 +88,10 @@ class JobQueue:
             DBOS(config=config)
             DBOS.launch()
             for lane in slots:  # Nothing may start out of turn while the queue is restored.
-                DBOS.register_queue(lane, worker_concurrency=0, polling_interval_sec=0.1)
+                DBOS.register_queue(lane, worker_concurrency=0, polling_interval_sec=0.2)
             self._restore(unfinished)
             for lane, count in slots.items():
-                DBOS.register_queue(lane, worker_concurrency=count, polling_interval_sec=0.1)
+                DBOS.register_queue(lane, worker_concurrency=count, polling_interval_sec=0.2)
         except Exception as error:
             reason = " ".join(str(getattr(error, "orig", None) or error).split())[:200]
             remedy = (
