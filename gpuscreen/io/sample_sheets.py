@@ -197,10 +197,14 @@ def _frame(columns: Mapping[str, pa.Array]) -> pd.DataFrame:
 def _match(sheet: pd.DataFrame, samples: list[str], name: str) -> _Match:
     """The match by the column that names most samples. Several may: one of controls, say."""
     columns, wanted = [(str(k), cells.tolist()) for k, cells in sheet.items()], set(samples)
+    # Matching loosely is slow, so it is kept to the likely columns where any stand out.
+    likely = [item for item in columns if 2 * len(wanted.intersection(item[1])) > len(wanted)]
     matches = {}
-    for heading, names in [item for item in columns if wanted.issubset(item[1])] or columns:
+    for heading, names in likely or columns:
         is_key = bool(_KEY_HEADING.fullmatch(heading)) or names is columns[0][1]
         matches[heading] = _Match(names, *matched(samples, names), is_key)
+        if not likely and matches[heading].found == len(samples):
+            break
     most = max((match.found, not match.is_loose) for match in matches.values())
     best = {k: match for k, match in matches.items() if (match.found, not match.is_loose) == most}
     keys = {k: match for k, match in best.items() if _KEY_HEADING.fullmatch(k)} or best
