@@ -186,3 +186,11 @@ def test_the_outline_foresees_the_permutations(rng, kind, n, p, options):
     declared = KINDS[kind].option_class(**options)
     planned = KINDS[kind](declared, [p] * (1 if kind == "auto" else 2))
     assert planned.permutations(math.lgamma(n + 1)) == (result.run.options["permutations"] or 0)
+
+
+def test_variables_that_are_spiky_in_every_treatment_are_not_persistent():
+    def spiky(rng, n, p):
+        seen = rng.random((n, p)) < rng.uniform(0.02, 1, p) ** 2 + 0.02
+        return seen * rng.lognormal(0, rng.uniform(0.5, 3, p), (n, p))
+
+    assert familywise_error(spiky, "persistent", 200, 400, 2, 100) < 0.075

@@ -11,10 +11,11 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpuscreen.correlation.nulls.adaptive import CLASSES
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairs.pair_set import Threshold
 from gpuscreen.correlation.pairs.search import LOG_P_MARGIN, Findings, Search
@@ -54,7 +55,9 @@ def select(
         shuffled = search.against(calibration.shuffled_nulls)
         at = shuffled.thresholds(loosest, options.min_r)
         permuted = _permuted(shuffled, at, by_treatment.argmax(axis=0), count, options.seed)
-    false_variables, log_p = FalseVariables(by_treatment, jointly, permuted), 0.0
+    # Permuted screens count each variable with its own shape, and need no such care.
+    filtered = jointly & (np.ones(p, bool) if permuted else ~_in_heaviest_class(search))
+    false_variables, log_p = FalseVariables(by_treatment, filtered, permuted), 0.0
     if loosest is not None:
         log_p = false_variables.loosest_holding(rate, bool(options.fdr), loosest)
         thresholds = search.thresholds_beyond(log_p, options.min_r)
@@ -87,6 +90,15 @@ def _permuted(
     return PermutedEdges(variables, log_p, count)
 
 
+def _in_heaviest_class(search: PersistentSearch) -> np.ndarray:
+    """Its variables differ so much that its p-values hold only on average over all of them.
+
+    Those that pass by luck in one treatment are the likeliest to do so in another.
+    """
+    each = zip(search.pair_sets, search.positions, strict=True)
+    return np.any([pair_set.rows.classes(at) == CLASSES - 1 for pair_set, at in each], axis=0)
+
+
 def _by_treatment(findings: Findings) -> Floats:
     return np.array([edges.log_p for edges in findings.by_set])
 
@@ -102,15 +114,19 @@ class FalseVariables:
 
     log_p: Floats
     """Treatments x variables."""
-    jointly: bool
-    """Otherwise every variable counts, whatever it does in the other treatments."""
+    filtered: np.ndarray
+    """Which variables count only if they pass in the other treatments. The rest always count."""
     permuted: PermutedEdges | None
 
     def log_count(self, log_p: Floats) -> Floats:
         if self.permuted:
             return log_mean_count(self._counted_from, self.permuted.screens, log_p)
-        filtered = np.searchsorted(self._counted_from, log_p + LOG_P_MARGIN / 2, side="right")
-        return poisson.log_any(log_p, self.log_p.shape[1] - 1) + np.log(np.maximum(filtered, 1))
+        counted = np.searchsorted(self._counted_from, log_p + LOG_P_MARGIN / 2, side="right")
+        return poisson.log_any(log_p, self.log_p.shape[1] - 1) + np.log(np.maximum(counted, 1))
+
+    def unfiltered(self) -> Self:
+        """As for ``require="each"``."""
+        return replace(self, filtered=np.zeros_like(self.filtered))
 
     def familywise_log_p(self, log_p: Floats) -> Floats:
         return poisson.log_at_least_one(self.log_count(log_p))
@@ -125,7 +141,7 @@ class FalseVariables:
 
     def elsewhere(self, log_p: Floats) -> Floats:
         """What each variable reaches in all but its weakest treatment."""
-        return np.sort(log_p, axis=0)[-2] if self.jointly else np.full(log_p.shape[1], -np.inf)
+        return np.where(self.filtered, np.sort(log_p, axis=0)[-2], -np.inf)
 
     @cached_property
     def candidates(self) -> Ranked:
@@ -177,11 +193,11 @@ class _Filtered(Selection):
 
     def familywise_p_values(self) -> PValues:
         # An edge in every treatment makes its ends discoveries, so their p-value bounds its own.
-        joint, each = self.false_variables, replace(self.false_variables, jointly=False)
+        joint, each = self.false_variables, self.false_variables.unfiltered()
         return PValues(joint.familywise_log_p, joint.familywise_log_p, each.familywise_log_p)
 
     def fdr_p_values(self, fdr: float, findings: Findings, edges: Ranked) -> PValues:
-        joint, each = self.false_variables, replace(self.false_variables, jointly=False)
+        joint, each = self.false_variables, self.false_variables.unfiltered()
         return PValues(
             p_values.stepped_up(joint.log_count, joint.candidates),
             p_values.benjamini_hochberg(fdr, max(_candidate_pairs(findings), 1), edges).of_edges,
