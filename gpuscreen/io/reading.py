@@ -17,6 +17,7 @@ from gpuscreen.io.archives import unpacked
 from gpuscreen.io.formats.npy import read_scores
 from gpuscreen.io.source import Reading, start_reading
 from gpuscreen.matrix import Matrix, from_anndata, is_anndata
+from gpuscreen.parsing.spelling import LOG_OF_ZERO
 from gpuscreen.runtime import storage
 from gpuscreen.runtime.files import PathName, digest
 from gpuscreen.runtime.memory import limited
@@ -26,7 +27,7 @@ VariablesIn = Annotated[
     About("Where the file has its variables. Default: rows in a table, columns in .npy and .h5ad."),
 ]
 
-_OF_COLUMNS = {"layer", "names_from", "skip_columns", "decimal_mark"}
+_OF_COLUMNS = {"layer", "names_from", "columns", "skip_columns", "decimal_mark"}
 # For each kind of file: its reader in formats/, imported on first use, and the options it takes.
 _READERS = {
     "text": ("text:read_text", {"header_line", *_OF_COLUMNS}),
@@ -72,6 +73,13 @@ def read(
         str | None,
         About("The column that names the rows, by heading or number, or 'none'; for 10x, 'name'."),
     ] = None,
+    columns: Annotated[
+        str | Sequence[str] | None,
+        About(
+            "The only columns of values to read: a measure such as 'LFQ intensity', or headings or "
+            "numbers; * stands for any text."
+        ),
+    ] = None,
     skip_columns: Annotated[
         str | Sequence[str] | None,
         About(
@@ -100,7 +108,7 @@ def read(
         It gives the matrix its `symbols`.
     memory_limit
         Such as "8GB". Values of .npy, .h5ad, Zarr and Parquet that exceed it go to a scratch file.
-    variables_in, layer, sheet, header_line, names_from, skip_columns, decimal_mark
+    variables_in, layer, sheet, header_line, names_from, columns, skip_columns, decimal_mark
         Described in the signature. None is needed unless the file is ambiguous, and then the error
         names the one to set.
 
@@ -124,8 +132,9 @@ def read(
     """
     given = {name: value for name, value in locals().items() if name in parameters(read)}
     options = {name: v for name, v in check_keywords(read, given).items() if v is not None}
-    if isinstance(skip_columns, str):
-        options["skip_columns"] = [skip_columns]
+    for name in ("columns", "skip_columns"):
+        if isinstance(options.get(name), str):
+            options[name] = [options[name]]
     if is_anndata(path):
         matrix = _read_in_memory(path, options)
     else:
@@ -153,6 +162,8 @@ def _read_file(path: PathName, options: dict[str, Any], memory_limit: str | floa
     outer = replace(start_reading(path), **options)
     with limited(memory_limit), _opened(outer) as (reading, kind, file_digest):
         reader, applicable = _READERS[kind]
+        if "columns" not in applicable:
+            reading.refuse_column_options()
         matrix = pkgutil.resolve_name(f"gpuscreen.io.formats.{reader}")(reading)
         if kind not in ("text", "xlsx"):  # Their parser has checked, and names the line.
             _check_finite(matrix, reading.name)
@@ -197,9 +208,8 @@ def read_table(path: PathName, *, sheet: str | None = None) -> pd.DataFrame:
 def _check_finite(matrix: Matrix, name: str) -> None:
     if found := storage.first_where(np.isinf, matrix.values):
         place = matrix.cell(*found)
-        raise InputError(
-            f"The value at {place} of {name} is infinite. Use NaN for a missing value."
-        )
+        advice = LOG_OF_ZERO if matrix.values[found] < 0 else "Use NaN for a missing value."
+        raise InputError(f"The value at {place} of {name} is infinite. {advice}")
 
 
 @contextmanager

@@ -74,12 +74,23 @@ class Reading:
     sheet: str | None = None
     header_line: int | None = None
     names_from: str | None = None
+    columns: Sequence[str] = ()
     skip_columns: Sequence[str] = ()
     decimal_mark: str | None = None
 
     @property
     def name(self) -> str:
         return self.file.name
+
+    def refuse_column_options(self) -> None:
+        """For a format whose samples are not the columns of one table."""
+        for option in ("columns", "skip_columns"):
+            if getattr(self, option):
+                raise InputError(
+                    f"{option_name(option)} does not apply to {self.name}, which is not one table "
+                    f"of headed columns. To leave samples out, set {option_name('skip_samples')} "
+                    "on the screen."
+                )
 
     def choose(self, option: str, offered: Sequence[str], default: str | None = None) -> str:
         """The one of `offered` that `option` names in any letter case, or the default."""

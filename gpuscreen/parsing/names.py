@@ -15,11 +15,13 @@ VARIABLE_WORDS = (
 SAMPLE_WORDS = "sample|patient|subject|cell|barcode"
 
 _SAMPLE_ID = re.compile(
-    r"(gsm|[sed]r[rxs]|samn)\d{4}|(tcga|gtex)[-.]|(sample|patient)[\W_]?\d|[acgt]{14,16}(-\d|$)",
+    r"(gsm|[sed]r[rxs]|samn)\d{4}|(tcga|gtex)[-.]|(sample|patient)[\W_]?\d|[acgt]{14,16}(-\d|$)"
+    r"|ach-\d{6}|sidm\d{5}",
     re.I,
 )
 _VARIABLE_ID = re.compile(
-    r"ens[a-z]{1,5}\d{9}|ilmn_\d|fbgn\d|x?\d+(_.)?_at$|affx-|gene[\W_]?\d", re.I
+    r"ens[a-z]{1,5}\d{9}|ilmn_\d|fbgn\d|x?\d+(_.)?_at$|affx-|gene[\W_]?\d|cg\d{8}",
+    re.I,
 )
 _NAMES_EXAMINED = 20
 # Nearly any long list of human or mouse gene symbols has several of these.
@@ -29,6 +31,36 @@ _COMMON_SYMBOLS = frozenset(
     for spell in (str.upper, str.capitalize)
 )
 _SYMBOLS_NEEDED = 3
+
+# The patterns below are weaker signs: enough to spare a question, and never to refuse a DataFrame.
+_KNOWN_SYMBOL = re.compile(
+    r"(abc[a-g]|akt|aldh|atp|bcl|brca|casp|ccl|ccn[a-e]|cdk|cdkn|col|cxc[lr]|cyp|erbb|esr|fam|fgfr?|"
+    r"fox[a-p]|gata|hox[a-d]|igf|irf|itg[ab]|jak|krt|linc|loc|mapk|mdm|mmp|ndufa|notch|pik|rp[ls]|"
+    r"slc|smad|sox|stat|tgfb|tlr|tmem|tspan|wnt|znf|zfp|c\d+orf)\d[a-z\d]*|(hla|mt)-[a-z]+\d?|"
+    r"a1bg|a2m|actb|alb|apoe|b2m|braf|cd44|egfr|fos|gapdh|ifng|jun|[hkn]ras|mki67|myc|pten|rb1|"
+    r"tp53|vegfa|vim|xist|dpm1|ddx\d+[a-z\d]*",
+    re.I,
+).fullmatch
+_LIKE_A_VARIABLE = re.compile(
+    r"(g|var(iable)?|feature|probe|prot(ein)?|pep(tide)?|met(abolite)?|z?otu|asv|taxon|peak|rs)"
+    r"[\W_]?\d|[nx][mrp]_\d|at[1-5]g\d{5}|y[a-p][lr]\d{3}[wc]|wbgene|(\w{3}-)?(mir|let)-?\d|"
+    r"(sp\|)?[opq]\d[a-z\d]{3}\d\b|chr\w+[:_-]\d|[dkpcofgs]__|(bacteria|archaea)\b|a_\d\d_p"
+    r"|(?-i:[A-Z][A-Z\d-]+) \(\d+\)$",
+    re.I,
+).match
+_LIKE_A_SAMPLE = re.compile(
+    r"(s|smp|samp|pt|subj(ect)?|donor|mouse|rat|animal|cell|run|array|chip|lib|[sed]r[rxs])"
+    r"[\W_]?\d+(?![a-z\d]{2})|.*\.(bam|cel|raw|mzml|d)(\.gz)?$|(.*[\W_\d])?"
+    r"(wt|ko|ctrl?|control|mock|(un)?treated|vehicle|dmso|tumou?r|normal|case|rep(licate)?)"
+    r"([\W_\d]|$)",
+    re.I,
+).match
+_TRAIT = re.compile(
+    r"(age|sex|gender|bmi|(body.?)?weight|glucose|insulin|cholesterol|diagnosis|batch|genotype)"
+    r"([\W_][a-z\W_]*)?",
+    re.I,
+).fullmatch
+_NAMES_COMPARED = 200
 _FILE_SUFFIX = re.compile(
     r"([._]?aligned\.\w+\.out|[._](markdup[._])?sorted)?\.(bam|sam|cel)(\.gz)?$"
 )
@@ -50,6 +82,41 @@ def are_sample_ids(names: Sequence[Hashable] | None) -> bool:
 def are_variable_ids(names: Sequence[Hashable] | None, others: Sequence[Hashable] | None) -> bool:
     """`others` name the other axis. Where both are gene symbols, one lists the genes perturbed."""
     return _all_match(_VARIABLE_ID, names) or (_are_symbols(names) and not _are_symbols(others))
+
+
+def has_variable_ids(names: Sequence[Hashable]) -> bool:
+    return _all_match(_VARIABLE_ID, names)
+
+
+def count_known_symbols(names: Iterable[str]) -> int:
+    """How many are well-known genes, or members of the large families of genes."""
+    return sum(bool(_KNOWN_SYMBOL(name[:40])) for name in names)
+
+
+def resemble_variables(names: Sequence[str]) -> bool:
+    """Whether most are written like the ids of variables, or some are known genes or traits."""
+    some = _spread(names)
+    alike = sum(bool(_VARIABLE_ID.match(name) or _LIKE_A_VARIABLE(name)) for name in some)
+    known = count_known_symbols(some) + sum(bool(_TRAIT(name)) for name in some)
+    return 2 * alike > len(some) or known > len(some) / 40
+
+
+def resemble_samples(names: Sequence[str]) -> bool:
+    """Whether most are written like S1, ctrl_2 or a sample's file."""
+    some = _spread(names)
+    return 2 * sum(bool(_SAMPLE_ID.match(name) or _LIKE_A_SAMPLE(name)) for name in some) > len(
+        some
+    )
+
+
+def are_numbered(names: Sequence[str]) -> bool:
+    """Whether they form a few series, such as a1, a2, b1, b2."""
+    some = _spread(names)
+    return 0 < 2 * len({re.sub(r"\d+", "", name) for name in some}) <= len(some)
+
+
+def _spread(names: Sequence[str]) -> list[str]:
+    return [name[-200:] for name in names[:: len(names) // _NAMES_COMPARED + 1]]
 
 
 def _all_match(pattern: re.Pattern[str], names: Sequence[Hashable] | None) -> bool:

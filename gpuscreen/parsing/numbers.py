@@ -1,5 +1,6 @@
 """Turn cells of text into numbers."""
 
+import re
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -10,15 +11,17 @@ from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.parsing.spelling import (
     DECIMAL_MARKS,
     GROUP_MARKS,
-    MISSING,
+    INFINITY,
+    LOG_OF_ZERO,
+    MISSING_NUMBER,
     NUMBER,
     PADDING,
     grouped_number,
+    is_label,
     is_number,
-    is_word,
 )
 
-_MISSING = pa.array(MISSING)
+_MISSING = pa.array(MISSING_NUMBER)
 _SET_MARK = f"Set {option_name('decimal_mark')} to 'point' or 'comma'."
 
 
@@ -60,7 +63,9 @@ def finite_numbers(
         position = int(np.isinf(values).argmax())
         cell = text[position].as_py()
         remedy = "Write a plain number, or NA for a missing value."
-        if is_word(cell):
+        if re.fullmatch(INFINITY, cell.strip()) and cell.strip()[0] in "-\u2212":
+            remedy = LOG_OF_ZERO
+        elif is_label(cell):
             remedy += f" If the column is annotation, list it in {option_name('skip_columns')}."
         elif is_number(cell) and "e" not in cell.lower():
             remedy = f"Use one decimal mark throughout. {_SET_MARK}"

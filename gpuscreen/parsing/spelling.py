@@ -13,6 +13,12 @@ MISSING = frozenset(
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"}
     | {"#calc!", "#spill!", "#wert!", "#zahl!", "#valeur!", "#nombre!", "#n/d", "#n/b", "#n/v"}
 )
+# In a sample sheet, "filtered" is a treatment like any other.
+MISSING_NUMBER = MISSING | {"filtered"}
+LOG_OF_ZERO = (
+    "Minus infinity is usually the log of 0. Take log(1 + x) of the original values instead, or "
+    "write NA for a missing value."
+)
 NUMBER = "[-+\u2212]?([0-9]+([.,][0-9]+|[.])?|[.,][0-9]+)([eE][-+]?[0-9]+)?"
 INFINITY = "(?i)[-+\u2212]?(inf|infinity|\u221e)"
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -28,15 +34,21 @@ def grouped_number(marks: str) -> str:
 
 is_number = re.compile("|".join([NUMBER, *map(grouped_number, [",", ".", GROUP_MARKS])])).fullmatch
 _NEARLY_A_NUMBER = re.compile(INFINITY + r"|\W*\d[\W\d]*")
+_DATE_OR_LIST = re.compile(r"\d[\d.]*([-/:; ]\d[\d.]*)*[-/:;]\d[\d.]*|\d\d?\.\d\d?\.\d{2,4}")
 
 
 def is_text(cell: str) -> bool:
-    return not is_number(cell) and cell.lower() not in MISSING
+    return not is_number(cell) and cell.lower() not in MISSING_NUMBER
 
 
 def is_word(cell: str) -> bool:
     """Whether a cell is text that was never meant as a value, unlike <0.1 or -Inf."""
     return is_text(cell) and not _NEARLY_A_NUMBER.fullmatch(cell)
+
+
+def is_label(cell: str) -> bool:
+    """Whether a cell is a word, a date, a time or a list of numbers."""
+    return is_word(cell) or bool(_DATE_OR_LIST.fullmatch(cell))
 
 
 def is_whole(cell: str) -> bool:
@@ -48,7 +60,7 @@ def is_zero_padded(cell: str) -> bool:
 
 
 def mostly_numbers(column: Sequence[str]) -> bool:
-    present = [cell for cell in column if cell.lower() not in MISSING]
+    present = [cell for cell in column if cell.lower() not in MISSING_NUMBER]
     numbers = sum(bool(is_number(cell)) for cell in present)
     return any(column) and 2 * numbers >= len(present)
 

@@ -133,7 +133,7 @@ def test_tables_that_may_be_transposed(reread, frame):
 
 
 def test_a_small_wide_table_says_what_was_assumed(reread):
-    frame = pd.DataFrame(RNG.normal(size=(8, 18)), GENES[:8], GENES[:18])
+    frame = pd.DataFrame(RNG.normal(size=(8, 18)), GENES[:8], [f"c{k}" for k in range(18)])
     assert "Each row was taken for a variable" in reread(frame.to_csv()).notes[0]
 
 

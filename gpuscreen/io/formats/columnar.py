@@ -16,10 +16,11 @@ from gpuscreen.io.formats.arrow_sizes import unpacked_size
 from gpuscreen.io.limits import check_shape
 from gpuscreen.io.source import Reading, refusing_damage
 from gpuscreen.io.table.assemble import Table, assemble
-from gpuscreen.io.table.columns import find_columns
-from gpuscreen.io.table.layout import no_rows
+from gpuscreen.io.table.columns import find_columns, other_doubtful_columns
+from gpuscreen.io.table.layout import ROWS_OF_SAMPLES_EXAMINED, no_rows
+from gpuscreen.io.table.orientation import oriented
 from gpuscreen.matrix import Matrix
-from gpuscreen.parsing.numbers import check_decimal_marks, finite_numbers, spellings
+from gpuscreen.parsing.numbers import check_decimal_marks, finite_numbers, spellings, to_numbers
 from gpuscreen.runtime import memory
 
 # A Parquet file with more values than this is read a few columns at a time.
@@ -37,32 +38,50 @@ class ColumnarFile(NamedTuple):
 
 
 def read_columnar(reading: Reading) -> Matrix:
-    format, header, types, column, rows, index_levels = _open(reading)
-    if index_levels and header[0] and reading.names_from is None:  # a named index, numbers or not
-        further = [*reading.skip_columns, *map(str, range(2, index_levels + 1))]
-        reading = replace(reading, names_from=header[0], skip_columns=further)
-    if not rows or not header:
+    file = _open(reading)
+    header, column = file.header, file.column
+    if not file.rows or not header:
         raise no_rows(reading.name)
     with refusing_damage(reading.file):
-        examined = min(rows, 40)
-        # A column of floats is known to hold values, so it is not read yet.
-        first_cells = [
-            ["0.5"] * examined
-            if pa.types.is_floating(kind)
-            else _as_text(column(k)[:examined], reading).to_pylist()
-            for k, kind in enumerate(types)
-        ]
-        columns = find_columns(
-            header, [list(row) for row in zip(*first_cells, strict=True)], reading
-        )
-        values = memory.zeros((len(columns.values), rows))
+        body = _first_rows(file, 40, reading)
+        reading = oriented(reading, header, body)
+        if file.index_levels and header[0] and reading.names_from is None:  # numbers or not
+            further = [*reading.skip_columns, *map(str, range(2, file.index_levels + 1))]
+            reading = replace(reading, names_from=header[0], skip_columns=further)
+        if reading.variables_in == "columns" and len(header) < 1_000:
+            body = _first_rows(file, ROWS_OF_SAMPLES_EXAMINED, reading)
+        columns = find_columns(header, body, reading)
+        values = memory.zeros((len(columns.values), file.rows))
         examples: dict[str, str] = {}
         for row, k in zip(values, columns.values, strict=True):
-            row[:] = _numbers(column(k), header[k], reading, examples)
+            try:
+                row[:] = _numbers(column(k), header[k], reading, examples)
+            except InputError as error:
+                with_text = [j for j in columns.values if _holds_text(file, j, reading)]
+                raise InputError(f"{error}{other_doubtful_columns(columns, with_text)}") from None
             memory.trim()
         check_decimal_marks(examples, reading.name)
         texts = {k: _as_text(column(k), reading).to_pylist() for k in columns.texts}
-    return assemble(Table(columns, values.T, texts), reading, format)
+    return assemble(Table(columns, values.T, texts), reading, file.format)
+
+
+def _first_rows(file: ColumnarFile, most: int, reading: Reading) -> list[list[str]]:
+    """As text. A column of floats is known to hold values, so it is not read yet."""
+    count = min(file.rows, most)
+    cells = [
+        ["0.5"] * count
+        if pa.types.is_floating(kind)
+        else _as_text(file.column(k)[:count], reading).to_pylist()
+        for k, kind in enumerate(file.types)
+    ]
+    return [list(row) for row in zip(*cells, strict=True)]
+
+
+def _holds_text(file: ColumnarFile, position: int, reading: Reading) -> bool:
+    if pa.types.is_floating(file.types[position]) or pa.types.is_integer(file.types[position]):
+        return False
+    text = _as_text(file.column(position), reading)
+    return bool(np.isinf(to_numbers(text, reading.decimal_mark)[0]).any())
 
 
 def _open(reading: Reading) -> ColumnarFile:

@@ -27,6 +27,7 @@ _COUNT_FILES = (
 def read_folder(reading: Reading) -> Matrix:
     files = files_in(reading)
     if matrices := [file for file in files if tenx.MATRIX_FILE.search(file.name)]:
+        reading.refuse_column_options()
         reading = replace(reading, sheet=None)
         files = tenx.files_of(
             reading.file / reading.choose("sheet", relative_paths(reading, matrices))

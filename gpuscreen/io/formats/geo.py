@@ -109,6 +109,7 @@ def _read_table(text: Text, line: Line, reading: Reading, format: str, series: s
 
 def _read_family(text: Text, reading: Reading) -> Matrix:
     """A series in SOFT has a table for each sample."""
+    reading.refuse_column_options()
     fields: Annotation = defaultdict(dict)
     platforms: dict[str, Merger] = defaultdict(lambda: Merger(reading))
     sample = series = platform = ""

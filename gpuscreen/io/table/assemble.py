@@ -8,16 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.errors import option_name, some_of
 from gpuscreen.io.source import Reading
 from gpuscreen.io.table.columns import Columns
 from gpuscreen.io.table.layout import no_rows
 from gpuscreen.io.table.numeric_annotation import check_for_numeric_annotation
+from gpuscreen.io.table.orientation import check_orientation
+from gpuscreen.io.table.symbols import symbols_in_column, symbols_in_names
 from gpuscreen.matrix import Matrix
-from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, are_sample_ids, are_variable_ids
 
-_FEW_COLUMNS = 20
-_MANY_ROWS = 5_000
 _AVERAGES = ("mean", "average", "median", "stdev")
 # The totals that HTSeq, STAR and spreadsheets put among the genes.
 SUMMARY_ROWS = frozenset(
@@ -30,10 +29,6 @@ SUMMARY_ROWS = frozenset(
         for spell in (str.lower, str.upper, str.title, str.capitalize)
         for ending in ("", ":")
     }
-)
-_SET_ORIENTATION = (
-    f"Set {option_name('variables_in')} to 'columns' if each row is a sample, or to 'rows' if each "
-    "row is a variable."
 )
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = re.compile(
@@ -48,7 +43,7 @@ class Table:
     columns: Columns
     values: np.ndarray
     texts: Mapping[int, list[str]]
-    """The cells of the names and of the sample annotation, by column."""
+    """The cells of the names, the symbols and the sample annotation, by column."""
     annotation_rows: Sequence[list[str]] = ()
 
 
@@ -65,9 +60,8 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
         raise no_rows(name)
     names = None if columns.names is None else texts[columns.names]
     headings = columns.header and [header[k] for k in columns.values]
-    if reading.variables_in is None:
-        _check_names(names, headings, name)
-        _check_orientation(columns, len(values), reading)
+    if columns.variables_in is None:
+        check_orientation(columns, names or [], len(values), reading)
     check_for_numeric_annotation(columns, values, reading)
     if names and "" in names:
         notes.append(f"Rows of {name} without a name: {names.count(''):,}.")
@@ -75,7 +69,7 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
         cells[columns.names or 0] or f"row {number}": [cells[k] for k in columns.values]
         for number, cells in enumerate(table.annotation_rows, 2)
     }
-    if reading.variables_in == "columns":
+    if columns.variables_in == "columns":
         variables, samples = headings, names
         info = {header[k] or f"column {k + 1}": texts[k] for k in columns.sample_info}
     else:
@@ -89,14 +83,22 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
             "may have changed them, as it does MARCH1 to 1-Mar. They were kept as they are."
         )
     if repeats := repeated(samples or ()):
-        notes.append(f"Several samples of {name} share a name: {some_of(repeats)}.")
+        advice = f" If they are several measures of one, set {option_name('columns')}."
+        notes.append(
+            f"Several samples of {name} share a name: {some_of(repeats)}."
+            + (advice if rows and info is rows else "")
+        )
+    symbols = None
+    if columns.symbols is not None:
+        symbols = symbols_in_column(header[columns.symbols], texts[columns.symbols], variables)
     return Matrix(
         values,
         variables,
         samples,
         pd.DataFrame(info, samples) if info else None,
         format=format,
-        variables_in=reading.variables_in or "rows",
+        variables_in=columns.variables_in or "rows",
+        symbols=symbols or symbols_in_names(variables),
     )
 
 
@@ -111,34 +113,3 @@ def _keep_rows(values: np.ndarray, kept: list[int]) -> np.ndarray:
         rows = kept[start : start + step]
         values[start : start + len(rows)] = values[rows]
     return values[: len(kept)]
-
-
-def _check_names(rows: list[str] | None, headings: list[str] | None, name: str) -> None:
-    for names, evident, what in (
-        (rows, are_sample_ids(rows), "rows named like samples"),
-        (headings, are_variable_ids(headings, rows), "columns named like variables"),
-    ):
-        if names and evident:
-            raise InputError(f"{name} has {what}: {some_of(names)}. {_SET_ORIENTATION}")
-
-
-def _check_orientation(columns: Columns, rows: int, reading: Reading) -> None:
-    """A table that is no longer than wide, or headed "sample", may have its samples in rows."""
-    width = len(columns.values)
-    named = columns.header and columns.names is not None
-    corner = (columns.header or [""])[columns.names or 0].lower() if named else ""
-    says_samples = re.search(SAMPLE_WORDS, corner)
-    if re.search(VARIABLE_WORDS, corner):
-        if not says_samples:
-            return
-        says_samples = None  # "gene/sample" says nothing
-    shape = f"{reading.name} has {rows:,} rows and {width:,} columns of values"
-    shape += f" under the heading {quoted(corner)}" if says_samples else ""
-    # UCSC Xena heads its genes "sample", after the names to the right.
-    as_xena = corner == "sample" and rows >= max(width, _MANY_ROWS)
-    if (says_samples and not as_xena) or width >= max(rows, _FEW_COLUMNS + 1):
-        raise InputError(f"{shape}, so its variables could be in either. {_SET_ORIENTATION}")
-    if as_xena or width >= rows > 5:
-        reading.notes.append(
-            f"{shape}. Each row was taken for a variable; if not, set variables_in to 'columns'."
-        )

@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.io.source import Reading
+from gpuscreen.io.table.columns import other_doubtful_columns
 from gpuscreen.io.table.grid import Grid
 from gpuscreen.io.table.layout import Layout
-from gpuscreen.parsing.numbers import finite_numbers, flags, spellings, trimmed
-from gpuscreen.parsing.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width
+from gpuscreen.parsing.numbers import finite_numbers, flags, spellings, to_numbers, trimmed
+from gpuscreen.parsing.spelling import COMMENT_MARKS, DECIMAL_MARKS, PADDING, filled_width, is_label
 
 _ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 
@@ -39,7 +40,7 @@ class BlockParser:
         self.columns = layout.columns
         self.layout = layout
         self.name = reading.name
-        in_columns = reading.variables_in == "columns"
+        in_columns = layout.columns.variables_in == "columns"
         self.axes = ("sample", "variable") if in_columns else ("variable", "sample")
         self.value_columns = np.array(layout.columns.values, np.int32)
 
@@ -62,14 +63,19 @@ class BlockParser:
             return ", ".join([*parts, last])
 
         cells = grid.cells(lines, self.value_columns)
-        if compiled:
-            mark = self.layout.decimal_mark
-            values, left = kernels.plain_numbers(grid, cells, DECIMAL_MARKS[mark] if mark else ".,")
-            values[left], examples = self._numbers(
-                grid.text_of(cells[left]), lambda k: place(left[k])
-            )
-        else:
-            values, examples = self._numbers(grid.text_of(cells), place)
+        try:
+            if compiled:
+                mark = self.layout.decimal_mark
+                marks = DECIMAL_MARKS[mark] if mark else ".,"
+                values, left = kernels.plain_numbers(grid, cells, marks)
+                values[left], examples = self._numbers(
+                    grid.text_of(cells[left]), lambda k: place(left[k])
+                )
+            else:
+                values, examples = self._numbers(grid.text_of(cells), place)
+        except InputError as error:
+            others = other_doubtful_columns(self.columns, self._with_text(grid.text_of(cells)))
+            raise InputError(f"{error}{others}") from None
         values = values.reshape(len(lines), len(self.value_columns))
         if "" in names:  # neither a name nor a value: a row of dashes under the header, say
             filled = (np.array(names, object) != "") | ~np.isnan(values).all(axis=1)
@@ -84,6 +90,16 @@ class BlockParser:
         values, written = finite_numbers(text, mark, self.name, place)
         found = {} if mark else spellings(written, self.layout.points_may_group)
         return values, {key: f"{quoted(text[k].as_py())} ({place(k)})" for key, k in found.items()}
+
+    def _with_text(self, cells: pa.Array) -> list[int]:
+        """The columns of values whose first cell that is no number is text."""
+        wrong = np.flatnonzero(np.isinf(to_numbers(cells, self.layout.decimal_mark)[0]))
+        _, firsts = np.unique(wrong % len(self.value_columns), return_index=True)
+        return [
+            self.columns.values[k % len(self.value_columns)]
+            for k in sorted(wrong[firsts].tolist())
+            if is_label(cells[k].as_py())
+        ]
 
     def _rows_with_data(self, grid: Grid, first_line: int) -> np.ndarray:
         """The positions of the lines that are neither empty nor comments. Refuses ragged ones."""

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 
 from gpuscreen.errors import InputError, option_name, some_of
 from gpuscreen.io.source import MAX_LINES_ABOVE, Line, Reading, Text
-from gpuscreen.io.table.columns import (
-    DESIGN_WORDS,
-    STAR_COLUMNS,
-    Columns,
-    find_columns,
-    heads_names,
-)
+from gpuscreen.io.table.annotation import DESIGN_WORDS
+from gpuscreen.io.table.columns import Columns, find_columns, heads_names
+from gpuscreen.io.table.measures import joined_header
+from gpuscreen.io.table.orientation import oriented
+from gpuscreen.io.table.selection import STAR_COLUMNS
 from gpuscreen.parsing.spelling import (
     COMMENT_MARKS,
     PADDING,
@@ -31,6 +29,8 @@ from gpuscreen.parsing.spelling import (
 )
 
 MAX_COLUMNS = 5_000_000
+ROWS_OF_SAMPLES_EXAMINED = 2_000
+"""A column of remarks on the samples may be empty far down."""
 
 _LINES_EXAMINED = 40
 _COLUMNS_EXAMINED = 24
@@ -56,7 +56,7 @@ class Layout:
 
 def find_layout(text: Text, reading: Reading, exact: bool) -> Layout:
     name, header_line = reading.name, reading.header_line
-    lines = _first_lines(text, header_line or 0, name)
+    lines = _first_lines(text, header_line or 0, _LINES_EXAMINED, name)
     content = [line for line in lines if line.number == header_line or not _is_comment(line.text)]
     separator = "\t" if exact else _find_separator([line.text for line in content[-8:]])
     if any(line.text.count(separator) > MAX_COLUMNS for line in lines):
@@ -74,27 +74,43 @@ def find_layout(text: Text, reading: Reading, exact: bool) -> Layout:
     else:
         comments = {n: split_line(line, separator) for n, line in lines if n not in rows}
         headers, top = _find_headers(rows, comments, reading)
-    if titles := [line.text for line in content if line.number < min([top, *headers])]:
-        shown = some_of([title.strip(SEPARATORS) for title in titles])
-        reading.notes.append(f"Skipped above the table in {name}: {shown}.")
     body = [cells for number, cells in rows.items() if number >= top]
     if not body:
         raise no_rows(name)
-
     aligned = [_aligned(cells, body, f"{name}, line {n}") for n, cells in sorted(headers.items())]
+    first_line, start = max(headers, default=top - 1) + 1, min([top, *headers])
     # Of several rows of headings, the one that tells the columns apart names them.
     header = max(aligned, key=lambda cells: len(set(cells[1:10_000])), default=None)
+    if header and reading.variables_in != "columns":
+        # A row of merged cells ends early, and has been taken for a title.
+        merged = [n for n in (start - 2, start - 1) if sum(map(bool, rows.get(n, [])[1:])) > 1]
+        stacked = [*(rows[n] for n in merged), *aligned]
+        width = max(map(len, aligned))
+        if joined := joined_header([to_width(cells, width) for cells in stacked]):
+            header, aligned, start = joined, [], min([start, *merged])
+    if header and start < first_line - 1 and _is_index_heading(rows.get(first_line, [])):
+        header[0], first_line = rows[first_line][0], first_line + 1
+        body = [cells for number, cells in rows.items() if number >= first_line] or body
+    if titles := [line.text for line in content if line.number < start]:
+        shown = some_of([title.strip(SEPARATORS) for title in titles])
+        reading.notes.append(f"Skipped above the table in {name}: {shown}.")
     if not header and body[0][0] == "N_unmapped" and len(body[0]) == 4:
         header = ["gene", *STAR_COLUMNS]
     if not header:
         reading.notes.append(f"{name} has no header, so its columns have no names.")
     width = len(header or body[0])
     body = [to_width(cells, width) for cells in body]
-    columns = find_columns(header or None, body, reading)
+    reading = oriented(reading, header, body)
+    sample = body
+    if reading.variables_in == "columns" and width < 1_000:
+        lines = _first_lines(text, max(rows) + 1, ROWS_OF_SAMPLES_EXAMINED, name)
+        further = (split_line(line.text, separator) for line in lines if not _is_comment(line.text))
+        sample = body + [cells for cells in further if len(cells) == width]
+    columns = find_columns(header or None, sample, reading)
     examined = (cells[k] for cells in body for k in columns.values[:500])
     return Layout(
         separator,
-        max(headers) + 1 if headers else top,
+        first_line,
         columns,
         reading.decimal_mark or evident_decimal_mark(examined),
         [to_width(cells, width) for cells in aligned if cells is not header],
@@ -110,11 +126,16 @@ def is_blank(line: str) -> bool:
     return not line.lstrip(SEPARATORS + PADDING + '"')
 
 
+def _is_index_heading(cells: list[str]) -> bool:
+    """Under several rows of headings, pandas gives the heading of the names a row of its own."""
+    return filled_width(cells) == 1 and heads_names(cells[0])
+
+
 def _is_comment(text: str) -> bool:
     return text.lstrip(' "').startswith(COMMENT_MARKS)
 
 
-def _first_lines(text: Text, start: int, name: str) -> list[Line]:
+def _first_lines(text: Text, start: int, most: int, name: str) -> list[Line]:
     """The first lines from `start` on that hold anything, comments included."""
     lines: list[Line] = []
     number = uncommented = size = 0
@@ -123,7 +144,7 @@ def _first_lines(text: Text, start: int, name: str) -> list[Line]:
             lines.append(Line(number, found))
             uncommented += not _is_comment(found)
             size += len(found) if uncommented else 0
-        if uncommented == _LINES_EXAMINED or (uncommented > 4 and size > _CHARACTERS_EXAMINED):
+        if uncommented == most or (uncommented > 4 and size > _CHARACTERS_EXAMINED):
             break
     if number > MAX_LINES_ABOVE and not uncommented:
         raise InputError(
@@ -164,8 +185,10 @@ def _find_headers(
     if reading.header_line == 0:
         return {}, top
     above = sorted(item for item in (rows | comments).items() if item[0] < top)
-    headers = _headers_above(above, numeric, filled_width(rows[top]), len(rows[top]))
     body = [cells for number, cells in rows.items() if number >= top]
+    # The first row may end in empty cells, and then says little about the width.
+    filled = min(max(map(filled_width, body)), len(rows[top]))
+    headers = _headers_above(above, numeric, filled, len(rows[top]))
     lowest = headers[max(headers)] if headers else []
     if len(body) > 1 and _numbers_are_header(body, lowest, top, reading.name):
         return {top: body[0]}, top + 1
@@ -204,10 +227,13 @@ def _first_row_of_numbers(rows: dict[int, list[str]], name: str) -> tuple[int, l
             widest = filled_width(cells)
             if all(is_word(cell) for k in numeric for cell in cells[k : k + 1]):
                 start = number
+    headed = bool(start and numeric) and len(rows[start]) >= numeric[-1]
     for number, cells in rows.items():
         found = [cells[k] for k in numeric if k < len(cells) and number >= start]
         text = sum(map(is_text, found))
-        if sum(map(bool, found)) > 2 * text and 2 * len(found) > len(numeric):
+        # Where most cells are empty, a row may have its only numbers in other columns.
+        sparse = headed and number > start and not text and any(map(is_number, cells[1:]))
+        if (sparse or sum(map(bool, found)) > 2 * text) and 2 * len(found) > len(numeric):
             return number, numeric
     number, cells = list(rows.items())[1]
     raise InputError(
