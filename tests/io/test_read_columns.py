@@ -85,6 +85,7 @@ MEASURED = {
     "affymetrix": measured("{}_Signal", "{}_Detection=P", "{}_Detection p-value"),
     "tximport": measured("counts.{}", "abundance.{}", "length.{}"),
     "brackets": measured("{} (TPM)", "{} (FPKM)"),
+    "no separator": measured("{}TPM", "{}FPKM"),
     "bare": measured("{}", "{}.Detection.Pval"),
     "unknown word": measured("{} Intensity", "{} Spectral Count", "{} Apex Intensity"),
 }
@@ -130,6 +131,7 @@ def test_columns_of_a_gct_file(as_csv):
     [
         (measured("{} Methylated Signal", "{} Unmethylated Signal"), "Methylated Signal"),
         (measured("Ratio H/L {}", "Intensity {}", "Intensity L {}"), "Ratio H/L"),
+        (measured("{}_normalized", "{}_raw"), "normalized"),
         (measured("{}_vst", "{}_rlog", "{}_pvalue"), "*_vst"),
     ],
 )
@@ -164,7 +166,9 @@ def test_samples_that_lack_the_other_measure_are_kept(as_csv):
         ("P{0}_{1}", "tumour", "normal"),
         ("donor{0}_{1}", "alpha", "beta"),
         ("{1}_{0}", "IFN_beta", "TGF_beta"),
-        ("{1}_{0}", "SD", "RT"),
+        ("{1}_{0}", "SD", "beta"),
+        ("{1}_{0}", "CoV", "mock"),
+        ("P{0}_{1}_TPM", "norm", "tum"),
         ("P{0}_{1}_intensity", "high", "low"),
         ("{1}_{0}_TPM", "total", "polysome"),
         ("counts P{0}{1}", "", " treated"),
@@ -226,6 +230,30 @@ def test_a_second_header_row_that_is_a_design(as_csv):
     assert (matrix.n, matrix.p) == (8, 48)
     assert matrix.sample_info.iloc[:2, 0].tolist() == ["tumour", "normal"]
     assert "share a name" in matrix.notes[-1]
+    check(as_csv(frame, columns="tumour"))
+
+
+def test_a_treatment_that_is_named_like_a_measure(as_csv):
+    frame = WANTED.set_axis(["RPM_1", "RPM_2", "ctrl_1", "ctrl_2"], axis=1)
+    with pytest.raises(InputError, match=r"'\*' if every column is a sample"):
+        as_csv(frame)
+    check(as_csv(frame, columns="*"), frame)
+
+
+def test_summaries_of_treatments_are_not_measures(as_csv):
+    summaries = {f"{group}_{kind}": WHOLE / 3 for group in ("WT", "KO") for kind in ("mean", "sd")}
+    check(as_csv(WANTED.assign(**summaries)))
+    grouped = {f"Abundances (Grouped){cv}: {g}": WHOLE / 3 for g in "AB" for cv in ("", " CV")}
+    check(as_csv(measured("Abundance: {}", **grouped)), WANTED.add_prefix("Abundance: "))
+    with pytest.raises(InputError, match="may be samples or not: 'WT_1'"):
+        as_csv(WANTED.assign(a_TPM=1.5, b_TPM=2.5, a_FPKM=3.5, b_FPKM=4.5))
+
+
+def test_file_suffixes_and_ratios_beside_a_measure(as_csv):
+    frame = measured("{}.raw Peak area", "{}.raw Peak height")
+    check(as_csv(frame), WANTED.add_suffix(".raw"))
+    frame = measured("Abundance: {}", **{"Abundance Ratio: (KO) / (WT)": WHOLE / 9})
+    check(as_csv(frame), WANTED.add_prefix("Abundance: "))
 
 
 @pytest.mark.parametrize("option", ["columns", "skip_columns"])

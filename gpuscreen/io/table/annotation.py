@@ -131,8 +131,11 @@ def holds_words(column: Sequence[str]) -> bool:
 
 def _holds_labels(column: Sequence[str]) -> bool:
     """Whether its labels are no rare mishap: they are as varied as its other cells, or more."""
-    distinct = set(column) - _USUAL_MISSING
     with suppress(ValueError):  # Nearly every column ends here, far sooner than by patterns.
+        if len(set(map(float, column[:3]))) == 3:
+            return False
+    distinct = set(column) - _USUAL_MISSING
+    with suppress(ValueError):
         sum(map(float, distinct))
         return False
     present = {cell for cell in distinct if cell.lower() not in MISSING_NUMBER}

@@ -78,8 +78,12 @@ def find_columns(
     body: list[list[str]],
     reading: Reading,
     declared: Sequence[int] | None = None,
+    label_rows: Sequence[list[str]] = (),
 ) -> Columns:
-    """`body` is the first rows, all of one width. A format may have `declared` its values."""
+    """`body` is the first rows, all of one width. A format may have `declared` its values.
+
+    `label_rows` are further rows of headings, by which the option `columns` can choose.
+    """
     name = reading.name
     headings = header or [""] * len(body[0])
 
@@ -113,7 +117,7 @@ def find_columns(
     if not reading.columns and any(map(COMPARISON.fullmatch, measures)):
         measures = {}  # several comparisons, which are refused below
     if reading.columns:
-        chosen = as_asked(headings, others, annotation, skipped, measures, reading)
+        chosen = as_asked(headings, others, annotation, skipped, measures, label_rows, reading)
     else:
         chosen = by_measure(headings, cells, others, annotation, skipped, measures, reading)
     if chosen:

@@ -106,14 +106,15 @@ def find_layout(text: Text, reading: Reading, exact: bool) -> Layout:
         lines = _first_lines(text, max(rows) + 1, ROWS_OF_SAMPLES_EXAMINED, name)
         further = (split_line(line.text, separator) for line in lines if not _is_comment(line.text))
         sample = body + [cells for cells in further if len(cells) == width]
-    columns = find_columns(header or None, sample, reading)
+    label_rows = [to_width(cells, width) for cells in aligned if cells is not header]
+    columns = find_columns(header or None, sample, reading, label_rows=label_rows)
     examined = (cells[k] for cells in body for k in columns.values[:500])
     return Layout(
         separator,
         first_line,
         columns,
         reading.decimal_mark or evident_decimal_mark(examined),
-        [to_width(cells, width) for cells in aligned if cells is not header],
+        label_rows,
         points_may_group=not exact and separator != ",",
     )
 

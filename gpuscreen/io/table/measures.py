@@ -6,7 +6,7 @@ normal". So the form says where a heading divides, and the words say whether it 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.io.source import Reading
@@ -28,20 +28,19 @@ _AMOUNTS = frozenset(
 # What is reported about an amount, and never screened.
 _QUALITIES = frozenset(
     words(
-        "pval pvalue qval qvalue detection stderr stdev nbeads narrays conf coverage cov peptides "
-        "psms length"
+        "pval pvalue qval qvalue detection stderr stdev nbeads narrays coverage peptides psms length"
     )
 )
 # These also name tissues and treatments, so one of them alone shows nothing.
 _DOUBTFUL_AMOUNTS = frozenset(words("area beta expression height mean ratio signal value"))
-_DOUBTFUL_QUALITIES = frozenset(words("call cv flag flags mz rt score sd se sem status"))
-_MEASURE_WORDS = _AMOUNTS | _QUALITIES | _DOUBTFUL_AMOUNTS | _DOUBTFUL_QUALITIES
+_DOUBTFUL_QUALITIES = frozenset(words("call conf cov cv flag flags mz rt score sd se sem status"))
+_SCALES = frozenset(words("raw norm normalised normalized scaled log log2 log10 rlog vst tmm"))
+_MEASURE_WORDS = _SCALES | _AMOUNTS | _QUALITIES | _DOUBTFUL_AMOUNTS | _DOUBTFUL_QUALITIES
 _VOCABULARY = _MEASURE_WORDS.union(
     words(
         "abs all average avg bead combined corrected eff effective est estimated expected grouped "
-        "hi lo log log2 log10 mapped max median methylated million min mirna ms ms1 ms2 norm "
-        "normalised normalized p peak pep per pg range raw razor read reporter scaled sequence "
-        "spectral std sum total unique unmethylated"
+        "hi lo mapped max median methylated million min mirna ms ms1 ms2 p peak pep per pg range "
+        "razor read reporter sequence spectral std sum total unique unmethylated"
     )
 )
 _CERTAIN = re.compile(r"(avg|average|peak|\w*methylated) \w+|beta value|p value|abs call")
@@ -64,7 +63,11 @@ _USUAL = [
         "[fr]pkm",
     )
 ]
-_SEPARATOR = re.compile(r"\s+[-|]\s+|[:,;]?\s+|([-_.:;,|/#@~=])\1*|(?<=\w)(?=[(\[])")
+_SEPARATOR = re.compile(
+    r"(?!\.raw[ .:](?!count|read))"  # the suffix of a mass spectrometer's file
+    r"(\s+[-|]\s+|[:,;]?\s+|([-_.:;,|/#@~=])\2*|(?<=\w)(?=[(\[])|(?<=\d)(?=[A-Z][A-Za-z]{2}))"
+)
+_REPLICATE = re.compile(r"(r|rep|replicate)?[\W_]?\d+|[a-z]", re.IGNORECASE)
 # Around a sample's name: its number in the run, a label such as "datafile:", or brackets.
 _WRAPPED_NAME = re.compile(r"(?:\[\d+\] |[a-z]{4,}:(?! ))(.+)|[('\[]+([^()\[\]']+)[)'\]]+")
 _LONGEST_MEASURE = 60
@@ -85,10 +88,15 @@ def is_quality(measure: str) -> bool:
     return bool(found & (_QUALITIES | _DOUBTFUL_QUALITIES)) or {"p", "value"} <= found
 
 
-def _is_certain(measure: str) -> bool:
-    found = words(measure)
-    return is_measure(measure) and (
-        not (_AMOUNTS | _QUALITIES).isdisjoint(found) or bool(_CERTAIN.fullmatch(" ".join(found)))
+def are_replicates(samples: Iterable[str]) -> bool:
+    """Whether the names only count, as what is left of WT_1 and KO_1 does."""
+    return all(map(_REPLICATE.fullmatch, samples))
+
+
+def _has_amount_or_quality(affix: str) -> bool:
+    found = words(affix)
+    return not (_AMOUNTS | _QUALITIES).isdisjoint(found) or bool(
+        _CERTAIN.fullmatch(" ".join(found))
     )
 
 
@@ -99,7 +107,7 @@ def find_measures(headings: list[str], among: list[int]) -> Measures:
     """
     spread = among[:: len(among) // _HEADINGS_EXAMINED + 1]
     examined = " ".join(headings[k] for k in [*among[:_HEADINGS_EXAMINED], *spread])
-    if _MEASURE_WORDS.isdisjoint(words(examined)):
+    if (_MEASURE_WORDS - _DOUBTFUL_QUALITIES).isdisjoint(re.findall("[a-z]+", examined.lower())):
         return {}
     by_affix: Measures = defaultdict(dict)
     for k, heading in _with_repeats_numbered(headings, among).items():
@@ -109,6 +117,7 @@ def find_measures(headings: list[str], among: list[int]) -> Measures:
         affix: {rest for rest in rests.values() if not _is_summary(rest)}
         for affix, rests in by_affix.items()
         if len(rests) > 1 and not _MEASURE_WORDS.isdisjoint(words(affix))
+        if "grouped" not in affix.lower()  # the mean of a treatment's samples
     }
     largest = sorted(named, key=lambda affix: -len(named[affix]))[:_AFFIXES_EXAMINED]
 
@@ -132,6 +141,10 @@ def find_measures(headings: list[str], among: list[int]) -> Measures:
         if sum(rest in samples for rest in rests.values()) >= max(2, _SHARED * len(samples))
     }
     if not _are_measures(list(found)):
+        return {}
+    # beta_1 and SD_1 are more likely treatments, and WT_mean beside WT_1 is a summary.
+    of_treatments = are_replicates(samples) or any(affix.isdigit() for affix in found)
+    if of_treatments and not any(map(_has_amount_or_quality, found)):
         return {}
 
     def is_sample(rest: str, affix: str) -> bool:
@@ -171,7 +184,11 @@ def _divisions(heading: str) -> Iterator[tuple[str, str]]:
 def _is_summary(rest: str) -> bool:
     """Whether it is no sample's name, as in "Combined Spectral Count" or "iBAQ peptides"."""
     found = words(rest)
-    return _VOCABULARY.issuperset(found) and len("".join(found)) > 2
+    return (
+        "ratio" in found
+        or "grouped" in found
+        or (_VOCABULARY.issuperset(found) and len("".join(found)) > 2)
+    )
 
 
 def _unwrapped(sample: str) -> str:
@@ -182,9 +199,12 @@ def _unwrapped(sample: str) -> str:
 def _are_measures(affixes: list[str]) -> bool:
     known = list(filter(is_measure, affixes))
     amounts = {word for affix in affixes for word in words(affix) if word in _AMOUNTS}
+    scales = [affix for affix in known if _SCALES.issuperset(words(affix))]
+    doubtful = [affix for affix in known if affix not in scales]
     return (
-        any(map(_is_certain, known))
-        or (len(known) > 1 and not all(map(is_quality, known)))
+        any(map(_has_amount_or_quality, known))
+        or len(scales) > 1
+        or (len(doubtful) > 1 and not all(map(is_quality, doubtful)))
         or len(amounts) > 1  # in the middle, as in WT_TPM_1 and WT_counts_1
     )
 
@@ -201,13 +221,17 @@ def usual_measure(measures: Sequence[str], reading: Reading) -> str:
             usual = [measure for measure, text in spelt.items() if pattern.fullmatch(text)]
             if len(usual) == 1:
                 return usual[0]
-    named = [measure for measure in amounts or measures if measure]
+    raise which_measure(amounts or measures, reading)
+
+
+def which_measure(measures: Sequence[str], reading: Reading) -> InputError:
+    named = list(filter(None, measures))
     bare = " To read the columns that name no measure, list the others in skip_columns."
-    raise InputError(
-        f"{reading.name} has several measures for each sample: {some_of(named, 12)}. Set "
-        f"{option_name('columns')} to one of them or to a pattern, such as "
+    return InputError(
+        f"{reading.name} seems to have several measures for each sample: {some_of(named, 12)}. Set "
+        f"{option_name('columns')} to one of them, to a pattern such as "
         f"{quoted(f'*{named[0]}*')}, or to '*' if every column is a sample."
-        + (bare if "" in amounts else "")
+        + (bare if "" in measures else "")
     )
 
 

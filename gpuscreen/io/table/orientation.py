@@ -59,10 +59,11 @@ def oriented(reading: Reading, header: list[str] | None, body: list[list[str]]) 
     numbered = header[0] in ("", "X") and all(is_whole(cells[0]) for cells in body)
     first = int(numbered and bool(_SAMPLES_HEADING.search(header[1].lower())))
     corner, names = header[first].lower(), [cells[first] for cells in body]
-    if _VARIABLES_HEADING.search(corner):
+    says_samples = bool(_SAMPLES_HEADING.search(corner))
+    if _VARIABLES_HEADING.search(corner) or not (says_samples or resemble_samples(names)):
         return reading
     signs = _signs(names, header[first + 1 :])
-    if signs.rows or signs.columns + bool(_SAMPLES_HEADING.search(corner)) < 2:
+    if signs.rows or signs.columns + says_samples < 2:
         return reading
     reading.notes.append(
         f"Going by its labels, each row of {reading.name} was taken for a sample: "

@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import re
+from collections.abc import Sequence
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.io.source import Reading
@@ -11,7 +12,15 @@ from gpuscreen.io.table.annotation import (
     has_digit,
     headed_like,
 )
-from gpuscreen.io.table.measures import Measures, is_quality, usual_measure, words
+from gpuscreen.io.table.measures import (
+    Measures,
+    are_replicates,
+    is_measure,
+    is_quality,
+    usual_measure,
+    which_measure,
+    words,
+)
 from gpuscreen.parsing.spelling import (
     is_number,
     is_whole,
@@ -37,6 +46,7 @@ def as_asked(
     annotation: set[int],
     skipped: set[int],
     measures: Measures,
+    label_rows: Sequence[list[str]],
     reading: Reading,
 ) -> dict[int, str]:
     """The columns that the option `columns` names, each with the name of its sample."""
@@ -44,8 +54,10 @@ def as_asked(
     for item in reading.columns:
         # "* Intensity" means that measure, although "s1 MaxLFQ Intensity" fits it too.
         named = [measure for measure in measures if measure and words(measure) == words(item)]
-        if named:
-            kept.update(k for measure in named for k in measures[measure])
+        labelled = [k for measure in named for k in measures[measure]]
+        labelled += [k for row in label_rows for k in others if row[k].lower() == item.lower()]
+        if labelled:
+            kept.update(labelled)
             continue
         try:
             found = set(matching_columns(item, "columns", headings, reading.name)).intersection(
@@ -89,18 +101,26 @@ def by_measure(
     }
     if all(map(is_quality, numeric)):
         return {}
-    if len(measures) == 1:
-        (measure, group), *_ = numeric.items()
-        rest = [headings[k] for k in others if k not in group and k not in annotation]
-        if not rest or (len(rest) > 40 and len(rest) > 3 * len(group)):
+    measured = annotation.union(*measures.values())
+    rest = [headings[k] for k in others if k not in measured]
+    numbered = list(filter(has_digit, rest))
+    if len(measures) == 1 or len(numbered) > max(map(len, numeric.values())):
+        measure, group = next(item for item in numeric.items() if not is_quality(item[0]))
+        if not rest or (len(measures) == 1 and len(rest) > 40 and len(rest) > 3 * len(group)):
             return {}
-        if numbered := list(filter(has_digit, rest)):
+        if numbered:
             raise InputError(
                 f"{reading.name} has {len(group):,} columns of {quoted(measure)}, and others that "
                 f"may be samples or not: {some_of(numbered, 12)}. Set {option_name('columns')} to "
                 f"{quoted(measure)}, or to '*' if every column is a sample."
             )
         return {k: headings[k] for k in group}
+
+    unknown = [measure for measure in numeric if measure and not is_measure(measure)]
+    lone = sum(map(is_measure, measures)) == 1
+    # RPM_1 beside ctrl_1 may be a treatment, and WT_TPM beside WT_1 a summary.
+    if any(m.isdigit() or (lone and are_replicates(numeric[m].values())) for m in unknown):
+        raise which_measure(list(numeric), reading)
 
     def is_filled(measure: str) -> bool:
         """A program leaves zeros for a measure that it was not asked to compute."""
