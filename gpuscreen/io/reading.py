@@ -15,7 +15,7 @@ from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io.archives import unpacked
 from gpuscreen.io.formats.npy import read_scores
-from gpuscreen.io.source import Reading, start_reading
+from gpuscreen.io.source import Reading, refuse_column_options, start_reading
 from gpuscreen.matrix import Matrix, from_anndata, is_anndata
 from gpuscreen.parsing.spelling import LOG_OF_ZERO
 from gpuscreen.runtime import storage
@@ -151,6 +151,7 @@ def read(
 
 
 def _read_in_memory(data: Any, options: dict[str, Any]) -> Matrix:
+    refuse_column_options(options, "an AnnData")
     taken = {name: options.get(name) for name in ("layer", "names_from", "variables_in")}
     matrix = from_anndata(data, **taken)
     ignored = sorted(options.keys() - taken.keys())
@@ -163,7 +164,7 @@ def _read_file(path: PathName, options: dict[str, Any], memory_limit: str | floa
     with limited(memory_limit), _opened(outer) as (reading, kind, file_digest):
         reader, applicable = _READERS[kind]
         if "columns" not in applicable:
-            reading.refuse_column_options()
+            refuse_column_options(vars(reading), reading.name)
         matrix = pkgutil.resolve_name(f"gpuscreen.io.formats.{reader}")(reading)
         if kind not in ("text", "xlsx"):  # Their parser has checked, and names the line.
             _check_finite(matrix, reading.name)

@@ -5,7 +5,7 @@ import io
 import itertools
 import stat
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -82,16 +82,6 @@ class Reading:
     def name(self) -> str:
         return self.file.name
 
-    def refuse_column_options(self) -> None:
-        """For a format whose samples are not the columns of one table."""
-        for option in ("columns", "skip_columns"):
-            if getattr(self, option):
-                raise InputError(
-                    f"{option_name(option)} does not apply to {self.name}, which is not one table "
-                    f"of headed columns. To leave samples out, set {option_name('skip_samples')} "
-                    "on the screen."
-                )
-
     def choose(self, option: str, offered: Sequence[str], default: str | None = None) -> str:
         """The one of `offered` that `option` names in any letter case, or the default."""
         wanted = getattr(self, option)
@@ -106,6 +96,16 @@ class Reading:
                 f"Set {option_name(option)} to one of these."
             )
         return matches[0]
+
+
+def refuse_column_options(options: Mapping[str, Any], name: str) -> None:
+    """For an input whose samples are not the columns of one table."""
+    for option in ("columns", "skip_columns"):
+        if options.get(option):
+            raise InputError(
+                f"{option_name(option)} does not apply to {name}, which is not one table of headed "
+                f"columns. To leave samples out, set {option_name('skip_samples')} on the screen."
+            )
 
 
 def start_reading(path: PathName) -> Reading:

@@ -12,7 +12,7 @@ _HEADINGS = [
         r"(gene|feature)?symbols?",
         r"(external|associated)?genenames?|featurenames?|geneshortname",
         r".*symbols?|hugo",
-        r"geneassignment|ilmngene|genes?",
+        r"geneassignment|ilmngene|(pg)?genes?|genenamesprimary",
     )
 ]
 _NO_SYMBOL = frozenset({"", "-", "--", "---", ".", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"})

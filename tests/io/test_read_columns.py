@@ -261,7 +261,7 @@ def test_column_options_are_refused_where_there_is_no_table(tmp_path, option):
     anndata.AnnData(WANTED.T).write_h5ad(tmp_path / "a.h5ad")
     (folder := tmp_path / "run").mkdir()
     (folder / "matrix.mtx").write_text("%%MatrixMarket matrix coordinate real general\n1 1 0\n")
-    for path in (tmp_path / "a.h5ad", folder):
+    for path in (tmp_path / "a.h5ad", folder, anndata.AnnData(WANTED.T)):
         with pytest.raises(InputError, match=f"^{option} .*does not apply.*skip_samples"):
             read(path, **{option: "WT_1"})
 

@@ -51,7 +51,7 @@ def test_like_uploads_at_once_are_parsed_once(http):
 
 def test_a_refused_file_is_read_again_and_given_a_sheet_without_another_upload(http):
     frame = pd.DataFrame(planted(102, p=30).values, [f"s{k}" for k in range(20)])
-    content = frame.add_prefix("gene").to_csv(index_label="sample").encode()
+    content = frame.add_prefix("x").to_csv(index_label="id").encode()
     refused = http.post(DATASETS, params={"name": "wide.csv"}, content=content)
     assert "wide.csv" in detail(refused, 422)
     again = {"digest": refused.json()["digest"], "variables_in": "columns"}

@@ -10,7 +10,7 @@ from gpuscreen.io.archives import files_in, relative_paths
 from gpuscreen.io.formats import tenx
 from gpuscreen.io.formats.merge import Merger
 from gpuscreen.io.formats.text import read_text
-from gpuscreen.io.source import Reading
+from gpuscreen.io.source import Reading, refuse_column_options
 from gpuscreen.matrix import Matrix
 from gpuscreen.runtime.files import joint_digest
 
@@ -27,7 +27,7 @@ _COUNT_FILES = (
 def read_folder(reading: Reading) -> Matrix:
     files = files_in(reading)
     if matrices := [file for file in files if tenx.MATRIX_FILE.search(file.name)]:
-        reading.refuse_column_options()
+        refuse_column_options(vars(reading), reading.name)
         reading = replace(reading, sheet=None)
         files = tenx.files_of(
             reading.file / reading.choose("sheet", relative_paths(reading, matrices))

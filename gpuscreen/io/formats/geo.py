@@ -12,7 +12,14 @@ from pyarrow import csv as arrow_csv
 
 from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.io.formats.merge import Merger
-from gpuscreen.io.source import BLOCK_BYTES, Line, Reading, Text, refusing_damage
+from gpuscreen.io.source import (
+    BLOCK_BYTES,
+    Line,
+    Reading,
+    Text,
+    refuse_column_options,
+    refusing_damage,
+)
 from gpuscreen.io.table.assemble import assemble
 from gpuscreen.io.table.columns import find_columns
 from gpuscreen.io.table.delimited import read_rows
@@ -109,7 +116,7 @@ def _read_table(text: Text, line: Line, reading: Reading, format: str, series: s
 
 def _read_family(text: Text, reading: Reading) -> Matrix:
     """A series in SOFT has a table for each sample."""
-    reading.refuse_column_options()
+    refuse_column_options(vars(reading), reading.name)
     fields: Annotation = defaultdict(dict)
     platforms: dict[str, Merger] = defaultdict(lambda: Merger(reading))
     sample = series = platform = ""

@@ -28,7 +28,8 @@ _AMOUNTS = frozenset(
 # What is reported about an amount, and never screened.
 _QUALITIES = frozenset(
     words(
-        "pval pvalue qval qvalue detection stderr stdev nbeads narrays coverage peptides psms length"
+        "pval pvalue qval qvalue detection stderr stdev nbeads narrays coverage peptides psms "
+        "length"
     )
 )
 # These also name tissues and treatments, so one of them alone shows nothing.

@@ -3,44 +3,32 @@
 import re
 from collections.abc import Iterable
 
+from gpuscreen.parsing.gene_symbols import are_like_symbols, symbol_headings, symbols_beside
 from gpuscreen.parsing.names import count_known_symbols, has_variable_ids
-from gpuscreen.parsing.spelling import MISSING, is_number
 
-# From the surest heading to the least sure.
-_HEADINGS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"(.*[\W_])?(gene|hugo|hgnc|mgi)?[\W_]?symbols?",
-        r"(pg\.|external_|associated.)?gene[\W_]?(short_)?names?([\W_]+primary\W?)?",
-        r"(pg\.|ilmn_)?genes?|hugo|hgnc",
-        r"description|identifier|name",
-    )
-]
-_NO_SYMBOL = MISSING - {"nd", "nan"} | {"---"}  # nan is a gene of the fly
+# GCT and GEO put symbols under these, or any other text.
+_VAGUE_HEADINGS = ("description", "identifier", "name")
 _WITH_ENTREZ_ID = re.compile(r"([^\s|]+)(?: \((?:\d+|Unknown)\)|\|\d+)")
-_CELLS_EXAMINED = 1_000
+_CELLS_EXAMINED = 500
 
 
 def symbol_column(headings: list[str], among: Iterable[int]) -> int | None:
     """The column that may hold symbols, going by its heading."""
-    ordered = sorted(among)[:200]
-    found = (k for pattern in _HEADINGS for k in ordered if pattern.fullmatch(headings[k][-60:]))
-    return next(found, None)
+    positions = {headings[k]: k for k in reversed(sorted(among)[:200])}
+    vague = [heading for heading in positions if heading.lower() in _VAGUE_HEADINGS]
+    return next((positions[str(h)] for h in [*symbol_headings(positions), *vague]), None)
 
 
 def symbols_in_column(heading: str, cells: list[str], ids: list[str] | None) -> list[str] | None:
     """One symbol a row, or None if the cells are other text or only repeat the ids."""
     step = len(cells) // _CELLS_EXAMINED + 1
-    examined = [cell for cell in cells[::step] if cell.lower() not in _NO_SYMBOL]
-    unlike = sum(" " in cell.replace(" /// ", "").replace("; ", "") for cell in examined)
-    unlike += sum(bool(is_number(cell)) for cell in examined)
+    if not ids or not are_like_symbols(examined := cells[::step]):
+        return None
     known = count_known_symbols(examined)
-    if cells == ids or 2 * unlike >= len(examined) or (has_variable_ids(examined) and not known):
+    if not known and (heading.lower() in _VAGUE_HEADINGS or has_variable_ids(examined)):
         return None
-    ids_are_symbols = count_known_symbols((ids or [])[::step]) >= max(known, 1)
-    if ids_are_symbols or (_HEADINGS[-1].fullmatch(heading) and not known):
-        return None
-    return ["" if cell.lower() in _NO_SYMBOL else cell for cell in cells]
+    ids_are_symbols = count_known_symbols(ids[::step]) >= max(known, 1)
+    return None if ids_are_symbols else symbols_beside(ids, cells)
 
 
 def symbols_in_names(names: list[str] | None) -> list[str] | None:

@@ -17,7 +17,7 @@ from gpuscreen.io.formats.columnar import load_text_columns, read_columnar
 from gpuscreen.io.formats.r.objects import Experiment, Node, as_written, experiment_in
 from gpuscreen.io.formats.r.parsing import parse
 from gpuscreen.io.limits import check_shape, checked_sparse
-from gpuscreen.io.source import Reading, refusing_damage, start_reading
+from gpuscreen.io.source import Reading, refuse_column_options, refusing_damage, start_reading
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.gene_symbols import symbols_from
 from gpuscreen.parsing.names import are_sample_ids, are_variable_ids, matched
@@ -42,6 +42,7 @@ def read_r(reading: Reading) -> Matrix:
         if node.is_frame or (node.is_dense_matrix and _has_names_like_a_table(node)):
             with _as_arrow_file(node, reading) as table:
                 return replace(read_columnar(table), format=format)
+        refuse_column_options(vars(reading), reading.name)
         _note_ignored(reading, "layer", "names_from")
         values, (rows, columns) = _values(node, reading), node.dimnames()
         if reading.variables_in is None:
@@ -162,6 +163,7 @@ def _check_orientation(
 
 
 def _read_experiment(experiment: Experiment, reading: Reading, format: str) -> Matrix:
+    refuse_column_options(vars(reading), reading.name)
     if reading.variables_in == "columns":
         raise InputError(
             f"The rows of {reading.name} are its variables. Leave out "
