@@ -26,7 +26,9 @@ from gpuscreen.runtime.threads import default_threads
 
 
 @with_options(AutoOptions)
-def auto(data: Any, *, progress: Progress | bool | None = None, **options: Any) -> ScreenResult:
+def auto(
+    data: Any, *, layer: str | None = None, progress: Progress | bool | None = None, **options: Any
+) -> ScreenResult:
     """Find the variables of one matrix that are highly correlated with another.
 
     By default the chance of any false discovery is 5%.
@@ -36,6 +38,8 @@ def auto(data: Any, *, progress: Progress | bool | None = None, **options: Any) 
     data : Matrix, DataFrame, AnnData, or a NumPy, CuPy or SciPy sparse array
         Samples x variables, with NaN where a value is missing. `covariates` and `sample_weights`
         may name columns of its sample sheet, or have a value for each sample.
+    layer : text
+        For an AnnData, the layer to screen in place of X, or "raw".
     progress : True, or a function of (done, total)
         True shows a bar on standard error. A function may raise to cancel.
 
@@ -46,12 +50,17 @@ def auto(data: Any, *, progress: Progress | bool | None = None, **options: Any) 
     >>> auto(x).edges[["source", "target"]].to_numpy().tolist()
     [[3, 7]]
     """
-    return run_screen(Auto, [data], options, progress)
+    return run_screen(Auto, [data], options | {"layer": layer}, progress)
 
 
 @with_options(CrossOptions)
 def cross(
-    a: Any, b: Any = None, *, progress: Progress | bool | None = None, **options: Any
+    a: Any,
+    b: Any = None,
+    *,
+    layer: str | None = None,
+    progress: Progress | bool | None = None,
+    **options: Any,
 ) -> ScreenResult:
     """Find the variables of `a` and of `b` that are highly correlated with one of the other's.
 
@@ -61,7 +70,7 @@ def cross(
         Samples are matched by name if both have names, and otherwise by order. Without `b`, the
         `variables` named are screened against the rest of `a`. Options with a value for each
         sample refer to the samples of `a`.
-    progress : as for `auto`
+    layer, progress : as for `auto`
 
     Examples
     --------
@@ -70,12 +79,12 @@ def cross(
     >>> cross(genes, traits).edges[["source", "target"]].to_numpy().tolist()
     [[7, 2]]
     """
-    return run_screen(Cross, [a, b], options, progress)
+    return run_screen(Cross, [a, b], options | {"layer": layer}, progress)
 
 
 @with_options(PersistentOptions)
 def persistent(
-    data: Any, *, progress: Progress | bool | None = None, **options: Any
+    data: Any, *, layer: str | None = None, progress: Progress | bool | None = None, **options: Any
 ) -> ScreenResult:
     """Find the variables that are highly correlated with some other in every treatment.
 
@@ -84,7 +93,7 @@ def persistent(
     data : a list of matrices, a dict of them by name, or one matrix to be split `by` a column
         Each is samples x variables, as for `auto`. Variables are matched by name if they have
         names, and otherwise by order.
-    progress : as for `auto`
+    layer, progress : as for `auto`
 
     Examples
     --------
@@ -94,11 +103,11 @@ def persistent(
     >>> sorted(persistent({"treated": x[:30], "control": x[30:]}).discoveries["variable"])
     [3, 7]
     """
-    return run_screen(Persistent, [data], options, progress)
+    return run_screen(Persistent, [data], options | {"layer": layer}, progress)
 
 
 @with_options(SampleOptions)
-def uscores(data: Any, **options: Any) -> Array:
+def uscores(data: Any, *, layer: str | None = None, **options: Any) -> Array:
     """The U-scores of samples x variables, as (n - 1) x p on the device that the data is on.
 
     Each column is a unit vector in the Helmert basis, and the product of two is their correlation.
@@ -111,7 +120,7 @@ def uscores(data: Any, **options: Any) -> Array:
     ((4, 2), 0.8)
     """
     chosen = SampleOptions(**check_keywords(SampleOptions, with_names_as_text(options)))
-    data = Preprocessed.of(selected([as_matrix(data)], chosen)[0])
+    data = Preprocessed.of(selected([as_matrix(data, layer)], chosen)[0])
     check_fits(data.matrix.n, data.matrix.p, "The matrix of U-scores")
     if (n := data.matrix.n) < 2:
         raise InputError(f"U-scores need at least 2 samples, and {data.name} has {n}.")

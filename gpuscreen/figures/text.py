@@ -1,5 +1,9 @@
 """Names and numbers as figures and reports show them."""
 
+from itertools import repeat
+
+import pandas as pd
+
 # Besides HTML, plotly reads %{...} as a template, and in Jupyter $...$ as mathematics.
 _ESCAPES = {ord(special): f"&#{ord(special)};" for special in "&<>%$"}
 
@@ -19,3 +23,16 @@ def r_text(r: float, digits: int = 3) -> str:
     while digits < 9 and round(abs(r), digits) == 1 > round(abs(r), 9):
         digits += 1
     return f"{r:.{digits}f}"
+
+
+def gene_name(name: object, symbol: str | None, with_id: bool = True) -> str:
+    """The symbol where there is one, followed by the id unless room is short."""
+    if not symbol or symbol == name:
+        return str(name)
+    return f"{symbol} ({name})" if with_id else symbol
+
+
+def gene_names(table: pd.DataFrame, heading: str = "variable", with_id: bool = True) -> list[str]:
+    """`gene_name` for a column of a result's table."""
+    symbols = table.get("symbol" if heading == "variable" else f"{heading}_symbol", repeat(None))
+    return [gene_name(*pair, with_id) for pair in zip(table[heading], symbols, strict=False)]

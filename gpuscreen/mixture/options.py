@@ -122,6 +122,8 @@ class InputOptions:
             for name, mark in marks.items()
             if hasattr(keywords.get(name), mark) and not isinstance(keywords[name], str)
         }
+        if keywords.get("layer") is not None:  # Of an AnnData in memory.
+            objects["layer"] = keywords["layer"]
         if sample_sheet.are_values("covariates", keywords.get("covariates")):
             objects["covariates"] = keywords["covariates"]
         named = {name: value for name, value in keywords.items() if name not in objects}

@@ -22,7 +22,7 @@ MOST_CASES = 1_000_000
 """Beyond this, building the table of cases would keep a notebook waiting for seconds."""
 TABLES = ("discoveries", "edges", "stages", "cases", "components", "plans")
 _NAME_COLUMNS = ("id", "variable", "partner", "source", "target")
-_LEFT_OUT = re.compile(r"(source_|target_)?index|log10_p|(partner|max_r)_.*", re.DOTALL)
+_LEFT_OUT = re.compile(r"(source_|target_)?index|log10_p|(partner|max_r)_(?!symbol$).*", re.DOTALL)
 
 
 class Column(NamedTuple):

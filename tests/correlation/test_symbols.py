@@ -74,3 +74,17 @@ def test_one_per_gene_is_offered_and_needs_symbols():
     assert not any("one_per_gene" in note for note in gs.auto(MATRIX, one_per_gene=True).notes)
     with pytest.raises(gs.InputError, match="needs gene symbols"):
         gs.auto(VALUES, one_per_gene=True)
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_figures_and_reports_show_and_take_symbols(call):
+    result = call(MATRIX)
+    assert "MYC (2_at)" in gs.plots.hubs(result).layout.yaxis.ticktext
+    assert "MYC (2_at)" in gs.plots.network(result, "myc").layout.title.text
+    labels = {label.text for label in gs.plots.network(result).layout.annotations}
+    assert {"MYC", "TP53", "3_at"} <= labels
+    scatter = gs.plots.scatter(result, MATRIX, "MYC", "0_at")
+    assert "MYC (2_at) and TP53 (0_at)" in scatter.layout.title.text
+    assert "partner_symbol" in gs.plots.report_html(result, data=MATRIX)
+    with pytest.raises(gs.InputError, match="several probes"):
+        gs.plots.network(result, "TP53")

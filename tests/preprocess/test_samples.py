@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,3 +158,15 @@ def test_missing_values_are_not_called_ties():
     values[5:, 10] = np.nan
     (reason,) = gs.auto(values).dropped["reason"]
     assert reason.startswith("too many missing values")
+
+
+def test_a_layer_of_an_anndata_in_memory():
+    data = anndata.AnnData(np.ones_like(VALUES), obs=SHEET, layers={"logs": VALUES})
+    for call in (
+        lambda m, **o: gs.auto(m, where="arm!=z", **o).edges["r"],
+        lambda m, **o: gs.persistent(m, by="arm", **o).edges["r"],
+        lambda m, **o: gs.mixture.detect(m, groups="lineage", **o).cases["z"],
+    ):
+        expected = call(MATRIX)
+        assert len(expected)
+        pd.testing.assert_series_equal(call(data, layer="logs"), expected)

@@ -65,7 +65,8 @@ class Kind(ABC):
         cls, given: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[list[Matrix], dict[str, Any]]:
         """The data as matrices, with the options that are arrays moved into their sample sheets."""
-        matrices, named = as_matrices(given, cls.shared), dict(keywords)
+        keywords = named = dict(keywords)
+        matrices = as_matrices(given, cls.shared, keywords.pop("layer", None))
         for k in range(len(matrices) if cls.shared == "variables" else 1):
             matrices[k], named = sample_sheet.attach(given[k], matrices[k], keywords)
         return matrices, named

@@ -9,7 +9,7 @@ from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.errors import counted
 from gpuscreen.figures.correlation.network import by_side, click_data
 from gpuscreen.figures.parts import HEIGHT, axis, bars, layout, line, points
-from gpuscreen.figures.text import escaped, r_text, shortened
+from gpuscreen.figures.text import escaped, gene_names, r_text, shortened
 from gpuscreen.figures.theme import BLUE, INK, PALE_BLUE, PALE_GREY, Json, Plot
 
 HUBS = 15
@@ -38,7 +38,9 @@ def hubs(result: ScreenResult) -> Plot:
         counts = rows["degree"].to_numpy()
         text = [
             f"{escaped(name, 60)}<br>Strongest{where}: {escaped(partner)}, r = {r_text(r, 4)}"
-            for name, partner, r in rows[["variable", "partner", "max_r"]].to_numpy(object)
+            for name, partner, r in zip(
+                gene_names(rows), gene_names(rows, "partner"), rows["max_r"], strict=True
+            )
         ]
         bar = bars(legend, counts, rows.index.tolist(), style["color"], width=0.7, hovertext=text)
         data.append(
@@ -46,7 +48,7 @@ def hubs(result: ScreenResult) -> Plot:
         )
     names = axis(
         tickvals=top.index.tolist(),
-        ticktext=[escaped(name, 26) for name in top["variable"]],
+        ticktext=[escaped(name, 26) for name in gene_names(top)],
         range=[max(len(top), 6) - 0.4, -0.6],
         showgrid=False,
         tickfont={"size": 12, "color": INK},
@@ -56,7 +58,7 @@ def hubs(result: ScreenResult) -> Plot:
         "The best-connected variables",
         f"How many partners each has{_meaning_of_degree(result)}, over the whole screen.",
         f"Bar chart of {counted(len(top), 'variable', 'variables')}. The first is "
-        f"{shortened(first['variable'])}, with {counted(first['degree'], 'partner', 'partners')}.",
+        f"{shortened(gene_names(top)[0])}, with {counted(first['degree'], 'partner', 'partners')}.",
         data,
         layout(_count_axis("Partners", first["degree"]), names, showlegend="side" in top),
     )

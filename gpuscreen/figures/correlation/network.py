@@ -15,7 +15,7 @@ from gpuscreen.figures.correlation import arrangement
 from gpuscreen.figures.correlation.arrangement import CANVAS
 from gpuscreen.figures.correlation.chance import first_panels
 from gpuscreen.figures.parts import MOST_PANELS, label, layout, line, points
-from gpuscreen.figures.text import escaped, r_text, shortened
+from gpuscreen.figures.text import escaped, gene_names, r_text, shortened
 from gpuscreen.figures.theme import AMBER, BLUE, INK, VERMILLION, Json, Plot
 from gpuscreen.parsing.names import position
 
@@ -33,7 +33,7 @@ _MARKERS = {"a": {"color": BLUE, "symbol": "circle"}, "b": {"color": AMBER, "sym
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkOptions:
-    variable: Annotated[str | None, About("Draw the neighbourhood of the variable so named.")] = (
+    variable: Annotated[str | None, About("Draw the neighbourhood of this variable or symbol.")] = (
         None
     )
     index: Annotated[
@@ -63,7 +63,7 @@ def _only_centre(result: ScreenResult) -> tuple[int, str] | None:
     if not isinstance(result.p, tuple) or 1 not in result.p:
         return None
     nodes, end = _nodes(result, result.edges.head(1))[0], result.p.index(1)
-    return nodes.index[end], str(nodes["variable"].iloc[end])
+    return nodes.index[end], gene_names(nodes)[end]
 
 
 def by_side(nodes: pd.DataFrame) -> Iterator[tuple[str | None, Json, pd.DataFrame]]:
@@ -105,6 +105,8 @@ def _nodes(result: ScreenResult, edges: pd.DataFrame) -> tuple[pd.DataFrame, np.
         },
         index=keys,
     )
+    if "source_symbol" in edges:
+        nodes["symbol"] = edges[["source_symbol", "target_symbol"]].to_numpy(object).ravel()[first]
     if result.bipartite:
         nodes["side"] = np.where(keys % 2, "b", "a")
     # In a hub screen, an end that is no hub has no recorded degree.
@@ -122,7 +124,7 @@ def _described(result: ScreenResult, count: int | None) -> Plot:
     whole, total = len(edges) == result.n_edges, counted(result.n_edges, "edge", "edges")
     shown = f"The {total}" if whole else f"The strongest {len(edges):,} of {total}"
     shown += f", among {len(nodes):,} variables"
-    busiest = shortened(nodes["variable"].iloc[np.bincount(ends.ravel()).argmax()])
+    busiest = shortened(gene_names(nodes)[np.bincount(ends.ravel()).argmax()])
     return Plot(
         "The network" if whole else "The strongest part of the network",
         f"{shown}. {_how_to_read(result)} Distances mean nothing.",
@@ -134,7 +136,7 @@ def _strongest(result: ScreenResult, count: int | None) -> Plot:
     edges = _strongest_edges(result, count)
     nodes, ends = _nodes(result, edges)
     places = arrangement.positions(ends, len(nodes))
-    names = [shortened(name, LABEL_LENGTH) for name in nodes["variable"]]
+    names = [shortened(name, LABEL_LENGTH) for name in gene_names(nodes, with_id=False)]
     order = np.lexsort((-nodes["degree"], -np.bincount(ends.ravel())))
     # A long name at the border moves inwards.
     reach = _HALF_VIEW - arrangement.label_sizes(names) / 2 / _NARROWEST
@@ -159,16 +161,17 @@ def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
         raise InputError("variable and index each name the centre. Give one of them.")
     if options.side and not result.bipartite:
         raise InputError("side is for cross screens. Leave it out.")
-    known = _discovered(result)["variable"]
+    labels = ["variable", "symbol"]
+    known = _discovered(result).filter(labels)
     if result.run.options.get("hub_degree", 1) > 1:
         beyond_hubs = ~np.isin(_keys(result, result.edges), known.index).all(axis=1)
-        known = known.combine_first(
-            _nodes(result, result.edges.iloc[np.flatnonzero(beyond_hubs)])[0]["variable"]
-        )
+        others = _nodes(result, result.edges.iloc[np.flatnonzero(beyond_hubs)])[0]
+        known = known.combine_first(others.filter(labels))
     if options.side:
         known = known[known.index % 2 == (options.side == "b")]
     if options.variable is not None:
-        known = known.iloc[[position(options.variable, known, "the variables that have an edge")]]
+        among, symbols = "the variables that have an edge", list(known.get("symbol", ()))
+        known = known.iloc[[position(options.variable, known["variable"], among, symbols)]]
     else:
         known = known[known.index // 2 == options.index]
     if len(known) != 1:
@@ -177,7 +180,7 @@ def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
             if len(known)
             else f"The variable at index {options.index} has no edge. Choose a discovery."
         )
-    return int(known.index[0]), str(known.iloc[0])
+    return int(known.index[0]), gene_names(known)[0]
 
 
 def _neighbourhood(result: ScreenResult, centre: tuple[int, str], count: int) -> Plot:
@@ -199,7 +202,7 @@ def _neighbourhood(result: ScreenResult, centre: tuple[int, str], count: int) ->
     )
     labels = [label(f"<b>{escaped(name, LABEL_LENGTH)}</b>", 0, 0, yshift=20, bgcolor="white")]
     every_nth = math.ceil(len(edges) / PARTNERS_NAMED) or 1
-    partners = zip(nodes["variable"][is_partner], places[is_partner], strict=True)
+    partners = zip(gene_names(nodes[is_partner], with_id=False), places[is_partner], strict=True)
     for partner, (x, y) in list(partners)[::every_nth]:
         outwards = {"xanchor": "right", "xshift": -9} if x < 0 else {"xanchor": "left", "xshift": 9}
         labels.append(label(escaped(partner, LABEL_LENGTH), x, y, **outwards))
@@ -246,9 +249,10 @@ def _edge_traces(edges: pd.DataFrame, segments: np.ndarray) -> list[Json]:
             breaks = np.full((members.sum(), 1, 2), np.nan)
             x, y = np.hstack([segments[members], breaks]).reshape(-1, 2).T.round(1)
             traces.append(line(name, x, y, colour, dash, 1.2, opacity=opacity))
+    sources, targets = gene_names(edges, "source"), gene_names(edges, "target")
     text = [
         f"{escaped(source)} and {escaped(target)}<br>r = {r_text(r, 4)}"
-        for source, target, r in zip(edges["source"], edges["target"], edges["r"], strict=True)
+        for source, target, r in zip(sources, targets, edges["r"], strict=True)
     ]
     # Lines cannot be pointed at, so each has a mark at its middle.
     x, y = segments.mean(axis=1).T.round(1)
@@ -266,7 +270,7 @@ def _node_traces(nodes: pd.DataFrame, places: np.ndarray) -> list[Json]:
         marker = {"size": size, **style, "opacity": 1, "line": {"color": "white", "width": 1}}
         text = [
             escaped(name, 60) + (f"<br>{counted(degree, 'partner', 'partners')}" if degree else "")
-            for name, degree in zip(rows["variable"], rows["degree"], strict=True)
+            for name, degree in zip(gene_names(rows), rows["degree"], strict=True)
         ]
         traces.append(points(legend, x, y, marker, hovertext=text, customdata=click_data(rows)))
     return traces

@@ -13,7 +13,7 @@ from gpuscreen.figures.correlation import arrangement
 from gpuscreen.figures.correlation.chance import first_panels
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again, prepared_pair
 from gpuscreen.figures.parts import MOST_PANELS, axis, line, panels, points
-from gpuscreen.figures.text import escaped, r_text, shortened
+from gpuscreen.figures.text import escaped, gene_name, gene_names, r_text, shortened
 from gpuscreen.figures.theme import AMBER, BLUE, GREEN, GREY, INK, PURPLE, VERMILLION, Json, Plot
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import position
@@ -61,8 +61,9 @@ class ScatterOptions:
 
 def describe(result: ScreenResult) -> Plot:
     """The text of the strongest edge's scatter, which needs no data."""
-    *names, r = result.edges.head(1)[["source", "target", "r"]].to_numpy(object)[0]
-    return _described(result, names, r)
+    edge = result.edges.head(1)
+    names = gene_names(edge, "source") + gene_names(edge, "target")
+    return _described(result, names, edge["r"].item())
 
 
 def _described(result: ScreenResult, names: list[str], r: float) -> Plot:
@@ -95,7 +96,7 @@ def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_samp
     matrices = aligned[0].matrix, aligned[1 if bipartite else 0].matrix
     pair = _pair(result, matrices, options)
     names = [
-        str(k if m.variables is None else m.variables[k])
+        gene_name(k if m.variables is None else m.variables[k], m.symbols[k] if m.symbols else None)
         for m, k in zip(matrices, pair, strict=True)
     ]
     treatments = aligned[:1] if bipartite else aligned
@@ -144,7 +145,8 @@ def _pair(
                 "target_index."
             )
         if index is None:
-            index = position(name, matrix.variables or range(matrix.p), "the variables")
+            known = matrix.variables or range(matrix.p)
+            index = position(name, known, "the variables", matrix.symbols)
         if index >= matrix.p:
             raise InputError(
                 f"There is no variable at index {index:,}. Give one below {matrix.p:,}."

@@ -45,8 +45,10 @@ def as_scores(data: Any, options: InputOptions, objects: dict[str, Any]) -> Scor
         return from_matrix(data, options, objects)
     if isinstance(data, Matrix):
         raise InputError("A matrix needs labels to be scored by. Give groups or outcome.")
-    if "covariates" in objects:
-        raise InputError("covariates goes with a matrix and its groups or outcome. Leave it out.")
+    if unused := objects.keys() & {"covariates", "layer"}:
+        raise InputError(
+            f"{min(unused)} goes with a matrix and its groups or outcome. Leave it out."
+        )
     options.refuse(_FOR_MATRICES, "goes with a matrix and its groups or outcome")
     data = as_table_or_vector(data)
     if isinstance(data, pd.DataFrame):

@@ -27,7 +27,7 @@ _MODERATED_BELOW_DF = 30  # From here on a prior hardly changes a variance.
 def from_matrix(given: Any, options: InputOptions, objects: dict[str, Any]) -> Scores:
     """Each variable's t statistic against the labels, as z."""
     per_sample = {name: objects[name] for name in sample_sheet.PER_SAMPLE if name in objects}
-    matrix, columns = sample_sheet.attach(given, as_matrix(given), per_sample)
+    matrix, columns = sample_sheet.attach(given, as_matrix(given, objects.get("layer")), per_sample)
     options = replace(options, **columns)
     check_fits(matrix.n, matrix.p, matrix.source or "The matrix")
     (matrix,) = samples.selected([matrix], options)
