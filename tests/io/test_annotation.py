@@ -70,6 +70,13 @@ def test_a_series_in_soft_has_the_symbols_of_its_platform(tmp_path):
     assert gs.read(tmp_path / "family.soft").symbols == SYMBOLS[::-1]
 
 
+def test_a_dataset_in_soft_has_its_identifiers(tmp_path):
+    table = "ID_REF|IDENTIFIER|GSM1|GSM2\n1_at|SUC2|1|2\n2_at|GAL4|3|5\n"
+    text = f"^DATASET = GDS1\n!dataset_table_begin\n{table}!dataset_table_end\n"
+    (tmp_path / "yeast.soft").write_text(text.replace("|", "\t"))
+    assert gs.read(tmp_path / "yeast.soft").symbols == ["SUC2", "GAL4"]
+
+
 @pytest.mark.parametrize(
     ("names", "column", "symbols"),
     [

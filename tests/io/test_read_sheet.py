@@ -1,6 +1,7 @@
 """Sample sheets."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gpuscreen.errors import InputError
@@ -115,3 +116,10 @@ def test_few_matches_or_matches_by_chance_are_refused(with_twenty):
     ages = "patient,age\n" + "".join(f"P{k},{k + 5}\n" for k in range(20))
     with pytest.raises(InputError, match="no row for 5 of the 20"):
         with_twenty(ages, [str(k) for k in range(20)])
+
+
+def test_the_worksheet_that_lists_most_samples_is_the_sheet(tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "study.xlsx") as writer:
+        pd.DataFrame(np.eye(3), ["A", "B", "C"], list("xyz")).to_excel(writer, sheet_name="values")
+        pd.DataFrame({"arm": ["a", "b"]}, ["z", "x"]).to_excel(writer, sheet_name="design")
+    assert read(book, sample_sheet=book).sample_info["arm"].tolist() == ["b", "", "a"]

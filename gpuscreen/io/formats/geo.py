@@ -103,6 +103,8 @@ def _read_table(text: Text, line: Line, reading: Reading, format: str, series: s
         samples = [k for k in range(1, len(header)) if header[k].upper() != "IDENTIFIER"]
     reading = replace(reading, variables_in=reading.variables_in or "rows")
     columns = find_columns(header, [], reading, samples)
+    if header[1] == "IDENTIFIER":  # In a DataSet it holds symbols, whatever the species.
+        columns = replace(columns, header=[header[0], "symbol", *header[2:]])
     above = itertools.islice(text.lines(), line.number)
     begun = any(_TABLE_BEGIN.match(top.text) for top in above)
     layout = Layout(separator, line.number + 1, columns, reading.decimal_mark)

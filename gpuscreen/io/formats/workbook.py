@@ -26,7 +26,7 @@ def worksheet(reading: Reading, row_names: Set[str] = frozenset()) -> tuple[str,
     """The name of the worksheet to read, and its rows as tab-separated lines.
 
     Unless `sheet` names it, it is the only visible one that is not empty. Among several, it is the
-    one that lists all of `row_names` or, if none are given, the one that holds numbers.
+    one that lists most of `row_names` or, if none are given, the one that holds numbers.
     """
     with refusing_damage(reading.file), reading.file.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
@@ -66,7 +66,7 @@ def _sheet(book: CalamineWorkbook, name: str, reading: Reading) -> Any:
 def _fits(sheet: Any, row_names: Set[str]) -> bool:
     rows = (map(_text, row) for row in sheet.iter_rows())
     if row_names:
-        return sum(not row_names.isdisjoint(cells) for cells in rows) >= len(row_names)
+        return 2 * sum(not row_names.isdisjoint(cells) for cells in rows) > len(row_names)
     return sum(any(map(is_number, cells)) for cells in itertools.islice(rows, 200)) > 1
 
 
