@@ -425,6 +425,12 @@ def test_text_that_is_not_symbols(as_csv, annotation):
     assert as_csv(measured("{}", **annotation)).symbols is None
 
 
+def test_ids_and_symbols_after_the_values(as_csv):
+    frame = WANTED.assign(gene_name=SYMBOLS, gene_id=IDS)
+    check(matrix := as_csv(frame.to_csv(index=False)))
+    assert matrix.symbols == SYMBOLS
+
+
 def test_symbols_within_names(as_csv):
     frame = labelled(["?|100", "A1BG|1", "TP53|7157"], RUNS, "gene_id")
     assert as_csv(frame).symbols == ["", "A1BG", "TP53"]

@@ -78,3 +78,11 @@ def test_public_results(shared):
             assert frame.iloc[0, 0] == expected["first_variable"]
             assert frame[expected["statistic_column"]][0] == expected["first_value"]
             assert frame.iloc[:, 1:].isna().sum().to_dict() == expected["missing_by_column"]
+
+
+@pytest.mark.parametrize("top", ["Details,,Values\ngene,set,z\n", "gene,set,z\n,-,(SD)\n"])
+def test_a_second_row_of_headings(tmp_path, top):
+    (tmp_path / "t.csv").write_text(top + "A,x,1.5\nB,y,-2\nC,y,3\n")
+    table = read_table(tmp_path / "t.csv")
+    assert table.to_dict("list") == {"gene": list("ABC"), "set": list("xyy"), "z": [1.5, -2, 3]}
+    assert len(table.attrs["notes"]) == 1

@@ -230,7 +230,9 @@ def _name_columns(
     shapes = [without_digits(text) for text in headings[first : first + 2]]
     named_alike = bool(heading) and shapes[:1] == shapes[1:]
     if named_alike or reading.names_from or not all(map(is_whole, numbers)):
-        return [], next((k for k in used if is_text(cells(k)[0]) and holds_words(cells(k))), None)
+        text = [k for k in used if is_text(cells(k)[0]) and holds_words(cells(k))]
+        ids = [k for k in text if headings[k].lower().endswith("id") and heads_names(headings[k])]
+        return [], next(iter(ids + text), None)
     raise InputError(
         f"The first column of {reading.name} could hold names or values: {some_of(column)}. "
         f"Set {option_name('names_from')} to {first + 1} for names, or to 'none' for values."

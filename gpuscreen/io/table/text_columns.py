@@ -33,6 +33,7 @@ from gpuscreen.parsing.spelling import (
 MAX_COLUMNS = 16_384
 
 _ROWS_EXAMINED = 200
+_UNIT = re.compile(r"-|[(\[][^\d.].*[)\]]")
 _ONE_COLUMN = "\0"  # a separator that no text holds
 
 Row = tuple[int, list[str]]
@@ -135,6 +136,9 @@ def _find_header(
     top = next(k for k, width in enumerate(widths) if width >= usual)  # titles are narrower
     if usual == 1 and numeric:
         top = max(next((k for k, row in enumerate(cells) if is_data(row)), 1) - 1, 0)
+    below = cells[top + 1] if top + 2 < len(cells) else []
+    if "" in cells[top][1 : widths[top]] and all(below) and any(map(heads_names, below)):
+        top += not is_data(below)  # merged cells that group the headings below them
     if not is_data(cells[top]):
         header, first = cells[top][: widths[top]], top + 1
     elif top and widths[top - 1] >= usual - 1:
@@ -146,10 +150,18 @@ def _find_header(
         raise InputError(f"{name} has no rows. Give a header, then the rows below it.")
     if titles := [" ".join(row).strip() for row in cells[: max(first - any(header), 0)]]:
         notes.append(f"Skipped above the table in {name}: {some_of(titles)}.")
+    if header and header[0] and first + 1 < len(cells) and _are_units(cells[first]):
+        notes.append(f"The row of units under the header of {name} was skipped.")
+        first += 1
     # R leaves out the heading over the row names.
     if max(widths[first:]) == len(header) + 1 and min(map(len, cells[first:])) > len(header):
         header = ["", *header]
     return header, first
+
+
+def _are_units(row: list[str]) -> bool:
+    """Whether the row has no name, and only dashes or units in brackets."""
+    return not row[0] and all(map(_UNIT.fullmatch, filter(None, row)))
 
 
 def _holds_numbers(column: tuple[str, ...]) -> bool:
