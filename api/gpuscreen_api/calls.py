@@ -7,6 +7,7 @@ import gpuscreen as gs
 from gpuscreen import calls
 from gpuscreen.declare import About, Input
 from gpuscreen.mixture.inputs import wants_matrix
+from gpuscreen.preprocess.samples import SampleOptions
 
 MOST_MATRICES = 100
 SCORE_LISTS = {
@@ -42,8 +43,8 @@ class Call(calls.Call):
             self.options(**options)
 
 
-@dataclass(frozen=True)
-class UScoresOptions:
+@dataclass(frozen=True, kw_only=True)
+class UScoresOptions(SampleOptions):
     format: Annotated[Literal["json", "npy"], About("The form of the response.")] = "json"
 
 

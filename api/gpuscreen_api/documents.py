@@ -43,6 +43,7 @@ class Problem(Document):
     digest: str | None = _if_any()
     """That of an upload that could not be read. Send it in place of the file to try again."""
     sample_sheet_digest: str | None = _if_any()
+    annotation_digest: str | None = _if_any()
 
     @classmethod
     def of(cls, failure: Failure) -> "Problem":
@@ -78,6 +79,7 @@ class Upload(Document):
 
 class Corner(Document):
     variables: list[Any]
+    symbols: list[str] | None = None
     samples: list[Any]
     values: list[list[float | bool | None]]
     """One row a variable."""
@@ -92,7 +94,7 @@ class Dataset(Upload):
     """An upload and how it was read. A matrix's fields are null for a table, and conversely."""
 
     id: str
-    """Follows from the content, the reading options and the sample sheet."""
+    """Follows from the content, the reading options, the sample sheet and the annotation."""
     created: datetime
     bytes: int
     """The size of the upload."""
@@ -100,6 +102,7 @@ class Dataset(Upload):
     reading: dict[str, Any]
     """The reading options that were given."""
     sample_sheet: Upload | None
+    annotation: Upload | None = None
     notes: list[str]
     """What was left out or assumed."""
     n: int
@@ -111,6 +114,8 @@ class Dataset(Upload):
     missing: int | None = None
     constant_variables: int | None = None
     repeated_names: int | None = None
+    with_symbol: int | None = None
+    """The variables that have a gene symbol."""
     minimum: float | None = None
     maximum: float | None = None
     looks_like_counts: bool | None = None
@@ -125,7 +130,7 @@ class Dataset(Upload):
 
     @property
     def uploads(self) -> list[Upload]:
-        return [self, *filter(None, [self.sample_sheet])]
+        return [self, *filter(None, [self.sample_sheet, self.annotation])]
 
 
 class JobInput(Document):

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from collections.abc import Iterable
 from typing import Any
 
 from gpuscreen.declare import (
@@ -16,8 +17,8 @@ from gpuscreen.declare import (
 
 def add_options(
     parser: argparse.ArgumentParser, owner: Owner, title: str, *, spaced_lists: bool = False
-) -> None:
-    """Add one flag for each declaration of `owner`.
+) -> Any:
+    """Add one flag for each declaration of `owner`, and return their group.
 
     A list is a repeated flag. With `spaced_lists` it may also be several words after one flag,
     which suits only commands without file arguments: the list would swallow those.
@@ -37,20 +38,30 @@ def add_options(
             help=_help(parameter, spaced_lists).replace("%", "%%"),
             **how,
         )
+    return group
 
 
 def options_given(given: argparse.Namespace, owner: Owner) -> dict[str, Any]:
     """The options of `owner` that the user set, checked."""
+    return options_from_words(owner, words_given(given, owner))
+
+
+def words_given(given: argparse.Namespace, owner: Owner) -> list[tuple[str, str]]:
+    """Each use of a flag of `owner`, as the option's name and the text after it."""
     fields = []
     for name, parameter in parameters(owner).items():
-        if name not in given:
-            continue
-        words = getattr(given, name)
-        if parameter.kind is bool:
-            words = [str(words)]
-        elif parameter.kind is str and parameter.many:  # Not numbers: 22,283 is not two of them.
-            words = [item for word in words for item in _split(word) or [word]]
-        fields += [(name, word) for word in words]
+        if name in given:
+            words = [str(getattr(given, name))] if parameter.kind is bool else getattr(given, name)
+            fields += [(name, word) for word in words]
+    return fields
+
+
+def options_from_words(owner: Owner, words: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    fields = []
+    for name, word in words:
+        parameter = parameters(owner)[name]
+        is_list = parameter.kind is str and parameter.many  # Not numbers: 22,283 is not two.
+        fields += [(name, item) for item in (is_list and _split(word)) or [word]]
     return check_keywords(owner, keywords_from_text(owner, fields))
 
 

@@ -3,25 +3,27 @@
 import argparse
 from typing import Any
 
-from gpuscreen.cli.reading import add_reading, load_matrix
+from gpuscreen.cli.reading import add_inputs, files_given, load_matrix
 from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import add_json_flag, printable, show, show_json, show_table
+from gpuscreen.declare import Input
 from gpuscreen.errors import quoted, some_of
 from gpuscreen.io.facts import matrix_facts
 
+_INPUTS = [Input("data", "A matrix: a file, a folder or an archive.")]
 _COLUMNS_SHOWN = 12
 _LEVELS_SHOWN = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="A matrix: a file, a folder or an archive.")
     add_json_flag(parser)
-    add_reading(parser)
+    add_inputs(parser, _INPUTS)
     add_server(parser)
 
 
 def run(given: argparse.Namespace) -> None:
-    data = load_matrix(given, given.file)
+    (file,) = files_given(given, _INPUTS)
+    data = load_matrix(given, file)
     facts = data.facts | {"source": data.name} if given.client else matrix_facts(data)
     if given.json:
         show_json(facts)
@@ -43,19 +45,27 @@ def _show(facts: dict[str, Any]) -> None:
         "Values": f"{span}; {facts['missing']:,} missing",
         "Raw counts": "it looks so" if facts["looks_like_counts"] else "not evidently",
     }
+    if with_symbol := facts["with_symbol"]:
+        lines["Gene symbols"] = f"for {with_symbol:,} of the variables"
     for label, text in lines.items():
         show(f"{label:<15}{printable(text)}")
-    corner = facts["corner"]
-    rows = (["NA" if value is None else f"{value:g}" for value in row] for row in corner["values"])
-    named = ([name, *row] for name, row in zip(corner["variables"], rows, strict=True))
     show()
-    show_table([["", *corner["samples"]], *named])
+    _show_corner(facts["corner"])
     if facts["sample_info"]:
         show("\nSample annotation:")
         _show_annotation(facts)
     show("\nLeft out or assumed:" + ("" if facts["notes"] else " nothing."))
     for note in facts["notes"]:
         show(f"  {printable(note)}")
+
+
+def _show_corner(corner: dict[str, Any]) -> None:
+    labels = {"": corner["variables"]}
+    if corner["symbols"]:
+        labels["symbol"] = corner["symbols"]
+    rows = (["NA" if value is None else f"{value:g}" for value in row] for row in corner["values"])
+    named = ([*names, *row] for *names, row in zip(*labels.values(), rows, strict=True))
+    show_table([[*labels, *corner["samples"]], *named])
 
 
 def _show_annotation(facts: dict[str, Any]) -> None:

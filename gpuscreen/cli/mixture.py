@@ -7,14 +7,23 @@ import gpuscreen as gs
 from gpuscreen import calls
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, table_names
-from gpuscreen.cli.reading import add_inputs, add_reading, load_matrix, paths_given
+from gpuscreen.cli.reading import InputFile, add_inputs, files_given, load_matrix
 from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import add_command, wants_progress
 from gpuscreen.errors import InputError
 from gpuscreen.mixture import Discovery
 from gpuscreen.mixture.inputs import wants_matrix
 
-_COLUMNS_SHOWN = ("id", "effect", "z", "p_value", "lfdr", "q_value", "survives_fitted_null")
+_COLUMNS_SHOWN = (
+    "id",
+    "symbol",
+    "effect",
+    "z",
+    "p_value",
+    "lfdr",
+    "q_value",
+    "survives_fitted_null",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add_server(command)
         if call.inputs:
             add_inputs(command, call.inputs)
-            add_reading(command)
             add_options(command, call.options, "analysis")
         else:
             add_options(command, call.options, "the problem", spaced_lists=True)
@@ -34,10 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     call: calls.Call = given.call
-    options, paths = options_given(given, call.options), paths_given(given, call.inputs)
-    output = Output(given, paths, table_names(call.returns))
+    options, files = options_given(given, call.options), files_given(given, call.inputs)
+    output = Output(
+        given, [path for file in files for path in file.paths], table_names(call.returns)
+    )
     load = load_matrix if wants_matrix(options) else _read_scores
-    data = call.arguments([load(given, path) for path in paths])
+    data = call.arguments([load(given, file) for file in files])
     if given.client and data:
         options["progress"] = wants_progress()
     result = getattr((given.client or gs).mixture, call.name)(*data, **options)
@@ -47,8 +57,7 @@ def run(given: argparse.Namespace) -> None:
         output.show_top(found.loc[found["z"].abs().nlargest(ROWS_SHOWN).index], len(found))
 
 
-def _read_scores(given: argparse.Namespace, path: str) -> Any:
-    reading = options_given(given, gs.read)
-    if given.sample_sheet or reading.keys() - {"sheet"}:
+def _read_scores(given: argparse.Namespace, file: InputFile) -> Any:
+    if file.attachments or file.options.keys() - {"sheet"}:
         raise InputError("Those reading options are for a matrix. Give --groups or --outcome too.")
-    return (given.client or gs.io).read_table(path, **reading)
+    return (given.client or gs.io).read_table(file.path, **file.options)

@@ -55,7 +55,7 @@ class Output:
         self.json: bool = given.json
         self.format: TableFormat | NetworkFormat = given.format or "tsv"
         self.is_network = self.format in get_args(NetworkFormat)
-        self.inputs = [path for path in [*inputs, getattr(given, "sample_sheet", None)] if path]
+        self.inputs = [path for path in inputs if path]
         self.folder: Path | None = None
         self.files: list[str] = []
         self.page: Path | None = None

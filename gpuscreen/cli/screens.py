@@ -9,7 +9,7 @@ import gpuscreen as gs
 from gpuscreen import calls
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, table_names
-from gpuscreen.cli.reading import add_inputs, add_reading, load_matrix, paths_given
+from gpuscreen.cli.reading import add_inputs, files_given, load_matrix
 from gpuscreen.cli.remote import add_server
 from gpuscreen.cli.terminal import tell, wants_progress
 from gpuscreen.correlation.result import Discovery
@@ -24,14 +24,13 @@ _FROM_ENVIRONMENT = {"memory_limit": "GPUSCREEN_MEMORY_LIMIT", "cluster": "GPUSC
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     call = calls.call(parser.get_default("command"))
-    add_inputs(parser, call.inputs)
     add_output(parser, *get_args(NetworkFormat))
     parser.add_argument(
         "--estimate",
         action="store_true",
         help="Print the time and memory that the screen would take. No file is written.",
     )
-    add_reading(parser)
+    add_inputs(parser, call.inputs)
     add_options(parser, call.options, "screening")
     add_server(parser)
     parser.epilog = (
@@ -53,7 +52,8 @@ def run(given: argparse.Namespace) -> None:
 
 
 def _screen(given: argparse.Namespace, call: calls.Call, options: dict[str, Any]) -> None:
-    paths, streamed = paths_given(given, call.inputs), options.get("edges_to")
+    files, streamed = files_given(given, call.inputs), options.get("edges_to")
+    paths = [path for file in files for path in file.paths]
     output = Output(given, [*paths, streamed], table_names(call.returns))
     if streamed and output.folder:
         taken = [(output.folder / name).resolve() for name in output.files]
@@ -63,7 +63,7 @@ def _screen(given: argparse.Namespace, call: calls.Call, options: dict[str, Any]
         options.setdefault("max_edges", None)
     if output.json and not output.folder:
         options.setdefault("max_edges", EDGES_ANSWERED)
-    matrices = [load_matrix(given, path) for path in paths]
+    matrices = [load_matrix(given, file) for file in files]
     arguments, library = call.arguments(matrices), given.client or gs
     if given.estimate:
         output.show(library.estimate(call.name, *arguments, **options))

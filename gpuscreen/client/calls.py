@@ -24,6 +24,7 @@ from gpuscreen.client.remote import RemoteModule, RemoteScreen, from_json
 from gpuscreen.declare import check_keywords, with_options
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import start_reading
+from gpuscreen.preprocess.samples import SampleOptions, with_names_as_text
 from gpuscreen.runtime.files import PathName
 
 if TYPE_CHECKING:
@@ -88,38 +89,42 @@ class Client:
         answer = self._connection.json("POST", path, json=request.body, timeout=SLOW)
         return from_json(Estimate, answer)
 
-    def uscores(self, data: Any) -> np.ndarray:
+    @with_options(SampleOptions)
+    def uscores(self, data: Any, **options: Any) -> np.ndarray:
         """As `gs.uscores`, always as a NumPy array."""
+        chosen = check_keywords(SampleOptions, with_names_as_text(options))
         matrix = reference(self._connection, to_matrix(data))
         with scratch_file("uscores.npy") as file:
-            body = {"data": matrix, "format": "npy"}
+            body = chosen | {"data": matrix, "format": "npy"}
             self._connection.download("POST", "/v1/uscores", file, json=body)
             return np.load(file, allow_pickle=False)
 
     @with_options(io.read)
     def read(
-        self, path: PathName, *, sample_sheet: PathName | None = None, **reading: Any
+        self,
+        path: PathName,
+        *,
+        sample_sheet: PathName | None = None,
+        annotation: PathName | None = None,
+        **reading: Any,
     ) -> Dataset:
         """As `gs.read`, but the service reads the file and stores the matrix."""
         given = check_keywords(io.read, reading)
         file = start_reading(path).file
         if file.is_dir():
-            return self.upload(io.read(path, sample_sheet=sample_sheet, **given))
-        sheet = None if sample_sheet is None else start_reading(sample_sheet).file
-        if sheet and sheet.is_dir():
-            raise InputError(f"sample_sheet {sheet.name} is a folder. Give the table's file.")
-        return self._store(file, sheet, given)
+            matrix = io.read(path, sample_sheet=sample_sheet, annotation=annotation, **given)
+            return self.upload(matrix)
+        tables = {"sample_sheet": sample_sheet, "annotation": annotation}
+        attached = {name: _table_file(table) for name, table in tables.items() if table is not None}
+        return self._store(file, attached, given)
 
     def read_table(self, path: PathName, *, sheet: str | None = None) -> Dataset:
         """Store a table or a .npy of scores, for the mixture calls."""
-        file = start_reading(path).file
-        if file.is_dir():
-            raise InputError(f"{file.name} is a folder. Give the file that holds the table.")
-        return self._store(file, None, {"holds": "table", "sheet": sheet})
+        return self._store(_table_file(path), {}, {"holds": "table", "sheet": sheet})
 
-    def _store(self, file: Path, sample_sheet: Path | None, options: dict[str, Any]) -> Dataset:
+    def _store(self, file: Path, attached: dict[str, Path], options: dict[str, Any]) -> Dataset:
         query = {name: value for name, value in options.items() if value is not None}
-        dataset = store_file(self._connection, file, sample_sheet, query | {"name": file.name})
+        dataset = store_file(self._connection, file, attached, query | {"name": file.name})
         return replace(dataset, name=file.name)
 
     def upload(self, data: Any) -> Dataset:
@@ -166,6 +171,13 @@ class Client:
     def service(self) -> dict[str, Any]:
         """The service's version, devices and limits, and the name of this key."""
         return self._connection.json("GET", "/v1/service")
+
+
+def _table_file(path: PathName) -> Path:
+    file = start_reading(path).file
+    if file.is_dir():
+        raise InputError(f"{file.name} is a folder. Give the file that holds the table.")
+    return file
 
 
 def _named(name: str, what: str, choices: Collection[str]) -> calls.Call:

@@ -88,14 +88,15 @@ def store_value(connection: Connection, value: Any) -> Dataset:
     with scratch_file("data") as file:
         with file.open("wb") as stream:
             io.pack(value, stream)
-        return store_file(connection, file, None, {})
+        return store_file(connection, file, {}, {})
 
 
 def store_file(
-    connection: Connection, file: Path, sample_sheet: Path | None, query: dict[str, Any]
+    connection: Connection, file: Path, attached: dict[str, Path], query: dict[str, Any]
 ) -> Dataset:
+    """`attached` has any sample sheet and annotation, by the name of its field."""
     by_digest = query | {"digest": digest(file)}
-    sheet = sample_sheet and {"sample_sheet": (sample_sheet.name, sample_sheet.read_bytes())}
+    tables = {field: (path.name, path.read_bytes()) for field, path in attached.items()}
 
     def post(**request: Any) -> dict[str, Any]:
         return connection.json_once("POST", "/v1/datasets", timeout=SLOW, **request)
@@ -103,10 +104,10 @@ def store_file(
     def attempt() -> dict[str, Any]:
         # Asking by digest first also reveals a wrong key or URL before gigabytes are sent.
         with ignoring_not_found():
-            return post(params=by_digest, files=sheet)
+            return post(params=by_digest, files=tables)
         with file.open("rb") as stream:
-            if sheet:  # Two files need a form. One alone is stored as it arrives.
-                return post(params=query, files=sheet | {"file": (file.name, stream)})
+            if tables:  # Several files need a form. One alone is stored as it arrives.
+                return post(params=query, files=tables | {"file": (file.name, stream)})
             return post(params=query, content=stream)
 
     return as_dataset(connection, connection.retrying(attempt))

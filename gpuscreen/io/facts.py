@@ -25,11 +25,13 @@ def matrix_facts(matrix: Matrix) -> dict[str, Any]:
             "missing": missing,
             "constant_variables": (~(lowest < highest)).sum(),
             "repeated_names": matrix.p - len(set(matrix.variables or range(matrix.p))),
+            "with_symbol": sum(map(bool, matrix.symbols or ())),
             "minimum": np.fmin.reduce(lowest),
             "maximum": np.fmax.reduce(highest),
             "looks_like_counts": looks_like_counts(values, matrix.format),
             "corner": {
                 "variables": list((matrix.variables or range(matrix.p))[:_CORNER]),
+                "symbols": matrix.symbols and list(matrix.symbols[:_CORNER]),
                 "samples": list((matrix.samples or range(matrix.n))[:_CORNER]),
                 "values": dense(values[:_CORNER, :_CORNER]).T.tolist(),
             },

@@ -25,6 +25,7 @@ class UScores:
     n: Annotated[int, About("Samples.")]
     p: Annotated[int, About("Variables.")]
     variables: Annotated[list[str | int] | None, About("Their names, if they have any.")]
+    symbols: Annotated[list[str] | None, About("Their gene symbols, if they have any.")]
     notes: Notes
     values: Annotated[
         list[list[float | None]], About("(n - 1) x p, with null for a constant variable.")
@@ -32,7 +33,7 @@ class UScores:
 
 
 def uscores_json(matrix: Matrix, scores: np.ndarray) -> Iterator[bytes]:
-    fields = {"n": matrix.n, "p": matrix.p, "variables": matrix.variables, "notes": matrix.notes}
+    fields = {name: getattr(matrix, name) for name in ("n", "p", "variables", "symbols", "notes")}
     return object_json(plain(fields), {"values": scores})
 
 

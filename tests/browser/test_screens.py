@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 import gpuscreen as gs
 from gpuscreen.demo import demo_matrix
 from tests.browser.support import HOSTILE, MODULE, expression, saved
+from tests.support.probes import write_study
 
 
 @pytest.fixture(scope="module")
@@ -208,3 +209,50 @@ def test_tables_are_paged_and_sorted_by_keyboard(open_visitor, tmp_path):
     expect(page.locator("[aria-sort=ascending] button")).to_be_focused()
     weakest = page.get_by_title("Show the samples").first.inner_text()
     assert abs(abs(float(weakest)) - strongest[24]) < 5e-4
+
+
+def test_probes_get_symbols_and_samples_are_chosen(open_visitor, tmp_path):
+    visitor, page = open_visitor, open_visitor.new_tab()
+    visitor.upload(write_study(tmp_path) / "genes.tsv")
+    visitor.give_file("Attach an annotation", tmp_path / "array.chip")
+    expect(page.get_by_role("cell", name="MDM2")).to_be_visible()
+    visitor.give_file("Attach a sample sheet", tmp_path / "sheet.csv")
+    expect(visitor.button("Replace the sample sheet")).to_be_visible()
+    expect(page.get_by_text("Symbols are known for 79 of 80 genes")).to_be_visible()
+
+    page.get_by_label("Which do so in every treatment?").check()
+    visitor.field("by").select_option("arm")
+    for arm in "xy":
+        visitor.field("compare").get_by_label(arm, exact=True).check()
+    page.get_by_label("Only samples where").fill("lineage=B")
+    page.get_by_text("More options").click()
+    page.get_by_label("Keep one probe for each gene").check()
+    page.get_by_label("Samples to leave out").fill("s0")
+    visitor.check_view()
+    visitor.run()
+    expect(visitor.tile("Genes found")).to_have_text("4")
+    again = json.loads(visitor.run_copied("curl", tmp_path))
+    options = again["run"]["options"]
+    assert again["treatments"] == ["x", "y"]
+    assert (options["where"], options["skip_samples"]) == ("lineage=B", "s0")
+    printed = visitor.run_copied("Python, on your files", tmp_path)
+    assert printed.startswith(again["summary"].splitlines()[0])
+
+    page.get_by_label("Search Genes").fill("mdm2")
+    row = page.locator("tr", has=visitor.button("1002_at"))
+    expect(row.locator("td").nth(1)).to_have_text("MDM2")
+    visitor.button("1002_at").click()
+    dialog = page.get_by_role("dialog", name="1002_at (MDM2)")
+    symbols = dialog.get_by_role("group", name="partners", exact=True).locator("td:nth-child(2)")
+    expect(symbols).to_have_count(3)
+    assert set(symbols.all_inner_texts()) == {"TP53", "<b>X</b>", ""}
+    visitor.check_view()
+    page.keyboard.press("Escape")
+
+    page.get_by_role("link", name="Change the options").click()
+    expect(visitor.field("compare").get_by_label("y", exact=True)).to_be_checked()
+    page.get_by_label("Which hits can I claim?").check()
+    visitor.field("groups").select_option("arm")
+    page.get_by_label("Only samples where").fill("arm!=z")
+    visitor.run()
+    expect(page.locator("tr", has_text="1005_at").locator("td").nth(1)).to_have_text("G5")

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 import gpuscreen as gs
+from gpuscreen.preprocess.samples import selected
 from gpuscreen.report import answers
 from gpuscreen.results import Result
+from gpuscreen_api.calls import UScoresOptions
 from gpuscreen_api.compute.stored import StoredJob
 
 _MOST_BYTES_SENT_BACK = 4 << 20
@@ -47,10 +49,10 @@ def result_zip(job: StoredJob, format: Any, allow_truncated: bool, file: Path) -
     return file
 
 
-def uscores(job: StoredJob, format: str, file: Path) -> Body:
-    (matrix,) = job.inputs()
+def uscores(job: StoredJob, options: UScoresOptions, file: Path) -> Body:
+    (matrix,) = selected(job.inputs(), options)
     scores = gs.uscores(matrix)
-    if format == "npy":
+    if options.format == "npy":
         with file.open("wb") as stream:
             np.save(stream, scores)
         return file

@@ -47,6 +47,9 @@ class WrittenMatrix(Struct, forbid_unknown_fields=True):
         Literal["rows", "columns"], About("Whether a variable is a row or a column of `values`.")
     ]
     variables: Annotated[Names | None, About("One name for each variable.")] = None
+    symbols: Annotated[
+        list[str | None] | None, About("The gene symbol of each variable, with null for none.")
+    ] = None
     samples: Annotated[Names | None, About("One name for each sample.")] = None
     sample_info: _SampleInfo = None
 
@@ -61,7 +64,8 @@ class WrittenMatrix(Struct, forbid_unknown_fields=True):
                 )
         array = np.array(self.values).T if self.variables_in == "rows" else np.array(self.values)
         sheet = sample_sheet(self.sample_info, len(array)) if self.sample_info else None
-        return Matrix(array, self.variables, self.samples, sheet)
+        symbols = None if self.symbols is None else [symbol or "" for symbol in self.symbols]
+        return Matrix(array, self.variables, self.samples, sheet, symbols=symbols)
 
 
 class Source(NamedTuple):

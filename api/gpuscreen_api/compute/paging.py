@@ -27,6 +27,7 @@ _COMPARISONS = {
 _CONDITION = re.compile(f"(.+?)({'|'.join(_COMPARISONS)})(.*)", re.DOTALL)
 # The columns that say which variable a row is about, and the side of a cross screen that each is.
 _NAMES = {"variable": None, "id": None, "source": "a", "target": "b"}
+_SYMBOLS = {"symbol": None, "source_symbol": "a", "target_symbol": "b"}
 _POSITIONS = {"index": None, "source_index": "a", "target_index": "b"}
 
 
@@ -79,7 +80,8 @@ def _matching(table: pd.DataFrame, selection: Selection, side: str | None) -> np
     if side and "side" in table:
         kept &= (table["side"] == side).to_numpy()
     if (name := selection.variable) is not None:
-        kept &= in_any(on_side(_NAMES), lambda cells: _texts(cells, lambda text: text == name))
+        labels = on_side(_NAMES | _SYMBOLS)
+        kept &= in_any(labels, lambda cells: _texts(cells, lambda text: text == name))
     if selection.index is not None:
         kept &= in_any(on_side(_POSITIONS), lambda cells: (cells == selection.index).to_numpy())
     if part := (selection.search or "").casefold():

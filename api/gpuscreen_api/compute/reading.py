@@ -12,6 +12,7 @@ import pandas as pd
 from gpuscreen.demo import demo_matrix
 from gpuscreen.errors import InputError
 from gpuscreen.io import pack, read, read_table, unpack
+from gpuscreen.io.annotation import with_annotation
 from gpuscreen.io.facts import matrix_facts
 from gpuscreen.io.limits import further_shape_check
 from gpuscreen.io.sample_sheets import with_sample_sheet
@@ -26,24 +27,27 @@ _ROWS_SHOWN, _LEVELS_SHOWN, _COLUMNS_SHOWN = 5, 50, 200
 
 
 def parse(
-    files: list[StoredFile],
+    file: StoredFile,
+    attached: dict[str, StoredFile],
     holds: str,
     reading: dict[str, Any],
     most_values: int,
     memory_limit: str | None,
     folder: Path,
 ) -> dict[str, Any]:
-    """Read the data and its sample sheet, if any, into a new `folder`, and describe them."""
+    """Read the data, with any sample sheet and annotation, into a new `folder`, and describe it."""
+    files = [file, *attached.values()]
     check_size = functools.partial(_check_size, most_values)
     further_shape_check.set(check_size)
     try:
-        value = _read([file.path for file in files], holds, reading, memory_limit)
+        value = _read(file.path, holds, reading, memory_limit)
         if isinstance(value, Matrix):
-            check_size(value.n, value.p, files[0].path.name)
+            check_size(value.n, value.p, file.path.name)
+        value = _with_attached(value, attached)
     except InputError as error:
         failure = as_failure(error)
-        for file in files:
-            failure.detail = file.reword(failure.detail)
+        for each in files:
+            failure.detail = each.reword(failure.detail)
         raise failure from None
     write_folder(value, folder)
     return _facts(reworded(value, files))
@@ -59,19 +63,24 @@ def _check_size(most: int, rows: int, columns: int, name: str) -> None:
         raise over_limit(413, "max_matrix_values", what, "Keep fewer samples or variables")
 
 
-def _read(paths: list[Path], holds: str, reading: dict[str, Any], memory_limit: str | None) -> Any:
-    file, sheet = paths[0], next(iter(paths[1:]), None)
+def _read(file: Path, holds: str, reading: dict[str, Any], memory_limit: str | None) -> Any:
     if is_packed(file):
-        value = _unpacked_data(file, reading)
-    elif holds == "matrix":
-        value = read(file, memory_limit=memory_limit, **reading)
-    elif reading.keys() - {"sheet"}:
+        return _unpacked_data(file, reading)
+    if holds == "matrix":
+        return read(file, memory_limit=memory_limit, **reading)
+    if reading.keys() - {"sheet"}:
         raise _for_a_matrix("Those reading options are")
-    else:
-        value = read_table(file, **reading)
-    if sheet and not isinstance(value, Matrix):
-        raise _for_a_matrix("A sample sheet is")
-    return with_sample_sheet(value, sheet) if sheet else value
+    return read_table(file, **reading)
+
+
+def _with_attached(value: Any, attached: dict[str, StoredFile]) -> Any:
+    if attached and not isinstance(value, Matrix):
+        raise _for_a_matrix("A sample sheet is" if "sample_sheet" in attached else "Annotation is")
+    if annotation := attached.get("annotation"):
+        value = with_annotation(value, annotation.path)
+    if sheet := attached.get("sample_sheet"):
+        value = with_sample_sheet(value, sheet.path)
+    return value
 
 
 def _for_a_matrix(subject: str) -> InputError:

@@ -59,7 +59,7 @@ def sample_sheet(columns: Mapping[str, list[Any]], samples: int) -> pd.DataFrame
 class StoredInput:
     folder: Path
     files: list[StoredFile]
-    """The data's file, then the sample sheet's."""
+    """The data's file, then those of any sample sheet and annotation."""
     sample_info: SampleInfo | None = None
 
     def load(self) -> Any:

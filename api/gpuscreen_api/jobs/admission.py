@@ -7,6 +7,7 @@ from gpuscreen.correlation import needs
 from gpuscreen.correlation.kinds import KINDS
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.options import InputOptions
+from gpuscreen.preprocess.covariates import Names, listed
 from gpuscreen_api.calls import USCORES, Call
 from gpuscreen_api.documents import Dataset, JobRequest
 from gpuscreen_api.failures import over_limit
@@ -97,7 +98,7 @@ def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
         first = len(chosen) if isinstance(chosen, list) else 1 if chosen else sizes[0]
         sides, pairs, groups = [first, sizes[-1]], first * sizes[-1], [datasets[0].n]
     else:
-        groups = _samples_by_treatment(datasets, options.get("by"))
+        groups = _samples_by_treatment(datasets, options.get("by"), options.get("compare"))
         sides, pairs = [min(sizes)] * len(groups), min(sizes) ** 2 // 2
     kind = KINDS[call.name](call.options(**options), sides)
     # With no pair at all, the screen itself says what is wrong.
@@ -109,9 +110,13 @@ def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
     )
 
 
-def _samples_by_treatment(datasets: list[Dataset], by: str | None) -> list[int]:
+def _samples_by_treatment(datasets: list[Dataset], by: str | None, compare: Names) -> list[int]:
     if by is None:
         return [dataset.n for dataset in datasets]
     n, levels = datasets[0].n, (datasets[0].sample_info or {}).get(by, {})
     # The column may have come with the request, or have more levels than a dataset lists.
-    return list(levels.values()) if sum(levels.values()) == n else [n // 2, n - n // 2]
+    if sum(levels.values()) != n:
+        return [n // 2, n - n // 2]
+    wanted = {name.strip().casefold() for name in listed(compare)}
+    compared = [size for level, size in levels.items() if level.casefold() in wanted]
+    return compared or list(levels.values())

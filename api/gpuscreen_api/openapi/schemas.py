@@ -16,10 +16,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 
 from gpuscreen.declare import REQUIRED, Owner, Parameter, description, parameters, remote_parameters
 from gpuscreen.io import read
+from gpuscreen.io.per_file import ATTACHMENTS
 from gpuscreen_api.calls import SCORE_LISTS, Call
 from gpuscreen_api.compute.json_body import Row, StoredData, WrittenMatrix
 from gpuscreen_api.documents import Problem, ResultLinks
-from gpuscreen_api.requests.forms import SAMPLE_SHEET
 
 _BOUNDS = {"above": "gt", "at_least": "ge", "below": "lt", "at_most": "le"}
 _REFERENCE = "#/components/schemas/{model}"
@@ -112,10 +112,10 @@ def request_body(call: Call, examples: dict[str, Any] | None = None) -> dict[str
 
 
 def form_content(title: str, owner: Owner, files: dict[str, Any]) -> dict[str, Any]:
-    """A form with the options of `owner`. With files, it has a sample sheet and reading options."""
+    """A form with the options of `owner`. With files, it has what goes with reading them."""
     form, options = dict(files), remote_parameters(owner)
     if files:
-        form[SAMPLE_SHEET] = _field(UploadFile, "A table with one row a sample, matched by name.")
+        form |= {name: file_field(about) for name, about in ATTACHMENTS.items()}
         options = remote_parameters(read) | options
     for name, parameter in options.items():
         form[name] = _option(parameter, _text_type(parameter))

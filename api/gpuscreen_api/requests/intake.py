@@ -14,6 +14,7 @@ from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from gpuscreen.errors import InputError
+from gpuscreen.io.per_file import ATTACHMENTS, Given, Prefixes, for_file
 from gpuscreen.runtime.files import digest
 from gpuscreen_api.calls import MOST_MATRICES, Call
 from gpuscreen_api.compute import reading as reader
@@ -29,7 +30,7 @@ from gpuscreen_api.failures import Failure
 from gpuscreen_api.guard import media_type
 from gpuscreen_api.jobs.admission import admit, check_edges
 from gpuscreen_api.processes.child import Returned, TimeLimit
-from gpuscreen_api.requests.forms import SAMPLE_SHEET, Form
+from gpuscreen_api.requests.forms import Form
 from gpuscreen_api.responses import JSON
 from gpuscreen_api.service import Service
 from gpuscreen_api.storage.datasets import dataset_id
@@ -81,17 +82,17 @@ class Intake:
         self._datasets.hold(self._user, name)
         self._cleanup.callback(self._datasets.release, self._user, name)
 
-    async def form(self, file_fields: list[str]) -> Form:
+    async def form(self, data_fields: list[str]) -> Form:
         """The fields of the query, with those of the body if it is a form."""
         items: list[tuple[str, str | UploadFile]] = [*self.request.query_params.multi_items()]
         if self.content_type == MULTIPART:
             body = self.request.form(
-                max_files=MOST_MATRICES + 1,
+                max_files=MOST_MATRICES * (1 + len(ATTACHMENTS)),
                 max_fields=_MOST_FORM_FIELDS,
                 max_part_size=_LONGEST_FORM_FIELD,
             )
             items += (await self._cleanup.enter_async_context(body)).multi_items()
-        return Form(items, file_fields)
+        return Form(items, data_fields)
 
     async def store_body(self, name: str | None) -> Upload | None:
         """None if the body is empty."""
@@ -131,42 +132,49 @@ class Intake:
         return await self._service.readers.call(function, *given, limit=limit, size=size)
 
     async def dataset(
-        self, uploads: list[Upload], holds: str, reading: dict[str, Any]
+        self, upload: Upload, attached: dict[str, Upload], holds: str, reading: dict[str, Any]
     ) -> tuple[Dataset, bool]:
-        """The dataset of an upload and its sample sheet, if any, and whether it is new."""
-        id = dataset_id(uploads, holds, reading)
+        """The dataset of an upload with any sample sheet and annotation, and whether it is new."""
+        id = dataset_id(upload, attached, holds, reading)
         self._hold(id)
         async with self._service.parsing.setdefault((self._user, id), asyncio.Lock()):
             if stored := await run_in_threadpool(self._datasets.use_if_stored, self._user, id):
                 return stored, False
-            return await self._parse(id, uploads, holds, reading), True
+            return await self._parse(id, upload, attached, holds, reading), True
 
     async def _parse(
-        self, id: str, uploads: list[Upload], holds: str, reading: dict[str, Any]
+        self,
+        id: str,
+        upload: Upload,
+        attached: dict[str, Upload],
+        holds: str,
+        reading: dict[str, Any],
     ) -> Dataset:
         self._service.folder.check_room(self._user)
-        files, draft = [self._datasets.file(self._user, item) for item in uploads], self.draft()
-        sizes = [file.path.stat().st_size for file in files]
+        file, draft = self._datasets.file(self._user, upload), self.draft()
+        tables = {name: self._datasets.file(self._user, item) for name, item in attached.items()}
+        sizes = [each.path.stat().st_size for each in (file, *tables.values())]
         settings = self._service.settings
         limits = settings.max_matrix_values, settings.memory_limit
         try:
             facts = await self.in_reader(
-                sum(sizes), reader.parse, files, holds, reading, *limits, draft
+                sum(sizes), reader.parse, file, tables, holds, reading, *limits, draft
             )
         except Failure as failure:
             if failure.code == "crash":
                 failure.status, failure.code = 422, "input"
-            names = ("digest", "sample_sheet_digest")
-            failure.about(**{name: item.digest for name, item in zip(names, uploads, strict=False)})
+            digests = {f"{name}_digest": item.digest for name, item in attached.items()}
+            failure.about(digest=upload.digest, **digests)
             raise
         dataset = Dataset(
-            **uploads[0].model_dump(),
+            **upload.model_dump(),
             **facts,
             id=id,
             created=now(),
             bytes=sizes[0],
             reading=reading,
-            sample_sheet=next(iter(uploads[1:]), None),
+            sample_sheet=attached.get("sample_sheet"),
+            annotation=attached.get("annotation"),
         )
         await run_in_threadpool(self._datasets.add, self._user, dataset, draft)
         return dataset
@@ -194,11 +202,11 @@ class Intake:
 
     async def _from_form(self, call: Call) -> JobRequest:
         names = [field.file for field in call.inputs]
-        form = await self.form([*names, SAMPLE_SHEET] if names else [])
+        form = await self.form(names)
         options = form.options(call.options, beside_reading=bool(names))
         call.check_together(options)
         check_edges(options, self._service.settings)
-        reading, parts = form.reading_options(), []
+        parts = []
         for field in call.inputs:
             files = form.files(field.file, several=field.several is not None)
             if field.required and not files:
@@ -207,11 +215,16 @@ class Intake:
                 raise InputError(missing)
             parts += [((len(files) > 1 and field.several) or field.name, part) for part in files]
 
-        sheet = [await self.store_part(part) for part in form.files(SAMPLE_SHEET)]
+        prefixes = Prefixes([part.filename or "" for _, part in parts], call.inputs)
+        readings = form.reading_options(prefixes, len(parts))
+        tables = [
+            Given(field, await self.store_part(part), positions)
+            for field, part, positions in form.attachments(prefixes)
+        ]
         inputs = []
-        for name, part in parts:
-            upload = await self.store_part(part)
-            dataset, _ = await self.dataset([upload, *sheet], call.holds(options), reading)
+        for k, (name, part) in enumerate(parts):
+            upload, attached = await self.store_part(part), dict(for_file(tables, k))
+            dataset, _ = await self.dataset(upload, attached, call.holds(options), readings[k])
             inputs.append(JobInput(field=name, dataset=dataset.id, name=upload.name))
         return JobRequest(path=f"/v1{call.path}", inputs=inputs, options=options)
 
@@ -222,7 +235,7 @@ class Intake:
         for field, data, name, sample_info in sources:
             if isinstance(data, Path):
                 upload = await self.store_file(data)
-                data = (await self.dataset([upload], call.holds(options), {}))[0].id
+                data = (await self.dataset(upload, {}, call.holds(options), {}))[0].id
             inputs.append(JobInput(field=field, dataset=data, name=name, sample_info=sample_info))
         return JobRequest(
             path=f"/v1{call.path}", inputs=inputs, options=options, treatment_names=names

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Path, Request, Response
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
 from gpuscreen.io import read
+from gpuscreen.io.per_file import ATTACHMENTS, Prefixes
 from gpuscreen_api.calls import Holds
 from gpuscreen_api.compute.reading import pack_demo
 from gpuscreen_api.documents import Dataset, Page, Upload
 from gpuscreen_api.openapi.schemas import file_field, form_content, query_parameters
-from gpuscreen_api.requests.forms import SAMPLE_SHEET
 from gpuscreen_api.requests.intake import MULTIPART, Intake, intake
 from gpuscreen_api.requests.parameters import Limit, Offset, TheService, User
 from gpuscreen_api.responses import document_response
@@ -35,6 +35,7 @@ def upload_options(
     sample_sheet_digest: Annotated[
         str | None, About("Likewise, in place of the sample sheet.")
     ] = None,
+    annotation_digest: Annotated[str | None, About("Likewise, in place of the annotation.")] = None,
 ) -> None:
     """Declares what an upload takes beside the reading options."""
 
@@ -57,23 +58,29 @@ def _described() -> dict[str, Any]:
 async def add_dataset(request: Request, service: TheService, user: User) -> Response:
     """The body is the file itself, or a form. Options go in the query or the form."""
     async with intake(request, service, user) as body:
-        form = await body.form(["file", SAMPLE_SHEET])
-        options, reading = form.options(upload_options), form.reading_options()
+        form = await body.form(["file"])
+        options, parts = form.options(upload_options), form.files("file")
         name = options.get("name")
-        sent = [await body.store_part(part, name) for part in form.files("file")]
+        prefixes = Prefixes([name or (parts and parts[0].filename) or ""])
+        (reading,) = form.reading_options(prefixes, 1)
+        sent = [await body.store_part(part, name) for part in parts]
         if body.content_type != MULTIPART:
             sent += filter(None, [await body.store_body(name)])
         if "digest" in options:
             sent.append(await body.stored(options["digest"], name))
-        sheets = [await body.store_part(part) for part in form.files(SAMPLE_SHEET)]
-        if "sample_sheet_digest" in options:
-            sheets.append(await body.stored(options["sample_sheet_digest"]))
-        if len(sent) != 1 or len(sheets) > 1:
+        tables = [
+            (field, await body.store_part(part)) for field, part, _ in form.attachments(prefixes)
+        ]
+        for field in ATTACHMENTS:
+            if digest := options.get(f"{field}_digest"):
+                tables.append((field, await body.stored(digest)))
+        if len(sent) != 1 or len(attached := dict(tables)) < len(tables):
             raise InputError(
-                "One file is needed, with at most one sample sheet. Send it as the body (curl "
-                "--data-binary @PATH) or as the form's field file, or give its digest."
+                "One file is needed, with at most one sample sheet and one annotation. Send it as "
+                "the body (curl --data-binary @PATH) or as the form's field file, or give its "
+                "digest."
             )
-        return await _created(body, sent + sheets, options.get("holds", "matrix"), reading)
+        return await _created(body, sent[0], attached, options.get("holds", "matrix"), reading)
 
 
 @router.post(
@@ -87,13 +94,13 @@ async def add_demo_dataset(request: Request, service: TheService, user: User) ->
     """It has 22,283 genes in four treatments, with three correlated groups planted among them."""
     async with intake(request, service, user) as body:
         await body.in_reader(0, pack_demo, draft := body.draft())
-        return await _created(body, [await body.store_file(draft, "demo")], "matrix", {})
+        return await _created(body, await body.store_file(draft, "demo"), {}, "matrix", {})
 
 
 async def _created(
-    body: Intake, uploads: list[Upload], holds: str, reading: dict[str, Any]
+    body: Intake, upload: Upload, attached: dict[str, Upload], holds: str, reading: dict[str, Any]
 ) -> Response:
-    dataset, new = await body.dataset(uploads, holds, reading)
+    dataset, new = await body.dataset(upload, attached, holds, reading)
     return document_response(dataset, 201 if new else 200, Location=f"/v1/datasets/{dataset.id}")
 
 

@@ -83,8 +83,12 @@ async def job_table(
     sort: Annotated[
         str | None, Query(description="`r`, `-r` for descending, or `-abs:r` by size.")
     ] = None,
-    search: Annotated[str | None, Query(description="Part of a name, in any letter case.")] = None,
-    variable: Annotated[str | None, Query(description="Only the rows about this one.")] = None,
+    search: Annotated[
+        str | None, Query(description="Part of a name or a gene symbol, in any letter case.")
+    ] = None,
+    variable: Annotated[
+        str | None, Query(description="Only the rows about this one, by name or by gene symbol.")
+    ] = None,
     index: Annotated[
         int | None, Query(ge=0, le=10**12, description="Likewise, by its position.")
     ] = None,

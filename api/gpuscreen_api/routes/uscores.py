@@ -28,11 +28,11 @@ router = APIRouter(tags=["screens"])
 async def uscores(request: Request, service: TheService, user: User) -> Response:
     async with intake(request, service, user) as body:
         asked = await body.stored_call(USCORES)
-        format = UScoresOptions(**asked.options).format
+        options = UScoresOptions(**asked.options)
         made = await service.viewers.call(
             bodies.uscores,
-            *(asked, format, body.draft()),
+            *(asked, options, body.draft()),
             limit=service.request_limit,
             size=await run_in_threadpool(size_of, asked.sources[0].folder),
         )
-        return body_response(made, NPY if format == "npy" else JSON)
+        return body_response(made, NPY if options.format == "npy" else JSON)

@@ -6,7 +6,6 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,8 +31,14 @@ class _Entry(NamedTuple):
     digests: list[str]
 
 
-def dataset_id(uploads: Sequence[Upload], holds: str, reading: dict[str, Any]) -> str:
-    recipe = json.dumps([[upload.digest for upload in uploads], holds, reading], sort_keys=True)
+def dataset_id(
+    upload: Upload, attached: dict[str, Upload], holds: str, reading: dict[str, Any]
+) -> str:
+    """Stored datasets are found by this, so what it gives for them must never change."""
+    digests = [each.digest for each in (upload, attached.get("sample_sheet")) if each]
+    if annotation := attached.get("annotation"):
+        reading = reading | {"annotation": annotation.digest}
+    recipe = json.dumps([digests, holds, reading], sort_keys=True)
     return hashlib.sha256(recipe.encode()).hexdigest()[:32]
 
 

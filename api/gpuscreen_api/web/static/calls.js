@@ -65,10 +65,14 @@ export function clientCall(job) {
 
 /** Python that runs the job on the user's own copies of the files behind `datasets`. */
 export function libraryCall(job, datasets) {
-  function read({ holds, reading, sample_sheet: sheet }, k) {
+  function read({ holds, reading, sample_sheet: sheet, annotation }, k) {
     const { name } = job.request.inputs[k];
     const ofScores = /\.npy$/i.test(name) ? "np.load" : "gs.io.read_table";
-    const keywords = { ...(sheet && { sample_sheet: sheet.name }), ...reading };
+    const keywords = {
+      ...(sheet && { sample_sheet: sheet.name }),
+      ...(annotation && { annotation: annotation.name }),
+      ...reading,
+    };
     return invoke(holds === "table" ? ofScores : "gs.read", [literal(name)], keywords);
   }
   const sources = datasets.map(read);

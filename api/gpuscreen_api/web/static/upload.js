@@ -8,7 +8,7 @@ import { count } from "./format.js";
 import { optionsOf } from "./schema.js";
 
 // Parameters of the route that say which bytes to read, not how.
-const SOURCES = ["name", "holds", "digest", "sample_sheet_digest"];
+const SOURCES = ["name", "holds", "digest", "sample_sheet_digest", "annotation_digest"];
 
 // One click for the commonest refusals, each known by a word of its message.
 const REMEDIES = [

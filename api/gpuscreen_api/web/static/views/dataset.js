@@ -30,9 +30,10 @@ function preview({ holds, corner, columns, head }) {
     cell: (i) => text(corner.values[i][j]),
   });
   const gene = { title: "Gene", cell: (i) => String(corner.variables[i]) };
+  const symbol = corner.symbols ? [{ title: "Symbol", cell: (i) => corner.symbols[i] }] : [];
   return plainTable(
     "First values",
-    [gene, ...corner.samples.map(sample)],
+    [gene, ...symbol, ...corner.samples.map(sample)],
     [...corner.variables.keys()],
   );
 }
@@ -48,22 +49,28 @@ function facts(dataset) {
   return h("p.help", {}, `${found.filter(Boolean).join("; ")}.`);
 }
 
+/** The parameters that keep a dataset's sample sheet and annotation when it is read again. */
+const attachedTo = ({ sample_sheet: sheet, annotation }) => ({
+  sample_sheet_digest: sheet?.digest,
+  annotation_digest: annotation?.digest,
+});
+
 function corrections(dataset) {
-  const { name, digest, holds, reading, sample_sheet: sheet } = dataset;
+  const { name, digest, holds, reading } = dataset;
   const isMatrix = holds === "matrix";
   // The demo, and matrices sent from a program's memory, were never read from a file.
   if (isMatrix && !dataset.variables_in) return null;
   const read = async (changes) => open(await readAgain({ name, digest, holds, ...changes }));
   const error = errorBox();
   const other = dataset.variables_in === "rows" ? "columns" : "rows";
-  // A sample sheet describes the old samples, so it does not follow a swap.
+  // A sample sheet and annotation describe the old samples and genes, so they do not follow a swap.
   const swap = () => read({ ...reading, variables_in: other });
   const retype = () => read({ holds: isMatrix ? "table" : "matrix", sheet: reading.sheet });
 
   const fields = readingFields(reading);
   const options = readingOptions(fields, holds, "More ways to read it");
   const again = () =>
-    read({ ...fields.values(), sample_sheet_digest: sheet?.digest }).catch((problem) =>
+    read({ ...fields.values(), ...attachedTo(dataset) }).catch((problem) =>
       fields.showError(problem)?.focus(),
     );
   options.append(
@@ -84,7 +91,7 @@ function corrections(dataset) {
   return [isMatrix && orientation, options, error];
 }
 
-function annotation(dataset) {
+function sheetSummary(dataset) {
   const { n, sample_info: columns, sample_info_levels: sizes } = dataset;
   const describe = (name) =>
     sizes[name] > MOST_LEVELS || sizes[name] === n
@@ -113,23 +120,45 @@ function annotation(dataset) {
   ];
 }
 
-function samples(dataset) {
-  const { name, digest, reading, sample_sheet: sheet } = dataset;
+/** A card that takes a file as the form's `field`, which is "sample_sheet" or "annotation". */
+function attachmentCard(dataset, field, { title, summary, attach, replace }) {
+  const { name, digest, reading, [field]: attached } = dataset;
   function prepare(file) {
     const body = new FormData();
-    body.append("sample_sheet", file);
-    return { parameters: { name, digest, ...reading }, body };
+    body.append(field, file);
+    const kept = { ...attachedTo(dataset), [`${field}_digest`]: null };
+    return { parameters: { name, digest, ...reading, ...kept }, body };
   }
-  const label = sheet ? "Replace the sample sheet" : "Attach a sample sheet";
-  const picker = filePicker({ label, prepare, onStored: open });
+  const picker = filePicker({ label: attached ? replace : attach, prepare, onStored: open });
   const element = card(
-    "Samples",
-    annotation(dataset),
-    h("div.row", {}, picker.control, sheet && h("span.muted", {}, sheet.name)),
+    title,
+    summary,
+    h("div.row", {}, picker.control, attached && h("span.muted", {}, attached.name)),
     picker.status,
   );
   element.addEventListener("drop", (event) => picker.drop(event.dataTransfer.files));
   return element;
+}
+
+const samples = (dataset) =>
+  attachmentCard(dataset, "sample_sheet", {
+    title: "Samples",
+    summary: sheetSummary(dataset),
+    attach: "Attach a sample sheet",
+    replace: "Replace the sample sheet",
+  });
+
+function symbols(dataset) {
+  const { p, with_symbol: named } = dataset;
+  const about = named
+    ? `Symbols are known for ${count(named)} of ${plural(p, "gene")}, and show beside the ids.`
+    : "If the genes are named by probe or accession, a table of ids and symbols, such as a .chip file or a GEO platform, puts symbols beside them.";
+  return attachmentCard(dataset, "annotation", {
+    title: "Gene symbols",
+    summary: h("p.muted", {}, about),
+    attach: "Attach an annotation",
+    replace: "Replace the annotation",
+  });
 }
 
 export async function datasetView({ id, query, signal }) {
@@ -153,7 +182,7 @@ export async function datasetView({ id, query, signal }) {
     h(
       "div.halves",
       {},
-      h("div.stack", {}, reading, isMatrix && samples(dataset)),
+      h("div.stack", {}, reading, isMatrix && [samples(dataset), symbols(dataset)]),
       screenForm({ dataset, stored: stored.items, like }),
     ),
   ];

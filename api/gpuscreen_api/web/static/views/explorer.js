@@ -10,6 +10,9 @@ import { pagedTable, plainTable } from "../table.js";
 import { columnsOf } from "./result-tables.js";
 
 const MOST_COLOURS = 8;
+const ENDS = ["source", "source_symbol", "target", "target_symbol"];
+
+const withSymbol = (name, symbol) => (symbol ? `${name} (${symbol})` : String(name));
 
 /** A menu of the sample sheet's groupings. It stays hidden if the data has none. */
 function colourMenu(job, signal, onchange) {
@@ -49,9 +52,17 @@ function partnerColumns(job, gene, onPick) {
   const all = columnsOf(job, "edges", onPick);
   const isSource = (row) => (gene.side ? gene.side === "a" : row.source_index === gene.index);
   return (page) => {
-    const [source, target, ...rest] = all(page);
-    const cell = (row) => (isSource(row) ? target : source).cell(row);
-    return [{ title: "Partner", cell }, ...rest];
+    const columns = all(page);
+    const named = (name) => columns.find((column) => column.name === name);
+    const ofPartner = (title, suffix) => ({
+      title,
+      cell: (row) => named(`${isSource(row) ? "target" : "source"}${suffix}`).cell(row),
+    });
+    return [
+      ofPartner("Partner", ""),
+      ...(named("source_symbol") ? [ofPartner("Symbol", "_symbol")] : []),
+      ...columns.filter(({ name }) => !ENDS.includes(name)),
+    ];
   };
 }
 
@@ -69,10 +80,16 @@ function strongestPartners({ index, side }, { job, result }, signal, onPick) {
         : { source_index: index, target: partner };
     const r = (each) =>
       button(text(of("max_r", each)), () => onPick(pair(of("partner", each))), "link");
+    // The table has the symbol of one partner, which other treatments may share.
+    const partner = (each) =>
+      withSymbol(
+        of("partner", each),
+        of("partner", each) === found.partner && found.partner_symbol,
+      );
     const columns = [
       result.treatments && { title: "Treatment", cell: String },
       { title: "Partners", numeric: true, cell: (each) => count(of("degree", each)) },
-      { title: "Best partner", cell: (each) => String(of("partner", each)) },
+      { title: "Best partner", cell: partner },
       { title: "r", numeric: true, cell: r },
     ];
     fill(holder, plainTable("Best partners", columns.filter(Boolean), result.treatments ?? [null]));
@@ -133,7 +150,7 @@ function samples(pair, { job }, signal) {
   return [plot.element, scatter.control];
 }
 
-/** Gives a function of a gene `{index, side, name}` or a pair `{source_index, target_index}`. */
+/** Gives a function of a gene `{index, side, name, symbol}` or a pair `{source_index, target_index}`. */
 export function explorer(job, result, viewSignal) {
   let dialog;
   return function explore(subject) {
@@ -142,7 +159,7 @@ export function explorer(job, result, viewSignal) {
     const signal = AbortSignal.any([viewSignal, closing.signal]);
     const [title, build, style] =
       "index" in subject
-        ? [String(subject.name), partners, "wide"]
+        ? [withSymbol(subject.name, subject.symbol), partners, "wide"]
         : ["The samples behind a pair", samples, "medium"];
     dialog = openDialog(title, build(subject, { job, result, explore }, signal), style);
     dialog.addEventListener("close", () => closing.abort());

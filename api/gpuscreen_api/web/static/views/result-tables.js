@@ -10,7 +10,21 @@ import { fileStem } from "./take-away.js";
 
 const FIRST = ["discoveries", "edges", "cases"];
 const HIDDEN = ["index", "source_index", "target_index", "log10_p"];
-const NAMES = ["variable", "id", "source", "target", "partner"];
+/** For each column of ids, the column that has their gene symbols, if the data has any. */
+const SYMBOLS = {
+  variable: "symbol",
+  id: "symbol",
+  source: "source_symbol",
+  target: "target_symbol",
+  partner: "partner_symbol",
+};
+
+/** The columns to show, with each one of symbols right after its ids. */
+function shownOf(columns) {
+  const symbolsOf = (name) => columns.filter((each) => each === SYMBOLS[name]);
+  const shown = columns.filter((name) => !HIDDEN.includes(name));
+  return [...new Set(shown.flatMap((name) => [name, ...symbolsOf(name)]))];
+}
 
 /** The column that `name` is, or is one treatment's copy of: `max_r_A` is a `max_r`. */
 const stemOf = (name, known) =>
@@ -24,11 +38,12 @@ function titleOf(name, stem) {
 /** What a click on a cell explores, if anything. */
 function subjectOf(name, row, job, table) {
   if (name === "variable" && table !== "dropped")
-    return { index: row.index, side: row.side, name: row.variable };
+    return { index: row.index, side: row.side, name: row.variable, symbol: row.symbol };
   if (name === "r") return { source_index: row.source_index, target_index: row.target_index };
   const side = { source: "a", target: "b" }[name];
   const hasSides = callOf(job.kind).inputs.length > 1;
-  return side && { index: row[`${name}_index`], side: hasSides ? side : null, name: row[name] };
+  const gene = { index: row[`${name}_index`], name: row[name], symbol: row[SYMBOLS[name]] };
+  return side && { ...gene, side: hasSides ? side : null };
 }
 
 /** The `columns` of `pagedTable`, for one of a job's tables. */
@@ -36,7 +51,8 @@ export function columnsOf(job, table, explore) {
   const help = columnHelp(job.kind, table);
   function column(name, items) {
     const stem = stemOf(name, help);
-    const numeric = !NAMES.includes(stem) && items.some((row) => typeof row[name] === "number");
+    const numeric =
+      !Object.hasOwn(SYMBOLS, stem) && items.some((row) => typeof row[name] === "number");
     const byLog = name === "p_value" && "log10_p" in items[0];
     function cell(row) {
       const value = byLog ? row.log10_p : row[name];
@@ -59,8 +75,7 @@ export function columnsOf(job, table, explore) {
     const sort = byLog ? "log10_p" : (first ?? name);
     return { name, title: titleOf(name, stem), head: { title: help[stem] }, numeric, cell, sort };
   }
-  return ({ columns, items }) =>
-    columns.filter((name) => !HIDDEN.includes(name)).map((name) => column(name, items));
+  return ({ columns, items }) => shownOf(columns).map((name) => column(name, items));
 }
 
 function tablePanel(job, result, table, explore, signal) {

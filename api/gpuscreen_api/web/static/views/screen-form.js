@@ -20,6 +20,7 @@ const FOR_MATRICES = [
   "moderated",
   "permutations",
   "seed",
+  "skip_samples",
 ];
 const FOR_TABLES = [
   "kind",
@@ -27,7 +28,6 @@ const FOR_TABLES = [
   "p_sides",
   "column",
   "id_column",
-  "where",
   "plate",
   "reference",
   "replicate_by",
@@ -77,6 +77,7 @@ function columnMenus(dataset) {
     id_column: { choices },
     plate: { choices },
     replicate_by: { choices },
+    where: holds === "table" ? { label: "Only rows where" } : {},
   };
 }
 
@@ -99,31 +100,37 @@ function cutInputs(fields) {
   return [chooser, inputs];
 }
 
-/** What a matrix's genes are scored by. The groups on offer follow the column that is chosen. */
-function comparisonInputs(fields, { sample_info: info }, field) {
-  const [groups, compare] = [field("groups"), h("div")];
+/** The column that `name` picks, and those of its groups to compare, which follow the column. */
+function groupInputs(name, changes, fields, { sample_info: info }, field) {
+  const [menu, compare] = [field(name), h("div")];
   function offerLevels() {
-    const column = fields.values().groups;
+    const column = fields.values()[name];
     const choices = asChoices(Object.keys(info?.[column] ?? {}));
     compare.hidden = !column;
-    fill(compare, fields.field("compare", { choices, pair: ["Baseline", "Other group"] }));
+    fill(compare, fields.field("compare", { choices, ...changes }));
   }
-  groups.onchange = () => {
+  menu.onchange = () => {
     fields.initial = {};
     offerLevels();
   };
   offerLevels();
-  return [groups, compare, field("outcome"), field("covariates")];
+  return [menu, compare];
 }
 
 function mainInputs({ group }, fields, dataset, further) {
   const menus = columnMenus(dataset);
   const field = (name) => name in fields.options && fields.field(name, menus[name]);
-  if (group === "screens")
-    return [field("by"), further?.element, field("variables"), cutInputs(fields)];
+  const groups = (name, changes) =>
+    name in fields.options && groupInputs(name, changes, fields, dataset, field);
+  const where = sheetColumns(dataset).length > 0 && field("where");
+  if (group === "screens") {
+    const treatments = groups("by", { help: "Tick none to use them all." });
+    return [treatments, further?.element, field("variables"), where, cutInputs(fields)];
+  }
+  const two = { label: "The two groups", pair: ["Baseline", "Other group"] };
   const scores =
     dataset.holds === "matrix"
-      ? comparisonInputs(fields, dataset, field)
+      ? [groups("groups", two), field("outcome"), field("covariates"), where]
       : [field("column"), field("kind")];
   return [further?.element, scores, ERROR_RATES.map(field)];
 }

@@ -54,8 +54,8 @@ export async function startView({ signal }) {
       dropZone("matrix", {
         title: "Expression matrix",
         about:
-          "Genes by samples: TSV, CSV, Excel, GCT, GEO, Parquet or h5ad, compressed or not. " +
-          "Raw counts are recognised.",
+          "Genes by samples: TSV, CSV, Excel, GCT, GEO, Parquet, h5ad, R (.rds, .RData) or BIOM, " +
+          "compressed or not. Raw counts are recognised.",
         label: "Choose a matrix",
         style: "primary",
       }),
