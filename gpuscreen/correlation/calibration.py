@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.kinds.base import SPARE_ORDERINGS, PreparedScreen
 from gpuscreen.correlation.nulls import adaptive, spread
 from gpuscreen.correlation.nulls.adaptive import Adaptive, Shapes
 from gpuscreen.correlation.nulls.gaussian import Gaussian
@@ -170,7 +170,9 @@ def _testable(
 
 
 def _with_reasons(side: UnitVectors, untestable: np.ndarray, log_p: float) -> UnitVectors:
-    too_few = untestable & (special.gammaln(side.n - side.missing_counts + 1) < -log_p)
+    """Missing values are to blame where the rest leave hardly any orderings to spare for ties."""
+    log_spare = special.gammaln(side.n - side.missing_counts + 1) + log_p
+    too_few = untestable & (log_spare < math.log(SPARE_ORDERINGS))
     return side.marking(too_few, TOO_FEW_VALUES).marking(untestable & ~too_few, UNTESTABLE)
 
 

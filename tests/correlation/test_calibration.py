@@ -194,3 +194,11 @@ def test_variables_that_are_spiky_in_every_treatment_are_not_persistent():
         return seen * rng.lognormal(0, rng.uniform(0.5, 3, p), (n, p))
 
     assert familywise_error(spiky, "persistent", 200, 400, 2, 100) < 0.075
+
+
+def test_a_p_value_of_light_tailed_data_hardly_depends_on_alpha(rng):
+    values = rng.normal(size=(30, 200))
+    values[:, 1] = values[:, 0] + 0.45 * rng.normal(size=30)
+    usual, strict = (gs.auto(values, alpha=a).edges["p_value"].iloc[0] for a in (0.05, 0.001))
+    assert strict < 1e-4
+    assert usual == pytest.approx(strict, rel=0.5)

@@ -25,6 +25,7 @@ _MARGIN_IF_LIGHT = 0.1
 _MOSTLY = 0.9
 # Past its last estimated log p-value, a curve has a knot at each of these multiples of it.
 _BEYOND = np.geomspace(1.05, 1e4, 48)
+# Outside light-tailed data a tail can flatten further out, so this share of its slope is used.
 _CLAIMED_SLOPE = 0.5
 _GRID = np.append(0, np.tanh(np.geomspace(1e-4, 7.25, 1_000)))  # Up to 1 - 1e-6.
 
@@ -83,7 +84,7 @@ def estimate_tails(
     gaussian = _gaussian(rows.n, sign)
     strengths = np.full((CLASSES, CLASSES, 1 + len(claimed) + len(beyond)), 2.0)
     for a, b in shares:
-        points, log_tail, methods = estimated[a, b]
+        points, log_tail, _ = estimated[a, b]
         known = np.interp(-knots, -log_tail, points, right=2.0)
         if rows.fit is not None:
             known = np.where(
@@ -91,7 +92,7 @@ def estimate_tails(
             )
         # Twice the noise clears both a tie and the rounding to float32.
         known = np.maximum(known, 0) + 2 * NOISE
-        slope = 1 if methods == {"closed form"} else _CLAIMED_SLOPE
+        slope = 1 if light and (a, b) == _BOTH_LIGHT else _CLAIMED_SLOPE
         further = _extrapolate(known, claimed, beyond, gaussian, slope)
         strengths[a, b] = np.concatenate([[0], known, np.where(beyond < deepest, 2, further)])
         if within:
