@@ -17,7 +17,7 @@ from gpuscreen.errors import InputError
 from gpuscreen.mixture import models
 from gpuscreen.mixture.inputs import as_scores
 from gpuscreen.mixture.inputs.scores import UNDERFLOW_Z, Scores, require_z_scale, validated
-from gpuscreen.mixture.models import STANDARD, Normal, grid, kernel, robust_normal
+from gpuscreen.mixture.models import STANDARD, Model, Normal, grid, kernel, robust_normal
 from gpuscreen.mixture.options import ModelOptions
 from gpuscreen.mixture.statistics import rules
 from gpuscreen.mixture.statistics.ordered import log_p_value
@@ -27,7 +27,6 @@ from gpuscreen.runtime.threads import by_chunks
 
 FEWEST_TO_FIT = 100
 NullKind = Literal["theoretical", "empirical", "both", "given", "permutation", "symmetric"]
-Model = models.NormalMixture | models.TabulatedModel | kernel.KernelModel
 
 _SIDES = {"both": 0, "up": 1, "down": -1}
 _CHI2_5_PERCENT = 5.99  # On two degrees of freedom.
@@ -82,18 +81,17 @@ class Analysis:
         self.as_published = options.independent or self.papers_model
         self.auto_null = options.null == "auto" and not self.given
         self._chooses_null = self.auto_null and self.can_fit and not self.papers_model
-        self._fits: dict[tuple[Normal, bool], Any] = {}
+        self._fits: dict[Normal, grid.GridFit] = {}
 
     @classmethod
     def of(cls, data: Any, options: ModelOptions, objects: dict[str, Any]) -> Self:
         clock = Stopwatch()
         with clock("scores"):
-            analysis = cls(
-                validated(as_scores(data, options, objects)), options, objects.get("null")
-            )
+            scores = validated(as_scores(data, options, objects))
+            analysis = cls(scores, options, objects.get("null"))
         analysis.clock = clock
-        if not (analysis.given or options.null == "empirical" or analysis.scores.from_plates):
-            require_z_scale(analysis.scores)
+        if not (analysis.given or options.null == "empirical" or scores.from_plates):
+            require_z_scale(scores)
         return analysis
 
     def _side(self) -> int:
@@ -153,17 +151,16 @@ class Analysis:
         """Nulls anywhere near N(0, 1) share its bins, so that their fits can be compared."""
         near = abs(null.mean) <= 2 and 0.4 <= null.sd <= 2.5
         unit = STANDARD if near else null
-        return grid.Histogram.of(self._informative, unit, not self.scores.signed)
+        return grid.Histogram(self._informative, unit, not self.scores.signed)
 
     @cached_property
-    def _fit_with_free_null(self) -> tuple[grid.GridFit, grid.Histogram, grid.Settings]:
+    def _fit_with_free_null(self) -> grid.GridFit:
         start = robust_normal(self._informative)
         if not self.scores.signed:
             start = Normal(0.0, start.mean / 0.6745 or start.sd)
-        histogram = self._histogram(start)
         penalty = min(max(2 * math.sqrt(len(self._informative)), 10), 50)
-        settings = grid.Settings(min_effect=2.0, null_penalty=penalty)
-        return grid.chosen_fit(histogram, start, settings, free=True), histogram, settings
+        fit = grid.GridFit(self._histogram(start), start, 2.0, null_penalty=penalty, free=True)
+        return fit.or_narrow()
 
     @cached_property
     def empirical(self) -> Normal:
@@ -173,7 +170,7 @@ class Analysis:
         self.require_fit("An empirical null")
         if self.estimator == "kernel":
             return kernel.jin_cai_null(self._informative)
-        return self._fit_with_free_null[0].mixture.null
+        return self._fit_with_free_null.null
 
     @property
     def _centre_could_be_null(self) -> bool:
@@ -186,8 +183,8 @@ class Analysis:
         mean, sd = self.empirical
         if not self._centre_could_be_null or not 0.5 <= sd <= 5 or abs(mean) > 5:
             return True
-        free, histogram, settings = self._fit_with_free_null
-        fixed = grid.one_fit(histogram, STANDARD, settings, free.narrow)
+        free = self._fit_with_free_null
+        fixed = replace(free, start=STANDARD, free=False)
         needed = _CHI2_5_PERCENT if sd >= 1 else _CHI2_TENTH_PERCENT
         return 2 * (free.log_likelihood - fixed.log_likelihood) > needed
 
@@ -258,28 +255,25 @@ class Analysis:
 
     # The fits
 
-    def _grid(self, null: Normal, screening: bool = False) -> grid.GridFit:
-        if (null, screening) not in self._fits:
-            histogram, settings = self._histogram(null), grid.Settings(self.min_effect, self.side)
-            if screening:
-                settings = replace(settings, pseudo_signal=_PSEUDO_SIGNAL)
-                fit = grid.one_fit(histogram, null, settings, self._grid(null).narrow)
-            else:
-                fit = grid.chosen_fit(histogram, null, settings)
-            self._fits[null, screening] = fit
-        return self._fits[null, screening]
+    def _grid(self, null: Normal) -> grid.GridFit:
+        if null not in self._fits:
+            fit = grid.GridFit(self._histogram(null), null, self.min_effect, self.side)
+            self._fits[null] = fit.or_narrow()
+        return self._fits[null]
 
     def mixture(self, null: Normal) -> models.NormalMixture:
         """The signals as normal components, which a kernel estimate does not have."""
-        return replace(self.known.mixture, null=null) if self.known else self._grid(null).mixture
+        return (self.known or self._grid(null)).mixture
 
     def model(self, null: Normal, screening: bool = False, monotone: bool = True) -> Model:
         if self.known:
-            return self.mixture(null)
+            return Model(null, self.known.proportion, self.known.mixture.log_odds)
         self.require_fit("A fit")
         if self.estimator == "kernel":
             return kernel.fit_kernel(self.z, null, self.side)
-        return models.TabulatedModel(self._grid(null, screening).mixture, self.side, monotone)
+        fit = self._grid(null)
+        signals = (replace(fit, pseudo_signal=_PSEUDO_SIGNAL) if screening else fit).mixture
+        return Model(null, signals.proportion, signals.tabulated(self.side, monotone))
 
     # Noise that is symmetric, but not normal
 

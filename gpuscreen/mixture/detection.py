@@ -218,7 +218,7 @@ def _score(analysis: Analysis, test: str, u: np.ndarray, last: int | None = None
             raise InputError("test='mean' needs scores with a sign. Give z or t, not p-values.")
         return float(extremity(u.sum() / math.sqrt(len(u)), side))
     if test == "lrt":
-        model = analysis.require_known(test).mixture
+        model = analysis.model(STANDARD)
         return float((math.log1p(-model.proportion) - special.log_expit(model.log_odds(u))).sum())
     p = OrderedP.of(extremity(u, side), side)
     return -log_simes(p, last) if test == "simes" else ORDER_TESTS[test].score(p)

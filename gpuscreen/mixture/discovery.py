@@ -10,9 +10,10 @@ from scipy import special
 
 from gpuscreen.declare import About, with_options
 from gpuscreen.errors import percent
-from gpuscreen.mixture.analysis import SYMMETRIC, Analysis, Model, NullUsed
+from gpuscreen.mixture.analysis import SYMMETRIC, Analysis, NullUsed
 from gpuscreen.mixture.checks import check
 from gpuscreen.mixture.detection import Finding, default_finding
+from gpuscreen.mixture.models import Model
 from gpuscreen.mixture.options import DiscoverOptions
 from gpuscreen.mixture.result import MixtureResult, Selection, shared_fields
 from gpuscreen.mixture.statistics import rules

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.declare import About
-from gpuscreen.mixture.analysis import Analysis, Model
-from gpuscreen.mixture.models import Normal, extremity
+from gpuscreen.mixture.analysis import Analysis
+from gpuscreen.mixture.models import Model, Normal, extremity
 from gpuscreen.mixture.statistics.ordered import OrderedP, criticism_term
 
 _MOST_BINS = 80

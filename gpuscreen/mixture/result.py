@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import special
 
 from gpuscreen.declare import About, parameters
-from gpuscreen.mixture.analysis import Analysis, Model, NullKind, NullUsed
+from gpuscreen.mixture.analysis import Analysis, NullKind, NullUsed
 from gpuscreen.mixture.inputs.scores import Scores
+from gpuscreen.mixture.models import Model
 from gpuscreen.mixture.options import Direction
 from gpuscreen.mixture.profile import Profile, profile_of
 from gpuscreen.results import Notes, OnFirstUse, Result, Run

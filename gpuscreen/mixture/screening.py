@@ -9,9 +9,9 @@ import numpy as np
 
 from gpuscreen.declare import About, with_options
 from gpuscreen.errors import InputError, percent
-from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis, Model
+from gpuscreen.mixture.analysis import FEWEST_TO_FIT, Analysis
 from gpuscreen.mixture.detection import default_finding, named_finding
-from gpuscreen.mixture.models import Normal, TwoPoint, extremity
+from gpuscreen.mixture.models import Model, Normal, TwoPoint, extremity
 from gpuscreen.mixture.options import ScreenOptions
 from gpuscreen.mixture.result import MixtureResult, Selection, shared_fields
 from gpuscreen.mixture.statistics import rules

@@ -56,17 +56,17 @@ def test_benjamini_hochberg_matches_scipy():
 @pytest.mark.parametrize("narrow", [False, True])
 def test_the_grid_fit_is_a_maximum(narrow):
     """No component, in the fit or out of it, may have a gradient above the total count."""
-    histogram, settings = grid.Histogram.of(np.sort(sample(1, sd=0.5))), grid.Settings(min_effect=1)
-    fit = grid.one_fit(histogram, STANDARD, settings, narrow).mixture
+    histogram = grid.Histogram(np.sort(sample(1, sd=0.5)), STANDARD)
+    found = grid.GridFit(histogram, STANDARD, min_effect=1, narrow=narrow)
+    fit = found.mixture
 
     def density(means, sds):
         return stats.norm.pdf(histogram.centres[:, None], means, np.sqrt(sds**2 + 0.01 / 12))
 
     total = density(fit.means, fit.sds) @ fit.weights + (1 - fit.proportion) * density(0, 1)[:, 0]
-    means, sds = grid._components(histogram, STANDARD, settings, narrow)
-    gradient = (histogram.counts / total) @ density(means, sds)
-    gradient[0] += settings.null_penalty / (1 - fit.proportion)
-    assert gradient.max() / (2000 + settings.null_penalty) == pytest.approx(1, abs=2e-3)
+    gradient = (histogram.counts / total) @ density(found.means, found.sds)
+    gradient[0] += found.null_penalty / (1 - fit.proportion)
+    assert gradient.max() / (2000 + found.null_penalty) == pytest.approx(1, abs=2e-3)
 
 
 @pytest.mark.parametrize(("mean", "sd"), [(0.257, 0.76), (-0.3, 1.4), (100, 15), (0, 0.01)])

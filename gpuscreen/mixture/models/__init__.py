@@ -1,8 +1,4 @@
-"""Two-group models of scores.
-
-Each has a `null`, the `proportion` of signals, and `log_odds(z)`: the logit of the local false
-discovery rate, which still ranks the cases where that rate rounds to 0 or 1.
-"""
+"""Two-group models of scores."""
 
 import math
 from collections.abc import Callable
@@ -10,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import special
 
 from gpuscreen.runtime.threads import by_chunks
@@ -69,11 +66,21 @@ class Tabulated:
         return place
 
 
-@dataclass(frozen=True)
-class NormalMixture:
-    """A normal null and normal signal components, whose means and SDs are in null units."""
+class Model(NamedTuple):
+    """A null, the share of signals, and how likely each score is to be null."""
 
     null: Normal
+    proportion: float
+    standard_log_odds: Callable[[np.ndarray], np.ndarray]
+
+    def log_odds(self, z: np.ndarray) -> np.ndarray:
+        """The logit of the local FDR, which still ranks cases where that rate rounds to 0 or 1."""
+        return by_chunks(lambda chunk: self.standard_log_odds(self.null.standardise(chunk)), z)
+
+
+class NormalMixture(NamedTuple):
+    """Normal components of signals, beside a null that is N(0, 1)."""
+
     weights: np.ndarray
     means: np.ndarray
     sds: np.ndarray
@@ -82,10 +89,7 @@ class NormalMixture:
     def proportion(self) -> float:
         return float(self.weights.sum())
 
-    def log_odds(self, z: np.ndarray) -> np.ndarray:
-        return by_chunks(lambda chunk: self._log_odds(self.null.standardise(chunk)), z)
-
-    def _log_odds(self, u: np.ndarray) -> np.ndarray:
+    def log_odds(self, u: np.ndarray) -> np.ndarray:
         distances = (u - self.means[:, None]) / self.sds[:, None]
         terms = np.log(self.weights / self.sds)[:, None] + (u - distances) * (u + distances) / 2
         log_signal = terms.max(axis=0)
@@ -93,38 +97,29 @@ class NormalMixture:
             log_signal += np.log(np.exp(terms - log_signal).sum(axis=0))
         return math.log(max(1 - self.proportion, 1e-300)) - log_signal
 
+    def tabulated(self, side: int, monotone: bool) -> Callable[[np.ndarray], np.ndarray]:
+        """`log_odds`, with the many components of a fit evaluated once, on a grid.
 
-class TabulatedModel:
-    """A fitted mixture, whose many components are evaluated once, on a grid.
-
-    If it is `monotone`, a score further into a tail is never the likelier to be null. Where the
-    local FDR would rise again, as it does beyond a narrow component, isotonic regression pools it.
-    """
-
-    def __init__(self, mixture: NormalMixture, side: int, monotone: bool = True) -> None:
-        from scipy.optimize import isotonic_regression  # Slow to import.
-
-        self.null, self.proportion, self._side = mixture.null, mixture.proportion, side
+        If it is `monotone`, a score further into a tail is never the likelier to be null. Where the
+        local FDR would rise again, as beyond a narrow component, isotonic regression pools it.
+        """
         u = np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS)
-        lfdr = np.clip(special.expit(mixture._log_odds(u)), 1e-200, 1 - 1e-12)
+        lfdr = np.clip(special.expit(self.log_odds(u)), 1e-200, 1 - 1e-12)
         density, centre = np.exp(-u * u / 2) / lfdr, len(u) // 2
         if monotone:
+            isotonic = scipy.optimize.isotonic_regression
             for tail in [np.s_[::side]] if side else [np.s_[centre:], np.s_[centre - 1 :: -1]]:
-                lfdr[tail] = isotonic_regression(
-                    lfdr[tail], weights=density[tail], increasing=False
-                ).x
+                lfdr[tail] = isotonic(lfdr[tail], weights=density[tail], increasing=False).x
             if not side:  # Both tails are interpolated from this point.
                 lfdr[centre] = max(lfdr[centre - 1], lfdr[centre])
-        self._table = Tabulated(u[0], u[-1], special.logit(lfdr))
+        table = Tabulated(u[0], u[-1], special.logit(lfdr))
 
-    def log_odds(self, z: np.ndarray) -> np.ndarray:
-        return by_chunks(self._log_odds, z)
+        def log_odds(u: np.ndarray) -> np.ndarray:
+            extreme = extremity(u, side)
+            # A slight slope ranks pooled cases. Past the grid, odds fall as for signals at its end.
+            return table(u) - np.maximum(1e-9 * extreme, _TABLE_REACH * (extreme - _TABLE_REACH))
 
-    def _log_odds(self, z: np.ndarray) -> np.ndarray:
-        u = self.null.standardise(z)
-        extreme = extremity(u, self._side)
-        # A slight slope ranks pooled cases. Beyond the grid, odds fall as for signals at its end.
-        return self._table(u) - np.maximum(1e-9 * extreme, _TABLE_REACH * (extreme - _TABLE_REACH))
+        return log_odds
 
 
 @dataclass(frozen=True)
@@ -137,7 +132,7 @@ class TwoPoint:
 
     @property
     def mixture(self) -> NormalMixture:
-        return NormalMixture(STANDARD, *np.array([[self.proportion], [self.mean], [self.sd]]))
+        return NormalMixture(*np.array([[self.proportion], [self.mean], [self.sd]]))
 
     def region(self, log_odds: float) -> list[tuple[float, float]]:
         """The intervals of z in which the log odds of being null are below `log_odds`.
@@ -167,10 +162,8 @@ class TwoPoint:
         """The oracle's log odds (Cai and Sun, Theorem 1): below it, `fdr` of cases are null."""
 
         def within(log_odds: float) -> bool:
-            nulls, signals = (
-                self.share_within(log_odds),
-                self.share_within(log_odds, self.mean, self.sd),
-            )
+            nulls = self.share_within(log_odds)
+            signals = self.share_within(log_odds, self.mean, self.sd)
             return (1 - fdr) * (1 - self.proportion) * nulls <= fdr * self.proportion * signals
 
         return _last_true(within)

@@ -1,49 +1,35 @@
 """Cai and Sun's own recipe: Jin and Cai's (2007) null and proportion, and a kernel density."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from gpuscreen.errors import InputError
-from gpuscreen.mixture.models import Normal, Tabulated, robust_normal
-from gpuscreen.runtime.threads import by_chunks
+from gpuscreen.mixture.models import Model, Normal, Tabulated, robust_normal
 
 _REACH = 40.0  # In null SDs; the density is estimated on scores clipped to this.
 _GRID_POINTS = 1 << 14
 _MOST_UNROUNDED = 2000
 
 
-@dataclass(frozen=True)
-class KernelModel:
+def fit_kernel(z: np.ndarray, null: Normal, side: int) -> Model:
     """The local false discovery rate (1 - proportion) f0 / f, capped at 1."""
+    clipped = np.clip(null.standardise(z), -_REACH, _REACH)
+    proportion, density = jin_cai_proportion(clipped), _kernel_density(clipped)
 
-    null: Normal
-    proportion: float
-    density: Tabulated
-    """Of the standardised scores."""
-    side: int
-
-    def log_odds(self, z: np.ndarray) -> np.ndarray:
-        return by_chunks(self._log_odds, self.null.standardise(z))
-
-    def _log_odds(self, u: np.ndarray) -> np.ndarray:
-        log_null = math.log(max(1 - self.proportion, 1e-300) / math.sqrt(2 * math.pi)) - u * u / 2
-        log_rate = np.minimum(log_null - np.log(self.density(np.clip(u, -_REACH, _REACH))), 0)
-        log_rate[self.side * u < 0] = 0
+    def log_odds(u: np.ndarray) -> np.ndarray:
+        log_null = math.log(max(1 - proportion, 1e-300) / math.sqrt(2 * math.pi)) - u * u / 2
+        log_rate = np.minimum(log_null - np.log(density(np.clip(u, -_REACH, _REACH))), 0)
+        log_rate[side * u < 0] = 0
         with np.errstate(divide="ignore"):
             return log_rate - np.log(-np.expm1(log_rate))
 
-
-def fit_kernel(z: np.ndarray, null: Normal, side: int) -> KernelModel:
-    u = np.clip(null.standardise(z), -_REACH, _REACH)
-    return KernelModel(null, jin_cai_proportion(u), _kernel_density(u), side)
+    return Model(null, proportion, log_odds)
 
 
 def jin_cai_null(ordered: np.ndarray) -> Normal:
     """The null read from the characteristic function where its modulus first falls to n^-0.1."""
-    from scipy.optimize import brentq  # Slow to import.
-
     unit = robust_normal(ordered)  # The estimator is equivariant, so any units serve.
     points, shares = _support(unit.standardise(ordered))
 
@@ -52,7 +38,7 @@ def jin_cai_null(ordered: np.ndarray) -> Normal:
 
     crossed = next((t for t in np.arange(0.05, 10, 0.05) if excess(t) < 0), None)
     if crossed is not None:
-        t = brentq(excess, crossed - 0.05, crossed)
+        t = scipy.optimize.brentq(excess, crossed - 0.05, crossed)
         waves = shares * np.exp(1j * t * points)
         ratio = 1j * (waves @ points) / waves.sum()
         if ratio.real < 0:

@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import scipy
 from scipy import special
 
 from gpuscreen.declare import About, check_keywords
@@ -54,8 +55,6 @@ def critical_value(*, test: TabledTest, n: Count, alpha: Alpha = 0.05) -> float:
     4.303
     """
     given = check_keywords(critical_value, locals())
-    from scipy.optimize import brentq  # Slow to import.
-
     order = ORDER_TESTS[test]
 
     def excess(score: float) -> float:
@@ -66,7 +65,7 @@ def critical_value(*, test: TabledTest, n: Count, alpha: Alpha = 0.05) -> float:
         return order.statistic(low)
     while excess(high) > 0:
         low, high = high, 2 * high
-    return order.statistic(brentq(excess, low, high, xtol=1e-7))
+    return order.statistic(scipy.optimize.brentq(excess, low, high, xtol=1e-7))
 
 
 def order_tail(test: OrderTest, n: int, score: float) -> Tail:
@@ -128,19 +127,18 @@ def _extrapolated(test: OrderTest, n: int, c: float) -> float:
 
 def _first_crossings(test: OrderTest, n: int, c: float) -> float:
     """Durbin's tangent approximation to the mean number of first crossings of the boundary."""
-    from scipy.stats import binom  # Slow to import.
-
     ranks = _ranks(n // 2)
     x = ranks / n
     bound = test.bound(x, c, n)
     slope = (test.bound(x * (1 + 1e-4), c, n) - test.bound(x * (1 - 1e-4), c, n)) / (2e-4 * x)
-    terms = binom.pmf(ranks, n, bound) * np.abs(1 - (1 - x) * slope / (1 - bound))
+    binomial = scipy.stats.binom.pmf
+    terms = binomial(ranks, n, bound) * np.abs(1 - (1 - x) * slope / (1 - bound))
     if test.skips_smallest:
         terms[bound <= 1 / n] = 0
     if test.mirror_lag is not None:
         bound = 1 - test.bound(1 - x, c, n)
         slope = (test.bound(1 - x * (1 - 1e-3), c, n) - (1 - bound)) / (1e-3 * x)
-        terms += binom.pmf(ranks, n, bound) * np.abs(1 - (1 - x) * slope / (1 - bound + 1e-300))
+        terms += binomial(ranks, n, bound) * np.abs(1 - (1 - x) * slope / (1 - bound + 1e-300))
     return float(np.trapezoid(terms, ranks) + terms[0] / 2)
 
 

@@ -5,6 +5,7 @@ computation, and other labellings cost one matrix product.
 """
 
 import numpy as np
+import scipy
 from scipy import linalg, special
 
 from gpuscreen.errors import InputError
@@ -134,16 +135,14 @@ def _variance_prior(
 
     The scale follows the mean by a natural spline, as in limma's eBayes(trend=TRUE).
     """
-    from scipy.interpolate import CubicSpline  # These are slow to import.
-    from scipy.optimize import brentq
-
     log_variances = np.maximum(log_variances, np.median(log_variances) + np.log(1e-5))
     unbiased = log_variances - special.digamma(df / 2) + np.log(df / 2)
     terms = 2 + (len(df) >= 6) + (len(df) >= 30)
     knots = np.unique(np.quantile(means[used], np.linspace(0, 1, terms)))
     spline = np.ones((len(means), 1))
     if np.ptp(knots) > 1e-9 * np.exp(np.median(log_variances) / 2):  # Not if all were centred.
-        curve = CubicSpline(knots / np.ptp(knots), np.eye(len(knots)), bc_type="natural")
+        places = knots / np.ptp(knots)
+        curve = scipy.interpolate.CubicSpline(places, np.eye(len(knots)), bc_type="natural")
         spline = curve(np.clip(means, knots[0], knots[-1]) / np.ptp(knots))
     trend = spline @ np.linalg.lstsq(spline[used], unbiased)[0]
     spread = ((unbiased - trend[used]) ** 2).sum() / (len(df) - spline.shape[1])
@@ -151,5 +150,5 @@ def _variance_prior(
     spread -= np.average(special.polygamma(1, values / 2), weights=counts)
     half = df.sum() / 2  # No prior knows more than all the variables together.
     if spread > special.polygamma(1, half):
-        half = brentq(lambda x: special.polygamma(1, x) - spread, 1e-6, half)
+        half = scipy.optimize.brentq(lambda x: special.polygamma(1, x) - spread, 1e-6, half)
     return 2 * half, trend + special.digamma(half) - np.log(half)
