@@ -198,11 +198,9 @@ def named_finding(analysis: Analysis, test: str, null: Normal) -> Finding:
     elif test == "lrt":
         tail = null_laws.likelihood_ratio_tail(analysis.require_known(test).mixture, n, score)
     elif test == "max":
-        tail = null_laws.maximum_tail(float(log_p_value(np.array(score), side)), n)
+        tail = null_laws.maximum_tail(float(log_p_value(score, side)), n)
     else:
-        tail = Tail(
-            float(log_p_value(np.array(score), side)) if test == "mean" else -score, "exact"
-        )
+        tail = Tail(float(log_p_value(score, side)) if test == "mean" else -score, "exact")
     if null != STANDARD:  # It was estimated from these same scores.
         tail = tail._replace(method="approximate")
     return Finding(test, _statistic(test, score), tail, analysis.reported(null))

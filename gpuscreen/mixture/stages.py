@@ -203,14 +203,16 @@ def _matched(
             f"Stage {number} has {len(measured.z):,} scores and no ids. Give ids, or one score "
             f"for each of the {len(survivors):,} survivors, or for each of the {n:,} cases."
         )
-    scores = replace(measured.take(places), ids=wanted)
+    z = np.where(places < 0, np.nan, measured.z[places])
+    halves = None if measured.halves is None else measured.halves[:, places]
+    scores = replace(measured, z=z, ids=wanted, halves=halves, filtered=places[:0])
     if len(scores.unscored) == len(survivors):
         has = some_of(measured.names(measured.present(np.arange(len(measured.z)))).tolist())
         raise InputError(
             f"Stage {number} has none of the survivors. They are {some_of(wanted.tolist())}; it "
             f"has {has}. Check id_column."
         )
-    return validated(scores)
+    return validated(replace(scores, permutations=None, effect=None, input_columns=pd.DataFrame))
 
 
 def _result(done: list[_Done], chosen: np.ndarray, finished: bool) -> Multistage:

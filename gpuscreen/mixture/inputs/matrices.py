@@ -77,39 +77,33 @@ def from_matrix(given: Any, options: InputOptions, objects: dict[str, Any]) -> S
     # Only on the logs of counts is an effect a log fold change.
     effects = regression if logs is None else Regression(logs[:, varies], labels, design)
     effect[tested] = effects.effect[regression.testable]
-    strata, progress = model.strata()[used], objects.get("progress")
-    labellings = Permutations(
-        regression, labels, strata, options.permutations, options.seed, progress
-    )
-    scores = Scores(
+    labellings = Permutations(regression, model.strata()[used], options, objects.get("progress"))
+    return Scores(
         z,
         None if matrix.variables is None else np.fromiter(matrix.variables, object),
         permutations=labellings if options.permutations else None,
         filtered=np.flatnonzero(filtered),
         effect=effect,
-        steps=data.steps,
+        steps=_described(data, contrast, prior_df, model).steps,
         digests=[matrix.digest] if matrix.digest else [],
     )
-    return _described(scores, contrast, prior_df, model)
 
 
 def _described(
-    scores: Scores, contrast: str | None, prior_df: float, model: covariates.Model
-) -> Scores:
+    data: Preprocessed, contrast: str | None, prior_df: float, model: covariates.Model
+) -> Preprocessed:
     t = f"{'moderated' if prior_df else 'pooled'} t statistics, as z, of {contrast}"
     statistic = t if contrast else "the correlations with the outcome, as z"
-    scores = scores.recording("score", f"Scores are {statistic}.", statistic=statistic)
+    data = data.recording("score", f"Scores are {statistic}.", statistic=statistic)
     if prior_df:
         note = (
             "Variances are moderated towards their trend with the mean, as in limma, with a prior "
             f"worth {prior_df:.3g} degrees of freedom."
         )
-        scores = scores.recording("moderate-to-trend", note, prior_df=float(prior_df))
+        data = data.recording("moderate-to-trend", note, prior_df=float(prior_df))
     if model.columns:
-        scores = scores.recording(
-            "covariates", f"Scores are adjusted for {model}.", model=str(model)
-        )
-    return scores
+        data = data.recording("covariates", f"Scores are adjusted for {model}.", model=str(model))
+    return data
 
 
 def _labels(matrix: Matrix, options: InputOptions) -> tuple[np.ndarray, int | None, str | None]:

@@ -85,17 +85,6 @@ class Scores:
     def names(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.ids is None else self.ids[positions]
 
-    def take(self, at: np.ndarray) -> Self:
-        """The scores at these positions, with NaN for -1, and without permutations or a table."""
-        z = np.where(at < 0, np.nan, self.z[at])
-        halves = None if self.halves is None else self.halves[:, at]
-        dropped: dict[str, Any] = {
-            "permutations": None,
-            "effect": None,
-            "input_columns": pd.DataFrame,
-        }
-        return replace(self, z=z, ids=self.names(at), halves=halves, filtered=at[:0], **dropped)
-
 
 def from_values(
     values: np.ndarray, kind: str | None, options: InputOptions, ids: np.ndarray | None

@@ -7,7 +7,7 @@ on log p and log(1 - p), which stay finite where p underflows or rounds to 1.
 import bisect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ Term = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
 """A function of x, log p, log(1 - p) and n."""
 
 
-def log_p_value(extreme: np.ndarray, side: int) -> np.ndarray:
+def log_p_value(extreme: np.ndarray | float, side: int) -> np.ndarray:
     """The log of the normal p-value of an `extremity`."""
     return special.log_ndtr(-extreme) + (0.0 if side else math.log(2))
 
@@ -35,12 +35,6 @@ class OrderedP:
     def of(cls, extreme: np.ndarray, side: int) -> Self:
         return cls(np.sort(extreme)[::-1], side)
 
-    def __len__(self) -> int:
-        return len(self.falling)
-
-    def mirror(self) -> Self:
-        return replace(self, falling=self.falling[::-1], mirrored=not self.mirrored)
-
     def logs(self, index: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         """log p and log(1 - p) at these ranks, counted from 0."""
         extreme = self.falling[index]
@@ -57,7 +51,7 @@ class OrderedP:
         Within a block of ranks no term exceeds the one made from its smallest p and its largest x,
         so all but a few blocks are dismissed without converting their scores.
         """
-        n = len(self)
+        n = len(self.falling)
         last = n if last is None else last
         if first >= last:
             return -math.inf
@@ -90,24 +84,6 @@ def criticism_term(x: np.ndarray, log_p: np.ndarray, log_rest: np.ndarray, n: in
     return np.sign(excess) * np.logaddexp(log_size, np.logaddexp(0, 2 * log_size) / 2)
 
 
-def _divergence_bound(x: np.ndarray, c: float, n: int) -> np.ndarray:
-    """The p below x at which n KL(x, p) = c, by bisection in log p."""
-    low, high = np.log(x) - 1 - c / (n * x), np.log(x)
-    for _ in range(62):
-        middle = np.minimum((low + high) / 2, -1e-300)
-        beyond = divergence_term(x, middle, np.log(-np.expm1(middle)), n) > c
-        low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
-    return np.exp(low)
-
-
-def _criticism_bound(x: np.ndarray, c: float, n: int) -> np.ndarray:
-    """The p at which the Higher Criticism term equals c."""
-    if c < 0:
-        return 1 - _criticism_bound(1 - x, -c, n)
-    g = max(c * c / n, 1e-300)
-    return 2 * x * x / (2 * x + g + np.sqrt(g * g + 4 * g * x * (1 - x)))
-
-
 @dataclass(frozen=True)
 class OrderTest:
     """One of the family, described so that its value and its null law share a definition."""
@@ -126,13 +102,14 @@ class OrderTest:
 
     def score(self, p: OrderedP) -> float:
         """The statistic, on a scale that cannot overflow; see `statistic`."""
-        n, first = len(p), 0
+        n, first = len(p.falling), 0
         term = criticism_term if self.criticism else divergence_term
         if self.skips_smallest:
             first = bisect.bisect(range(n), -math.log(n), key=lambda i: float(p.logs(i)[0]))
         best = p.largest(term, first, self.last(n))
         if self.mirror_lag is not None:
-            best = max(best, p.mirror().largest(term, lag=self.mirror_lag))
+            mirror = OrderedP(p.falling[::-1], p.side, mirrored=True)
+            best = max(best, mirror.largest(term, lag=self.mirror_lag))
         return best
 
     def statistic(self, score: float) -> float:
@@ -141,7 +118,17 @@ class OrderTest:
 
     def bound(self, x: np.ndarray, c: float, n: int) -> np.ndarray:
         """The p-value at or below which the term at x reaches c."""
-        return (_criticism_bound if self.criticism else _divergence_bound)(x, c, n)
+        if self.criticism and c < 0:
+            return 1 - self.bound(1 - x, -c, n)
+        if self.criticism:
+            g = max(c * c / n, 1e-300)
+            return 2 * x * x / (2 * x + g + np.sqrt(g * g + 4 * g * x * (1 - x)))
+        low, high = np.log(x) - 1 - c / (n * x), np.log(x)
+        for _ in range(62):  # Bisection in log p.
+            middle = np.minimum((low + high) / 2, -1e-300)
+            beyond = divergence_term(x, middle, np.log(-np.expm1(middle)), n) > c
+            low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
+        return np.exp(low)
 
 
 ORDER_TESTS = {

@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.models import Tabulated
+from gpuscreen.mixture.options import InputOptions
 from gpuscreen.mixture.statistics.regression import Regression, r_to_z
 
 MOST_WORK = 10**13
@@ -25,17 +27,12 @@ class Permutations:
     """
 
     def __init__(
-        self,
-        regression: Regression,
-        labels: np.ndarray,
-        strata: np.ndarray,
-        count: int,
-        seed: int,
-        progress: Callable[[int, int], object] | None,
+        self, regression: Regression, strata: np.ndarray, options: InputOptions, progress: Any
     ) -> None:
-        self._regression, self._labels, self._strata = regression, labels, strata
-        self._seed, self._progress = seed, progress
-        levels, codes = np.unique(labels, return_inverse=True)
+        """`progress`, unless None, is called with the labellings done and their total."""
+        self._regression, self._strata, self._progress = regression, strata, progress
+        self._labels, self._seed, count = regression.labels, options.seed, options.permutations
+        levels, codes = np.unique(self._labels, return_inverse=True)
         ties = np.unique(strata * len(levels) + codes, return_counts=True)[1]
         sizes = np.bincount(strata)
         log_distinct = special.gammaln(sizes + 1).sum() - special.gammaln(ties + 1).sum()

@@ -54,7 +54,7 @@ class Regression:
         units /= largest  # Or squares could overflow.
         if covariates.size:
             units -= self._basis @ (self._basis.T @ units)
-        self._label_scale = np.ptp(labels)
+        self.labels, self._label_scale = labels, np.ptp(labels)
         x = self._residuals(labels[None])[0]
         if x @ x < _NEGLIGIBLE:
             raise InputError(

@@ -19,8 +19,8 @@ class Ranking:
     """Cases ranked by a key, smallest first, and the false discovery rate of stopping at each."""
 
     keys: np.ndarray
-    rates: Callable[[np.ndarray], np.ndarray]
-    """From the smallest keys, sorted."""
+    rates: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """From the smallest keys, sorted, and their ranks."""
     horizon: Callable[[float], float]
     """For a level, a key such that if the rule stops before it, no later key can pass."""
 
@@ -45,27 +45,23 @@ class Ranking:
         return q
 
     def _rates_between_ties(self, ordered: np.ndarray) -> np.ndarray:
-        rates = self.rates(ordered)
+        rates = self.rates(ordered, np.arange(1, len(ordered) + 1))
         rates[:-1][ordered[:-1] == ordered[1:]] = math.inf
         return rates
-
-
-def _ranks(ordered: np.ndarray) -> np.ndarray:
-    return np.arange(1, len(ordered) + 1)
 
 
 def by_local_rate(log_odds: np.ndarray) -> Ranking:
     """Cai and Sun's Procedure 1: the rate is the mean local false discovery rate so far."""
     return Ranking(
         log_odds,
-        lambda ordered: by_chunks(special.expit, ordered).cumsum() / _ranks(ordered),
+        lambda ordered, ranks: by_chunks(special.expit, ordered).cumsum() / ranks,
         lambda level: max(1.0, special.logit(level)),
     )
 
 
 def by_p_value(p: np.ndarray) -> Ranking:
     """Benjamini and Hochberg's rule."""
-    return Ranking(p, lambda ordered: ordered * len(p) / _ranks(ordered), lambda level: level)
+    return Ranking(p, lambda ordered, ranks: ordered * len(p) / ranks, lambda level: level)
 
 
 def by_extremity(extreme: np.ndarray, side: int, tests: int | None = None) -> Ranking:
@@ -77,13 +73,12 @@ def by_extremity(extreme: np.ndarray, side: int, tests: int | None = None) -> Ra
     # A p-value that lies exactly on the line must still pass after its round trip through z.
     count = (tests or len(extreme)) * (1 - 1e-12)
 
-    def rates(ordered: np.ndarray) -> np.ndarray:
+    def rates(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         p = by_chunks(lambda keys: np.exp(log_p_value(-keys, side)), ordered)
-        return p * count / _ranks(ordered)
+        return p * count / ranks
 
-    return Ranking(
-        -extreme, rates, lambda level: special.ndtri(level if side else level / 2) + 1e-9
-    )
+    tails = 1 if side else 2
+    return Ranking(-extreme, rates, lambda level: special.ndtri(level / tails) + 1e-9)
 
 
 def by_sign(evidence: np.ndarray) -> Ranking:
@@ -93,9 +88,9 @@ def by_sign(evidence: np.ndarray) -> Ranking:
     """
     negative = np.sort(-evidence[evidence < 0])
 
-    def rates(ordered: np.ndarray) -> np.ndarray:
+    def rates(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         against = len(negative) - np.searchsorted(negative, -ordered)
-        return np.where(ordered < 0, (1 + against) / _ranks(ordered), math.inf)
+        return np.where(ordered < 0, (1 + against) / ranks, math.inf)
 
     return Ranking(-evidence, rates, lambda level: 0.0)
 

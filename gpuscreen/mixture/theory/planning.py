@@ -213,8 +213,8 @@ class _Study:
         costs = np.where(sizes <= ceiling, self.cost(sizes, first, second), np.inf)
         return int(sizes[costs.argmin()]), float(costs.min())
 
-    def _share_passing(self, size: Any, too_many: Callable[[Any, Any], Any]) -> Any:
-        """The share of signals beyond the lowest cut at which not `too_many` cases pass."""
+    def _passing(self, size: Any, too_many: Callable[[Any, Any], Any]) -> Any:
+        """The share of signals beyond the lowest cut at which not `too_many(nulls, signals)`."""
         low, high = np.zeros_like(size) - (0 if self.two_sided else 30), size + 30.0
         for _ in range(44):
             cut = (low + high) / 2
@@ -223,23 +223,12 @@ class _Study:
             low, high = np.where(raise_it, cut, low), np.where(raise_it, high, cut)
         return signals
 
-    def retention(self, capacity: int, size: Any) -> Any:
-        nulls = self.n - self.signals
-        return self._share_passing(size, lambda v, s: nulls * v + self.signals * s > capacity)
-
-    def claimed(self, capacity: int, signals: Any, size: Any) -> Any:
-        odds = (capacity - signals) / signals * (1 - self.fdr) / self.fdr
-        return self._share_passing(size, lambda v, s: odds * v > s)
-
     def plan(self, capacity: int, effect: float, budget: float) -> Plan | None:
         """The plan that meets the targets, or else the best within the budget, if there is one."""
         n, signals = self.n, self.signals
-        needed = (
-            screening_replicates(n, signals, capacity, effect, self.mdr, self.two_sided),
-            float(self.discovery_needed(capacity, effect)),
-        )
+        needed = screening_replicates(n, signals, capacity, effect, self.mdr, self.two_sided)
         fewest = int(capacity < n)
-        first = np.array([max(math.ceil(needed[0]), fewest)], float)
+        first = np.array([max(math.ceil(needed), fewest)], float)
         second = np.array([self.discovery_replicates(capacity, effect)])
         attainable = bool(self.cost(capacity, first[0], second[0]) <= budget)
         if not attainable:
@@ -252,8 +241,10 @@ class _Study:
         paper = 2 * math.log(n / capacity) / effect**2, 2 * math.log(capacity / signals) / effect**2
         # The paper's counts are judged in the same pass, as the last element.
         sizes = effect * np.sqrt(np.column_stack([[first, second], np.ceil(paper)]))
-        retention = self.retention(capacity, sizes[0])
-        claimed = self.claimed(capacity, signals * np.append(retention[:-1], 1), sizes[1])
+        retention = self._passing(sizes[0], lambda v, s: (n - signals) * v + signals * s > capacity)
+        entering = signals * np.append(retention[:-1], 1)
+        odds = (capacity - entering) / entering * (1 - self.fdr) / self.fdr
+        claimed = self._passing(sizes[1], lambda v, s: odds * v > s)
         power = (retention * claimed)[:-1]
         best = power.argmax()
         return Plan(
@@ -265,8 +256,8 @@ class _Study:
             retention=float(retention[best]),
             power=float(power[best]),
             attainable=attainable,
-            screening_needed=needed[0],
-            discovery_needed=needed[1],
+            screening_needed=needed,
+            discovery_needed=float(self.discovery_needed(capacity, effect)),
             kappa=kappa,
             beta=beta,
             paper_screening=paper[0],
