@@ -17,7 +17,7 @@ from scipy import special
 
 from gpuscreen import mixture
 from gpuscreen.mixture.models import TwoPoint
-from gpuscreen.mixture.statistics.ordered import ORDER_TESTS, OrderedP
+from gpuscreen.mixture.statistics.global_tests import ORDER_TESTS, OrderedP
 from studies.mixture_simulation import (
     Counts,
     Rng,

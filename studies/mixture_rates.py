@@ -16,7 +16,7 @@ import pandas as pd
 
 from gpuscreen import mixture
 from gpuscreen.mixture.models import extremity
-from gpuscreen.mixture.statistics.ordered import ORDER_TESTS, OrderedP
+from gpuscreen.mixture.statistics.global_tests import ORDER_TESTS, OrderedP
 from studies.mixture_simulation import (
     LEVEL,
     Counts,

@@ -5,7 +5,7 @@ from gpuscreen.mixture.discovery import Discovery, discover
 from gpuscreen.mixture.fitting import Fit, fit
 from gpuscreen.mixture.screening import Screen, screen
 from gpuscreen.mixture.stages import Multistage, multistage
-from gpuscreen.mixture.statistics.null_laws import critical_value, tail_probability
+from gpuscreen.mixture.statistics.global_tests import critical_value, tail_probability
 from gpuscreen.mixture.theory.phases import Boundaries, LimitLaw, boundaries, limit_law
 from gpuscreen.mixture.theory.planning import Design, design
 

@@ -1,4 +1,4 @@
-"""One set of scores under one set of options: the null in force, and the fits under it.
+"""One set of scores under one set of options: the null in force, its checks and its fits.
 
 The kind of input chooses the null. A test statistic keeps the null that it comes with, and a null
 fitted to its centre is only a check. Plate values and replicates have none, so theirs is fitted.
@@ -20,7 +20,7 @@ from gpuscreen.mixture.inputs.scores import UNDERFLOW_Z, Scores, require_z_scale
 from gpuscreen.mixture.models import STANDARD, Model, Normal, grid, kernel, robust_normal
 from gpuscreen.mixture.options import ModelOptions
 from gpuscreen.mixture.statistics import rules
-from gpuscreen.mixture.statistics.ordered import log_p_value
+from gpuscreen.mixture.statistics.global_tests import log_p_value
 from gpuscreen.mixture.statistics.regression import t_to_z
 from gpuscreen.results import Stopwatch
 from gpuscreen.runtime.threads import by_chunks
@@ -74,8 +74,9 @@ class Analysis:
         if options.proportion is not None and options.signal_mean is not None:
             self.known = models.TwoPoint(options.proportion, options.signal_mean, options.signal_sd)
         self.side = self._side()
-        self.z, self.given = _standardised(scores.present(scores.z), options, distribution)
+        self.z, self.given = self._standardised(distribution)
         self.n = len(self.z)
+        self._tolerance = max(0.1, 3 / math.sqrt((earlier or self).n))  # Of the null's SD.
         self.can_fit = self.n >= FEWEST_TO_FIT or self.known is not None
         self.papers_model = self.estimator == "kernel" or self.known is not None
         self.as_published = options.independent or self.papers_model
@@ -114,6 +115,24 @@ class Analysis:
             return 1 if self.known.mean > 0 else -1
         return _SIDES[options.direction or "both"]
 
+    def _standardised(self, law: Any) -> tuple[np.ndarray, NullUsed | None]:
+        """The scores in the units of any null given, as a SciPy `law` or by options; that null."""
+        z, options = self.scores.present(self.scores.z), self.options
+        described = options.changed("null_mean", "null_sd", "null_df")
+        if law is not None:
+            options.refuse(described, "conflicts with the distribution given as null")
+            with np.errstate(divide="ignore"):
+                below, above = law.logcdf(z), law.logsf(z)
+            z = np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
+            if np.isnan(z).any():
+                raise InputError("The null distribution gave NaN. Check its parameters.")
+            z = np.nan_to_num(z, posinf=UNDERFLOW_Z, neginf=-UNDERFLOW_Z)
+            return z, NullUsed("given", None, None, "the distribution given")
+        null, df = Normal(options.null_mean or 0.0, options.null_sd or 1.0), options.null_df
+        words = f"the given {null.mean:g} + {null.sd:g} t({df:g})" if df else f"the given {null}"
+        z = t_to_z(null.standardise(z), df) if df else null.standardise(z)
+        return z, NullUsed("given", *null, words) if described else None
+
     def require_known(self, rule: str) -> models.TwoPoint:
         if self.known is None:
             raise InputError(
@@ -147,11 +166,9 @@ class Analysis:
         enough = len(ordered) - len(ordered[excess]) >= FEWEST_TO_FIT / 2
         return np.delete(ordered, excess) if len(ordered[excess]) and enough else ordered
 
-    def _histogram(self, null: Normal) -> grid.Histogram:
-        """Nulls anywhere near N(0, 1) share its bins, so that their fits can be compared."""
-        near = abs(null.mean) <= 2 and 0.4 <= null.sd <= 2.5
-        unit = STANDARD if near else null
-        return grid.Histogram(self._informative, unit, not self.scores.signed)
+    def _fit(self, null: Normal, min_effect: float, **settings: Any) -> grid.GridFit:
+        histogram = grid.Histogram(self._informative, null, not self.scores.signed)
+        return grid.GridFit(histogram, null, min_effect, **settings).or_narrow()
 
     @cached_property
     def _fit_with_free_null(self) -> grid.GridFit:
@@ -159,8 +176,7 @@ class Analysis:
         if not self.scores.signed:
             start = Normal(0.0, start.mean / 0.6745 or start.sd)
         penalty = min(max(2 * math.sqrt(len(self._informative)), 10), 50)
-        fit = grid.GridFit(self._histogram(start), start, 2.0, null_penalty=penalty, free=True)
-        return fit.or_narrow()
+        return self._fit(start, min_effect=2.0, null_penalty=penalty, free=True)
 
     @cached_property
     def empirical(self) -> Normal:
@@ -257,8 +273,7 @@ class Analysis:
 
     def _grid(self, null: Normal) -> grid.GridFit:
         if null not in self._fits:
-            fit = grid.GridFit(self._histogram(null), null, self.min_effect, self.side)
-            self._fits[null] = fit.or_narrow()
+            self._fits[null] = self._fit(null, self.min_effect, side=self.side)
         return self._fits[null]
 
     def mixture(self, null: Normal) -> models.NormalMixture:
@@ -320,22 +335,45 @@ class Analysis:
             return self.other_tail_is_heavy
         return rules.replicates_have_outliers(self._halves)
 
+    # Checks: how many hits would be left if the stated null were wrong. They select nothing.
 
-def _standardised(
-    z: np.ndarray, options: ModelOptions, law: Any
-) -> tuple[np.ndarray, NullUsed | None]:
-    """The scores in the units of any null given, as a SciPy `law` or by options; and that null."""
-    described = options.changed("null_mean", "null_sd", "null_df")
-    if law is not None:
-        options.refuse(described, "conflicts with the distribution given as null")
-        with np.errstate(divide="ignore"):
-            below, above = law.logcdf(z), law.logsf(z)
-        z = np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
-        if np.isnan(z).any():
-            raise InputError("The null distribution gave NaN. Check its parameters.")
-        z = np.nan_to_num(z, posinf=UNDERFLOW_Z, neginf=-UNDERFLOW_Z)
-        return z, NullUsed("given", None, None, "the distribution given")
-    null, df = Normal(options.null_mean or 0.0, options.null_sd or 1.0), options.null_df
-    words = f"the given {null.mean:g} + {null.sd:g} t({df:g})" if df else f"the given {null}"
-    z = t_to_z(null.standardise(z), df) if df else null.standardise(z)
-    return z, NullUsed("given", *null, words) if described else None
+    @property
+    def centre_departure(self) -> str:
+        """How the scores' centre is clearly wider than the stated null, or off it; else ''."""
+        mean, sd = self.checking_null or STANDARD
+        if sd > 1 + self._tolerance:
+            return f"{sd:.2f} times as wide as"
+        return f"shifted by {mean:+.2f} from" if abs(mean) > 2 * self._tolerance else ""
+
+    def check(self, hits: np.ndarray, fdr: float) -> tuple[str, dict[str, np.ndarray]]:
+        """Judge the hits again, against a fitted null and, given a direction, by the sign rule.
+
+        Returns the caveat for the headline and, by each check's column, the hits that pass.
+        """
+        caveats, survivors, count = [], {}, hits.sum()
+
+        def ending(passed: np.ndarray, test: str) -> str:
+            return f"; {passed.sum():,} of the {count:,} hits survive {test}." if count else "."
+
+        if fitted := self.checking_null:
+            extreme = self.tested(fitted, self.z.compress(hits))
+            survivors["survives_fitted_null"] = passed = hits.copy()
+            passed[hits] = rules.by_extremity(extreme, self.side, self.n).select(fdr)
+            if self.centre_departure:
+                caveats.append(
+                    f"The centre of the scores is {self.centre_departure} the stated null, "
+                    "which many weak signals, correlation or a bias can cause"
+                    + ending(passed, "a null fitted to that centre")
+                )
+            elif fitted.sd < 1 - self._tolerance:
+                self.notes.append(
+                    f"The centre of the scores, {fitted}, is narrower than the stated null. "
+                    "Correlation alone can do that. If you trust it, null='empirical' finds more."
+                )
+        if count and self.other_tail_is_heavy:
+            survivors["survives_sign_rule"] = passed = hits & self.by_other_side().select(fdr)
+            caveats.append(
+                "The other tail is heavy, from signals that go the other way or from noise that is "
+                f"not normal{ending(passed, 'the sign rule, which takes it for noise')}"
+            )
+        return " ".join(caveats), survivors

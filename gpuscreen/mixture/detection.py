@@ -10,14 +10,12 @@ from scipy import special
 from gpuscreen.declare import About, with_options
 from gpuscreen.errors import InputError
 from gpuscreen.mixture.analysis import FEWEST_TO_FIT, PERMUTED, Analysis, NullUsed
-from gpuscreen.mixture.checks import centre_departure, check
 from gpuscreen.mixture.models import STANDARD, Normal, extremity
 from gpuscreen.mixture.options import DetectOptions
 from gpuscreen.mixture.result import MixtureResult, shared_fields
-from gpuscreen.mixture.statistics import null_laws
-from gpuscreen.mixture.statistics.null_laws import Calibration, Tail
-from gpuscreen.mixture.statistics.ordered import ORDER_TESTS, OrderedP, log_p_value, log_simes
-from gpuscreen.mixture.statistics.permutations import Permutations
+from gpuscreen.mixture.statistics import global_tests
+from gpuscreen.mixture.statistics.global_tests import ORDER_TESTS, Calibration, OrderedP, Tail
+from gpuscreen.mixture.statistics.regression import Permutations
 from gpuscreen.results import Step
 
 _PUBLISHED_UPPER_TAIL = ("hc", "hc-abs", "hc-plus", "berk-jones-two-sided", "max", "mean")
@@ -113,10 +111,10 @@ def detect(data: Any, **options: Any) -> Detection:
         if test == "auto":
             finding = default_finding(analysis, alpha)
             hits = np.zeros(analysis.n, bool)  # They are found only if a caveat will count them.
-            in_doubt = centre_departure(analysis) or analysis.other_tail_is_heavy
+            in_doubt = analysis.centre_departure or analysis.other_tail_is_heavy
             if in_doubt and finding.test == "simes" and finding.null != PERMUTED:
                 hits = analysis.by_p_value(analysis.null).select(alpha)
-            caveat = check(analysis, hits, alpha)[0]
+            caveat = analysis.check(hits, alpha)[0]
         elif labellings := _labellings(analysis):
             _can_reach(analysis, labellings, alpha)
             finding = _permuted(analysis, labellings, test)
@@ -162,7 +160,7 @@ def default_finding(analysis: Analysis, alpha: float, pooled: bool = False) -> F
     few = labellings is None or labellings.distinct < _FEWEST_LABELLINGS
     if labellings and not few and _can_reach(analysis, labellings, alpha):
         return _permuted(analysis, labellings, "simes", pooled)
-    log_p = log_simes(OrderedP.of(analysis.tested(analysis.null, analysis.z), analysis.side))
+    log_p = OrderedP.of(analysis.tested(analysis.null, analysis.z), analysis.side).log_simes()
     test, statistic = "simes", math.exp(log_p)
     if analysis.needs_sign_rule:
         # An artefact that replicates share agrees in sign too, so a signal must pass both.
@@ -172,9 +170,9 @@ def default_finding(analysis: Analysis, alpha: float, pooled: bool = False) -> F
         # Their p-value has a floor, such as 2/64 for 6 pairs, at which it is only a bound.
         permuted = _permuted(analysis, labellings, test)
         if permuted.p_value > statistic and not permuted.rejects(labellings.least_p(analysis.side)):
-            log_p, p = permuted.tail.log_p, permuted.p_value
+            log_p, p, ways = permuted.tail.log_p, permuted.p_value, labellings.count
             analysis.notes.append(
-                f"{round(p * len(labellings))} of the {len(labellings)} ways to label the samples "
+                f"{round(p * ways)} of the {ways} ways to label the samples "
                 f"give as strong a result, so the p-value for any signal is {p:.2g} and not "
                 f"{statistic:.2g}. Give permutations=0 to rely on the t distribution alone."
             )
@@ -194,13 +192,14 @@ def named_finding(analysis: Analysis, test: str, null: Normal) -> Finding:
                 f"A p-value of 1 makes test={test!r} infinite, and these scores have one. "
                 "Use 'berk-jones' or 'hc-plus', which allow for discrete p-values."
             )
-        tail = null_laws.order_tail(order, n, score)
+        tail = order.tail(n, score)
     elif test == "lrt":
-        tail = null_laws.likelihood_ratio_tail(analysis.require_known(test).mixture, n, score)
-    elif test == "max":
-        tail = null_laws.maximum_tail(float(log_p_value(score, side)), n)
+        tail = global_tests.likelihood_ratio_tail(analysis.require_known(test).mixture, n, score)
+    elif test == "simes":
+        tail = Tail(-score, "exact")
     else:
-        tail = Tail(float(log_p_value(score, side)) if test == "mean" else -score, "exact")
+        log_p = float(global_tests.log_p_value(score, side))
+        tail = global_tests.maximum_tail(log_p, n) if test == "max" else Tail(log_p, "exact")
     if null != STANDARD:  # It was estimated from these same scores.
         tail = tail._replace(method="approximate")
     return Finding(test, _statistic(test, score), tail, analysis.reported(null))
@@ -219,7 +218,7 @@ def _score(analysis: Analysis, test: str, u: np.ndarray, last: int | None = None
         model = analysis.model(STANDARD)
         return float((math.log1p(-model.proportion) - special.log_expit(model.log_odds(u))).sum())
     p = OrderedP.of(extremity(u, side), side)
-    return -log_simes(p, last) if test == "simes" else ORDER_TESTS[test].score(p)
+    return -p.log_simes(last) if test == "simes" else ORDER_TESTS[test].score(p)
 
 
 def _statistic(test: str, score: float) -> float:
@@ -240,16 +239,16 @@ def _labellings(analysis: Analysis) -> Permutations | None:
     """The permutations of a matrix's labels, unless the options set another null."""
     labellings = analysis.scores.permutations
     allowed = analysis.auto_null and not analysis.options.independent
-    return labellings if allowed and len(labellings or ()) > 1 else None
+    return labellings if allowed and labellings and labellings.count > 1 else None
 
 
 def _can_reach(analysis: Analysis, labellings: Permutations, alpha: float) -> bool:
     """Whether permuting can give a p-value as small as `alpha`."""
     if (least := labellings.least_p(analysis.side)) > alpha:
         analysis.notes.append(f"Permuting so few samples cannot give a p-value below {least:.2g}.")
-    elif len(labellings) * alpha < 1 - _TIE:
+    elif labellings.count * alpha < 1 - _TIE:
         raise InputError(
-            f"{len(labellings) - 1:,} permutations cannot give a p-value of {alpha:g}. Give at "
+            f"{labellings.count - 1:,} permutations cannot give a p-value of {alpha:g}. Give at "
             f"least {math.ceil(1 / alpha):,}, or permutations=0 to work from the scores alone."
         )
     return least <= alpha

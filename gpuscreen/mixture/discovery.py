@@ -11,7 +11,6 @@ from scipy import special
 from gpuscreen.declare import About, with_options
 from gpuscreen.errors import percent
 from gpuscreen.mixture.analysis import SYMMETRIC, Analysis, NullUsed
-from gpuscreen.mixture.checks import check
 from gpuscreen.mixture.detection import Finding, default_finding
 from gpuscreen.mixture.models import Model
 from gpuscreen.mixture.options import DiscoverOptions
@@ -108,12 +107,11 @@ def discovery_of(analysis: Analysis, fdr: float, rule: str = "auto", cost: float
         selected = np.logical_and.reduce(passed) if procedure.fixed is None else procedure.fixed
         if detection and not detection.rejects(fdr):
             selected[:] = False
-        by_signs = procedure.rule == "bh-and-sign"
-        caveat, survivors = (
-            check(analysis, selected, fdr) if detection and not by_signs else ("", {})
-        )
-        if by_signs:
+        caveat, survivors = "", dict[str, np.ndarray]()
+        if procedure.rule == "bh-and-sign":
             caveat = _cost_of_sign_rule(analysis, passed[0].sum(), selected.sum())
+        elif detection:
+            caveat, survivors = analysis.check(selected, fdr)
     _check_filtered(analysis)
 
     @functools.cache

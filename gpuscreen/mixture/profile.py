@@ -11,7 +11,7 @@ from scipy import special
 from gpuscreen.declare import About
 from gpuscreen.mixture.analysis import Analysis
 from gpuscreen.mixture.models import Model, Normal, extremity
-from gpuscreen.mixture.statistics.ordered import OrderedP, criticism_term
+from gpuscreen.mixture.statistics.global_tests import OrderedP, criticism_term
 
 _MOST_BINS = 80
 _REACH_IN_SDS = (4.0, 10.0)  # The histogram spans the first always, and the second at most.
@@ -53,22 +53,21 @@ def profile_of(
     ordered = analysis.ordered
     low, width, bins = _bins(ordered, nulls, analysis.scores.signed)
     edges = low + width * np.arange(bins + 1)
-
-    def counts(values: np.ndarray) -> list[int]:
-        return np.diff(np.searchsorted(values, edges)).tolist()
-
+    chosen = None if selected is None else np.sort(analysis.z[selected])
     shares = {model.null: 1 - model.proportion} if model else {}
-    signals, sizes = _signals(analysis, nulls[0])
+    weights, means, _ = analysis.mixture(nulls[0]) if analysis.can_fit else np.empty((3, 0))
+    order = np.argsort(-np.abs(means), kind="stable")
+    order = order[analysis.n * weights[order] >= 0.01]
     return Profile(
         signed=analysis.scores.signed,
         low=low,
         width=width,
-        counts=counts(ordered),
-        selected=None if selected is None else counts(np.sort(analysis.z[selected])),
+        counts=np.diff(ordered.searchsorted(edges)).tolist(),
+        selected=None if chosen is None else np.diff(chosen.searchsorted(edges)).tolist(),
         lfdr=_short(special.expit(model.log_odds(edges[:-1] + width / 2))) if model else None,
         nulls=[_null_curve(analysis, null, shares.get(null, 1.0)) for null in nulls],
-        signals=_short(signals),
-        signal_sizes=_short(sizes),
+        signals=_short(analysis.n * weights[order]),
+        signal_sizes=_short(np.abs(means[order])),
     )
 
 
@@ -111,16 +110,6 @@ def _null_curve(analysis: Analysis, null: Normal, share: float) -> NullCurve:
         ranks=ranks[peaks].tolist(),
         criticism=_short(terms[peaks]),
     )
-
-
-def _signals(analysis: Analysis, null: Normal) -> tuple[np.ndarray, np.ndarray]:
-    if not analysis.can_fit:
-        return np.empty(0), np.empty(0)
-    mixture = analysis.mixture(null)
-    counts, sizes = analysis.n * mixture.weights, np.abs(mixture.means)
-    order = np.argsort(-sizes, kind="stable")
-    order = order[counts[order] >= 0.01]
-    return counts[order], sizes[order]
 
 
 def _short(values: np.ndarray) -> list[float]:

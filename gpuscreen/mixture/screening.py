@@ -62,10 +62,8 @@ class Screen(Selection, MixtureResult):
         return f"{how} {percent(self.estimated_mdr)} of the signals{covered}"
 
     def summary(self) -> str:
-        kept = (
-            f"{len(self.selected):,} of {self.n:,} cases ({percent(len(self.selected) / self.n)})"
-        )
-        return self._summary(f"{kept} are kept ({self.rule}).")
+        count, share = len(self.selected), percent(len(self.selected) / self.n)
+        return self._summary(f"{count:,} of {self.n:,} cases ({share}) are kept ({self.rule}).")
 
 
 @with_options(ScreenOptions)
@@ -93,6 +91,7 @@ def screen(data: Any, **options: Any) -> Screen:
 
 
 def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -> Screen:
+    n, effect = analysis.n, analysis.min_effect
     with analysis.clock("screen"):
         fitting = rule in ("auto", "lfdr")
         normal = analysis.screening_null if fitting else analysis.named_null
@@ -103,20 +102,18 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
         if rule in ("lfdr", "oracle"):
             oracle = analysis.require_known(rule) if rule == "oracle" else None
             model = analysis.model(normal, screening=True)
-            weakness, kept, loss = _by_local_fdr(analysis, model, mdr, oracle)
+            weakness, kept, loss = _by_lfdr(analysis, model, mdr, oracle)
         else:
             weakness, kept, loss = _by_cut(analysis, normal, mdr, rule)
         needed, replicates = int(kept.sum()), None
         if capacity is not None and needed > capacity:
-            kept, signals = _best(weakness, capacity), analysis.n * model.proportion if model else 0
-            count = screening_replicates(
-                analysis.n, signals, capacity, analysis.min_effect, mdr, not analysis.side
-            )
+            kept, signals = _best(weakness, capacity), n * model.proportion if model else 0
+            count = screening_replicates(n, signals, capacity, effect, mdr, not analysis.side)
             replicates = max(2, math.ceil(count)) if math.isfinite(count) else None
         attainable, lost = needed <= (capacity or needed), loss(kept)
 
     null = analysis.reported(normal)
-    covered = f"signals of at least {analysis.min_effect:g} null SD"
+    covered = f"signals of at least {effect:g} null SD"
     if model and analysis.papers_model:
         covered = "signals"
     if not attainable:
@@ -140,7 +137,7 @@ def screen_of(analysis: Analysis, mdr: float, rule: str, capacity: int | None) -
         **shared_fields(analysis, null, promise, columns, kept, lambda: model),
         rule=rule,
         mdr=mdr,
-        min_effect=analysis.min_effect,
+        min_effect=effect,
         estimated_mdr=lost,
         detection_p_value=detection_p,
         capacity=capacity,
@@ -180,9 +177,7 @@ def _best(weakness: np.ndarray, count: int) -> np.ndarray:
     return best
 
 
-def _by_local_fdr(
-    analysis: Analysis, model: Model, mdr: float, oracle: TwoPoint | None
-) -> _Screened:
+def _by_lfdr(analysis: Analysis, model: Model, mdr: float, oracle: TwoPoint | None) -> _Screened:
     log_odds = model.log_odds(analysis.z)
     # The paper counts signals by their proportion; the grid fit, by its posterior.
     count = analysis.n * model.proportion if analysis.papers_model else None

@@ -165,7 +165,7 @@ def _next_stage(data: Any, survivors: np.ndarray, done: list[_Done], objects: di
     with first.clock("scores"):
         measured = as_scores(data(wanted) if callable(data) else data, options, objects)
     _require_unique(measured, number)
-    scores = _matched(measured, wanted, survivors, len(first.scores.z), number)
+    scores = _matched(measured, first.scores, survivors, number)
 
     for entering, analysis, _ in done:
         before = analysis.scores.z[np.searchsorted(entering, survivors)]
@@ -182,12 +182,10 @@ def _next_stage(data: Any, survivors: np.ndarray, done: list[_Done], objects: di
     return Analysis(scores, options, objects.get("null"), first)
 
 
-def _matched(
-    measured: Scores, wanted: np.ndarray, survivors: np.ndarray, n: int, number: int
-) -> Scores:
+def _matched(measured: Scores, first: Scores, survivors: np.ndarray, number: int) -> Scores:
     """The scores of the survivors, in their order, with NaN for any that was not measured."""
+    wanted, n, at = first.names(survivors), len(first.z), np.flatnonzero(~np.isnan(measured.z))
     if measured.ids is not None:
-        at = measured.present(np.arange(len(measured.z)))
         found = _as_text(measured.ids[at]).get_indexer(_as_text(wanted))
         places = np.append(at, -1)[found]
         renumbered = len(measured.z) == len(survivors) < n and (found < 0).any()
@@ -207,7 +205,7 @@ def _matched(
     halves = None if measured.halves is None else measured.halves[:, places]
     scores = replace(measured, z=z, ids=wanted, halves=halves, filtered=places[:0])
     if len(scores.unscored) == len(survivors):
-        has = some_of(measured.names(measured.present(np.arange(len(measured.z)))).tolist())
+        has = some_of(measured.names(at).tolist())
         raise InputError(
             f"Stage {number} has none of the survivors. They are {some_of(wanted.tolist())}; it "
             f"has {has}. Check id_column."
@@ -229,18 +227,17 @@ def _result(done: list[_Done], chosen: np.ndarray, finished: bool) -> Multistage
         remarks = result.notes if attainable else [*result.notes, result.promise]
         notes += [f"Stage {number}: {remark}" for remark in remarks]
         steps += [replace(step, matrix=f"stage {number}") for step in analysis.steps]
-        rows.append(
-            Stage(
-                stage=number,
-                purpose="screen" if isinstance(result, Screen) else "discover",
-                rule=result.rule,
-                null=result.null,
-                measured=result.n,
-                selected=len(result.selected),
-                estimated_mdr=getattr(result, "estimated_mdr", math.nan),
-                attainable=attainable,
-            )
+        row = Stage(
+            stage=number,
+            purpose="screen" if isinstance(result, Screen) else "discover",
+            rule=result.rule,
+            null=result.null,
+            measured=result.n,
+            selected=len(result.selected),
+            estimated_mdr=getattr(result, "estimated_mdr", math.nan),
+            attainable=attainable,
         )
+        rows.append(row)
     fate[first.scores.filtered], fate[chosen] = "filtered", "selected"
     retention = math.prod(1 - row.estimated_mdr for row in rows if row.purpose == "screen")
     promise = (

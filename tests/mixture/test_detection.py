@@ -9,8 +9,8 @@ from scipy import special, stats
 
 from gpuscreen import InputError, mixture
 from gpuscreen.mixture.models import TwoPoint
-from gpuscreen.mixture.statistics import null_laws
-from gpuscreen.mixture.statistics.ordered import ORDER_TESTS
+from gpuscreen.mixture.statistics import global_tests
+from gpuscreen.mixture.statistics.global_tests import ORDER_TESTS
 
 NAMED = [*ORDER_TESTS, "simes", "max", "mean"]
 
@@ -106,7 +106,9 @@ def test_the_likelihood_ratio_has_its_simulated_law(n, model):
 def test_the_likelihood_ratio_of_1e8_faint_signals_is_normal():
     n, model = 10**8, TwoPoint(0.025, 0.004)
     variance = n * model.proportion**2 * math.expm1(model.mean**2)
-    tail = null_laws.likelihood_ratio_tail(model.mixture, n, 1.645 * variance**0.5 - variance / 2)
+    tail = global_tests.likelihood_ratio_tail(
+        model.mixture, n, 1.645 * variance**0.5 - variance / 2
+    )
     assert math.exp(tail.log_p) == pytest.approx(0.05, abs=2e-4)
 
 

@@ -11,8 +11,7 @@ from gpuscreen.matrix import Matrix, as_matrix, check_fits
 from gpuscreen.mixture.inputs.frames import as_numbers
 from gpuscreen.mixture.inputs.scores import Scores
 from gpuscreen.mixture.options import InputOptions, as_list
-from gpuscreen.mixture.statistics.permutations import Permutations
-from gpuscreen.mixture.statistics.regression import Regression, r_to_z
+from gpuscreen.mixture.statistics.regression import Permutations, Regression, r_to_z
 from gpuscreen.parsing.names import position, spellings
 from gpuscreen.preprocess import covariates, sample_sheet, transforms
 from gpuscreen.preprocess.counts.log_counts import log_counts

@@ -12,8 +12,7 @@ from scipy import special
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.mixture.options import InputOptions
-from gpuscreen.mixture.statistics.permutations import Permutations
-from gpuscreen.mixture.statistics.regression import r_to_z, t_to_z
+from gpuscreen.mixture.statistics.regression import Permutations, r_to_z, t_to_z
 from gpuscreen.results import Step
 from gpuscreen.runtime.threads import by_chunks
 

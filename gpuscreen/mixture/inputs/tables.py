@@ -117,9 +117,8 @@ def _from_plates(
             f"Plates {some_of(faulty.tolist())} have fewer than {_FEWEST_WELLS} reference wells, "
             "or no spread among them. Widen reference, or leave those plates out with where."
         )
-    scores = Scores(
-        (effect / spread).values.T, effect=effect.values.T, from_plates=True, steps=steps
-    )
+    z = (effect / spread).values.T
+    scores = Scores(z, effect=effect.values.T, from_plates=True, steps=steps)
     note = f"Scores are {some_of(columns)}, standardised within each plate."
     return scores.recording("standardise-plates", note, columns=some_of(columns))
 

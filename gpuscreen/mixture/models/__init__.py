@@ -57,13 +57,9 @@ class Tabulated:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """The function at x; beyond the grid, its value at the nearer end."""
-        place = (x - self._low) * self._density
-        np.clip(place, 0, len(self._values) - 1, out=place)
+        place = np.clip((x - self._low) * self._density, 0, len(self._values) - 1)
         cell = place.astype(np.intp)
-        place -= cell
-        place *= self._rises[cell]
-        place += self._values[cell]
-        return place
+        return (place - cell) * self._rises[cell] + self._values[cell]
 
 
 class Model(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from gpuscreen.mixture.models import Normal, NormalMixture
+from gpuscreen.mixture.models import STANDARD, Normal, NormalMixture
 
 _NARROW_COST = 12.0  # The gain in log likelihood that admits components narrower than the null.
 _BIN = 0.1
@@ -22,8 +22,10 @@ _LEAST_WEIGHT = 1e-14
 class Histogram:
     """The occupied bins of sorted scores; the outermost also hold everything beyond them."""
 
-    def __init__(self, ordered: np.ndarray, unit: Normal, symmetric: bool = False) -> None:
-        """Bins are tenths of `unit`. If `symmetric`, each score counts half on either side."""
+    def __init__(self, ordered: np.ndarray, null: Normal, symmetric: bool = False) -> None:
+        """Bins are tenths of `null`. If `symmetric`, each score counts half on either side."""
+        # Nulls anywhere near N(0, 1) share its bins, so that their fits can be compared.
+        unit = STANDARD if abs(null.mean) <= 2 and 0.4 <= null.sd <= 2.5 else null
         self.width, self.symmetric = _BIN * unit.sd, symmetric
         edges = unit.mean + self.width * np.arange(-_BINS_A_SIDE, _BINS_A_SIDE + 1)
         below = np.searchsorted(ordered, edges[1:-1])
@@ -66,20 +68,18 @@ class GridFit:
         for _ in range(10):  # EM steps, which bring the Newton steps within range.
             weights *= (shares / (matrix.rows @ weights)) @ matrix.rows
             weights = np.maximum(weights, _LEAST_WEIGHT)
-        value = matrix.log_likelihood(weights)
+        self._matrix, self._weights = matrix, weights
+        self.log_likelihood = matrix.log_likelihood(weights)
         for _ in range(200):
-            previous = value
-            matrix, weights, value = self._improve(matrix, weights, value)
-            if value - previous < (1e-3 if self.free else 1e-4):
+            if self._improve() < (1e-3 if self.free else 1e-4):
                 break
 
         # The weakest components always stay, so that even an empty fit ranks extreme scores first.
-        kept = (weights > 1e-6 / self.counts.sum()) | weakest
+        kept = (self._weights > 1e-6 / self.counts.sum()) | weakest
         kept[0] = False
-        weights = np.maximum(weights, _LEAST_WEIGHT)
+        weights = np.maximum(self._weights, _LEAST_WEIGHT)
         self.mixture = NormalMixture(weights[kept], means[kept], sds[kept])
-        self.null, self.log_likelihood = matrix.null, value
-        self.score = value - _NARROW_COST * self.narrow
+        self.null, self.score = self._matrix.null, self.log_likelihood - _NARROW_COST * self.narrow
 
     def or_narrow(self) -> "GridFit":
         """The better of this fit and one with narrow components."""
@@ -99,10 +99,9 @@ class GridFit:
                 sds.append(np.full(len(means[-1]), sd))
         return np.concatenate(means), np.concatenate(sds)
 
-    def _improve(
-        self, matrix: "_Likelihoods", weights: np.ndarray, value: float
-    ) -> tuple["_Likelihoods", np.ndarray, float]:
-        """The state after one damped Newton step; unchanged if no step raises the likelihood."""
+    def _improve(self) -> float:
+        """Take one damped Newton step, and return what the log likelihood gained."""
+        matrix, weights, value = self._matrix, self._weights, self.log_likelihood
         density, null = matrix.rows @ weights, matrix.null
         root = np.sqrt(self.counts / self.counts.sum())[:, None]
         system = root * (matrix.rows / density[:, None] - 2)
@@ -127,9 +126,10 @@ class GridFit:
                 sd = max(null.sd * math.exp(size * log_stretch), self.histogram.width)
                 moved = _Likelihoods(self, Normal(float(null.mean + size * shift), sd))
             if (reached := moved.log_likelihood(trial)) >= value:
-                return moved, trial, reached
+                self._matrix, self._weights, self.log_likelihood = moved, trial, reached
+                break
             size /= 2
-        return matrix, weights, value
+        return self.log_likelihood - value
 
     def _null_scores(self, matrix: "_Likelihoods", weights: np.ndarray) -> np.ndarray:
         """The derivatives of each row's log density by the null's mean and log SD."""

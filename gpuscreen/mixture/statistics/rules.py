@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.mixture.models import robust_normal
-from gpuscreen.mixture.statistics.ordered import OrderedP, log_p_value, log_simes
+from gpuscreen.mixture.statistics.global_tests import OrderedP, log_p_value
 from gpuscreen.runtime.threads import by_chunks
 
 _OUTLIER_LEVEL = 0.05
@@ -120,7 +120,7 @@ def has_outliers(ordered: np.ndarray, ignored_side: int = 0) -> bool:
     """Whether sorted values reach further than a normal with their median and quartiles."""
     standard = robust_normal(ordered).standardise(ordered)
     extreme = np.where(ignored_side * standard > 0, 0, np.abs(standard))
-    return log_simes(OrderedP.of(extreme, 0)) <= math.log(_OUTLIER_LEVEL)
+    return OrderedP.of(extreme, 0).log_simes() <= math.log(_OUTLIER_LEVEL)
 
 
 def signal_chances(log_odds: np.ndarray) -> np.ndarray:
