@@ -76,6 +76,7 @@ def from_matrix(given: Any, options: InputOptions, objects: dict[str, Any]) -> S
     # Only on the logs of counts is an effect a log fold change.
     effects = regression if logs is None else Regression(logs[:, varies], labels, design)
     effect[tested] = effects.effect[regression.testable]
+    data = _described(data, contrast, prior_df, model)
     labellings = Permutations(regression, model.strata()[used], options, objects.get("progress"))
     return Scores(
         z,
@@ -83,7 +84,7 @@ def from_matrix(given: Any, options: InputOptions, objects: dict[str, Any]) -> S
         permutations=labellings if options.permutations else None,
         filtered=np.flatnonzero(filtered),
         effect=effect,
-        steps=_described(data, contrast, prior_df, model).steps,
+        steps=data.steps,
         digests=[matrix.digest] if matrix.digest else [],
     )
 
