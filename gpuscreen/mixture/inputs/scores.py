@@ -12,8 +12,7 @@ from scipy import special
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.mixture.options import InputOptions
-from gpuscreen.mixture.statistics.permutations import Permutations
-from gpuscreen.mixture.statistics.regression import r_to_z, t_to_z
+from gpuscreen.mixture.statistics.regression import Permutations, r_to_z, t_to_z
 from gpuscreen.results import Step
 from gpuscreen.runtime.threads import by_chunks
 
@@ -84,17 +83,6 @@ class Scores:
 
     def names(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.ids is None else self.ids[positions]
-
-    def take(self, at: np.ndarray) -> Self:
-        """The scores at these positions, with NaN for -1, and without permutations or a table."""
-        z = np.where(at < 0, np.nan, self.z[at])
-        halves = None if self.halves is None else self.halves[:, at]
-        dropped: dict[str, Any] = {
-            "permutations": None,
-            "effect": None,
-            "input_columns": pd.DataFrame,
-        }
-        return replace(self, z=z, ids=self.names(at), halves=halves, filtered=at[:0], **dropped)
 
 
 def from_values(
