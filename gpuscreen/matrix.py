@@ -192,10 +192,10 @@ def as_matrices(
     if not all(isinstance(item, pd.DataFrame) for item in data):
         return matrices
     labels = [item.index if matched == "samples" else item.columns for item in data]
-    numbered = [len(own) for own in labels if _labels(own) is None]
-    named = [own for own in labels if _labels(own) is not None]
-    if numbered and named and all(_are_row_numbers(own, min(numbered)) for own in named):
-        return [replace(m, **{matched: own}) for m, own in zip(matrices, labels, strict=True)]
+    numbered = [len(index) for index in labels if _labels(index) is None]
+    named = [index for index in labels if _labels(index) is not None]
+    if numbered and named and all(_are_row_numbers(index, min(numbered)) for index in named):
+        return [replace(m, **{matched: index}) for m, index in zip(matrices, labels, strict=True)]
     return matrices
 
 

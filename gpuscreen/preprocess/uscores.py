@@ -75,7 +75,7 @@ def sparse_scores(values: Any, threads: int) -> Scores:
     means, constant = np.zeros(p), np.zeros(p, bool)
 
     def score_block(part: slice) -> None:
-        pointers = (own.indptr[part.start : part.stop + 1] for own in (values, stored))
+        pointers = (array.indptr[part.start : part.stop + 1] for array in (values, stored))
         arrays = values.data, values.indices, stored.data, stored.indices
         _score_sparse(*pointers, *arrays, n, means[part], constant[part])
 
@@ -159,8 +159,8 @@ def _centre_and_scale(
     builder, sums = code.builder, [code.vector(0.0)] * 2
 
     def centred(line: Value) -> Value:
-        own, value = (code.load(code.at(array, line, LANES)) for array in (present, row))
-        return code.multiply_add(own, shift, value)
+        mask, value = (code.load(code.at(array, line, LANES)) for array in (present, row))
+        return code.multiply_add(mask, shift, value)
 
     with code.loop(lines, sums) as line:
         sums[0] = builder.fadd(sums[0], code.load(code.at(row, line, LANES)))

@@ -58,20 +58,20 @@ def are_counts(values: Array, format: str | None = None) -> Literal["yes", "perh
     n, p = values.shape
     if p < FEWEST_FOR_DEPTH or not n or not _mostly_whole(values):
         return "no"
-    if _has(values, lambda own: own < 0):
+    if _has(values, lambda x: x < 0):
         return "no"
     if (format or "").startswith("10x"):
         return "yes"
-    gaps = _has(values, lambda own: own != own)
-    if not _has(values, lambda own: (own > 0) & (own <= LOW_COUNT)):
-        low = _has(values, lambda own: (own > 0) & (own <= NO_COUNT))
-        return "perhaps" if low and not gaps else "no"
-    if not _has(values, lambda own: own >= LEAST_MAXIMUM):
-        shallow = _has(values, lambda own: own > 2) and np.mean(_examined(values) == 0) > 0.5
+    missing = _has(values, lambda x: x != x)
+    if not _has(values, lambda x: (x > 0) & (x <= LOW_COUNT)):
+        low = _has(values, lambda x: (x > 0) & (x <= NO_COUNT))
+        return "perhaps" if low and not missing else "no"
+    if not _has(values, lambda x: x >= LEAST_MAXIMUM):
+        shallow = _has(values, lambda x: x > 2) and np.mean(_examined(values) == 0) > 0.5
         return "perhaps" if shallow else "no"
-    # Gaps where there is no zero may be zeros that were left blank, or values not measured.
-    doubtful_gaps = gaps and not _has(values, lambda own: own == 0)
-    doubtful = p < FEWEST_VARIABLES or doubtful_gaps or _shifted_not_scaled(values)
+    # Blanks where there is no zero may be zeros that were left out, or values not measured.
+    doubtful_blanks = missing and not _has(values, lambda x: x == 0)
+    doubtful = p < FEWEST_VARIABLES or doubtful_blanks or _shifted_not_scaled(values)
     return "perhaps" if doubtful else "yes"
 
 
@@ -96,7 +96,7 @@ def _shifted_not_scaled(values: Array) -> bool:
     seen = seen[(highest > np.fmin.reduce(seen, axis=1)) & (highest < np.inf)]
     if len(seen) < 8:
         return False
-    x, y = (own - own.mean() for own in np.log([np.nanmean(seen, 1), np.nanstd(seen, 1)]))
+    x, y = (logs - logs.mean() for logs in np.log([np.nanmean(seen, 1), np.nanstd(seen, 1)]))
     slope = x @ y / (x @ x or 1)
     error = np.std(y - slope * x, ddof=2) / (math.sqrt(x @ x) or 1e-300)
     return bool(slope + 3 * error < _LEAST_SLOPE)
@@ -148,14 +148,14 @@ def fitted_depths(counts: Array) -> Depths:
 def fit(
     block: Array, factors: np.ndarray, variances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Counts and their expectations, both 0 in the gaps, and each gene's dispersion by moments.
+    """Counts and their expectations, both 0 where missing, and each gene's dispersion by moments.
 
     `variances` are those of the log `factors`, which have absorbed that much of a gene's own.
     """
     observed = np.array(dense(block), np.float64)
     exposures = factors[:, None]
-    if (gaps := np.isnan(observed)).any():
-        observed[gaps], exposures = 0, exposures * ~gaps
+    if (missing := np.isnan(observed)).any():
+        observed[missing], exposures = 0, exposures * ~missing
     expected = exposures * (observed.sum(axis=0) / np.maximum(exposures.sum(axis=0), 1e-300))
     excess = np.square(observed - expected)
     excess -= expected
