@@ -34,7 +34,7 @@ _SYMBOLS_NEEDED = 3
 
 # The patterns below are weaker signs: enough to spare a question, and never to refuse a DataFrame.
 _KNOWN_SYMBOL = re.compile(
-    r"(abc[a-g]|akt|aldh|atp|bcl|brca|casp|ccl|ccn[a-e]|cdk|cdkn|col|cxc[lr]|cyp|erbb|esr|fam|fgfr?|"
+    r"(abc[a-g]|akt|aldh|atp|bcl|brca|casp|ccl|ccn[a-e]|cdk|cdkn|col\d+a|cxc[lr]|cyp|erbb|esr|fam|fgfr?|"
     r"fox[a-p]|gata|hox[a-d]|igf|irf|itg[ab]|jak|krt|linc|loc|mapk|mdm|mmp|ndufa|notch|pik|rp[ls]|"
     r"slc|smad|sox|stat|tgfb|tlr|tmem|tspan|wnt|znf|zfp|c\d+orf)\d[a-z\d]*|(hla|mt)-[a-z]+\d?|"
     r"a1bg|a2m|actb|alb|apoe|b2m|braf|cd44|egfr|fos|gapdh|ifng|jun|[hkn]ras|mki67|myc|pten|rb1|"
@@ -50,9 +50,9 @@ _LIKE_A_VARIABLE = re.compile(
 ).match
 _LIKE_A_SAMPLE = re.compile(
     r"(s|smp|samp|pt|subj(ect)?|donor|mouse|rat|animal|cell|run|array|chip|lib|[sed]r[rxs])"
-    r"[\W_]?\d+(?![a-z\d]{2})|.*\.(bam|cel|raw|mzml|d)(\.gz)?$|(.*[\W_\d])?"
-    r"(wt|ko|ctrl?|control|mock|(un)?treated|vehicle|dmso|tumou?r|normal|case|rep(licate)?)"
-    r"([\W_\d]|$)",
+    r"[\W_]?\d+(?![a-z\d]{2})|.*\.(bam|cel|raw|mzx?ml|cdf|rcc|d)(\.gz)?$|(.*[\W_\d])?"
+    r"(wt|ko|ctrl?|control|mock|(un)?treated|vehicle|dmso|tumou?r|normal|case|rep(licate)?|"
+    r"blank|qc|input)([\W_\d]|$)",
     re.I,
 ).match
 _TRAIT = re.compile(

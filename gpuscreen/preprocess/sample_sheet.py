@@ -1,5 +1,7 @@
 """Options that give a value for each sample: a column of the sample sheet, or an array."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -15,6 +17,7 @@ from gpuscreen.parsing.spelling import evident_decimal_mark
 PER_SAMPLE = ("covariates", "sample_weights", "by", "groups", "outcome")
 # Fewer words than stand for a missing number, since "none", "ND" and "-" also name groups.
 _BLANKS = ("", "na", "nan", "n/a", "null", "<na>", "#n/a")
+_GENOTYPE = re.compile(r"(([a-z]{1,3}\d?)[/|]?\2[;,_]?){1,8}")  # Aa, AaBb, Rht1/rht1
 
 
 def attach(data: Any, matrix: Matrix, keywords: Mapping[str, Any]) -> tuple[Matrix, dict[str, Any]]:
@@ -140,11 +143,14 @@ def groups_named(typed: list[str], groups: list[str], column_name: str) -> list[
 
 
 def _group_keys(names: list[str], distinct: int) -> list[str]:
-    """Case counts only where nothing else tells the `distinct` first apart, as with AA, Aa, aa."""
+    """Case counts only where it tells genotypes, or all groups, apart in the `distinct` first."""
     unspaced = ["".join(name.split()) for name in names]
     folded = [name.casefold() for name in unspaced]
-    only_by_case = len(set(folded[:distinct])) == 1 < len(set(unspaced[:distinct]))
-    return unspaced if only_by_case else folded
+    spelled = Counter(name.casefold() for name in set(unspaced[:distinct]))
+    return [
+        name if spelled[key] > 1 and (len(spelled) == 1 or _GENOTYPE.fullmatch(key)) else key
+        for name, key in zip(unspaced, folded, strict=True)
+    ]
 
 
 def with_groups_merged(matrix: Matrix, name: str, option: str) -> Matrix:

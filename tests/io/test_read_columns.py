@@ -110,6 +110,7 @@ def test_columns_names_a_measure(any_format, columns):
 def test_columns_names_headings_patterns_and_numbers(as_csv):
     frame = WANTED.assign(about="some text", padj=0.5)
     check(as_csv(frame, columns=["wt_*", "5"]), WANTED[["WT_1", "WT_2", "KO_2"]])
+    check(as_csv(frame, columns="KO"), WANTED[RUNS[2:]])
     check(as_csv(frame, columns="*", skip_columns="padj"))
     check(as_csv(FRAGPIPE, columns="KO* MaxLFQ*"), WANTED[["KO_1", "KO_2"]])
     check(as_csv(FRAGPIPE, skip_columns="WT_1 *"), WANTED[RUNS[1:]])
@@ -187,6 +188,53 @@ def test_one_measure_among_other_columns(as_csv):
     check(as_csv(frame, columns="Peak area"))
     with pytest.raises(InputError, match="may be samples or not: 'pool7'"):
         as_csv(frame.assign(pool7=WHOLE))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "other", "values"),
+    [
+        ("{}_Ct", "{}_Quality", WHOLE / 1024),
+        ("{}.gProcessedSignal", "{}.gIsWellAboveBG", WHOLE % 2),
+        ("NPX {}", "Depth {}", WHOLE * 9),
+        ("{}_Cq", "{}_Tm", 40_000 + WHOLE / 8),
+    ],
+)
+def test_unfamiliar_measures_are_known_by_their_values(any_format, wanted, other, values):
+    frame = measured(wanted).assign(**{other.format(run): values for run in RUNS})
+    measure = wanted.strip("{}_. ")
+    with pytest.raises(InputError, match=f"several measures for each sample: '{measure}', "):
+        any_format(frame)
+    check(any_format(frame, columns=measure))
+    check(any_format(frame, columns="*"), frame)
+
+
+def test_blanks_may_be_far_below_the_samples(as_csv):
+    frame = measured("liver_{k}").assign(**{f"blank_{k}": WHOLE / 901 for k in range(4)})
+    check(as_csv(frame), frame)
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        ["c1_full_length", "c2_full_length", "c1_cut", "c2_cut"],
+        [f"{run}_coverage" for run in RUNS],
+        [f"{run} PSMs" for run in RUNS],
+        ["GFP_BioID", "bait_BioID", "TurboID", "mock"],
+    ],
+)
+def test_samples_that_are_headed_like_annotation(as_csv, headings):
+    frame = WANTED.set_axis(headings, axis=1)
+    check(as_csv(frame), frame)
+
+
+def test_samples_without_the_measure_are_not_dropped(as_csv):
+    with pytest.raises(InputError, match="may be samples or not: 'kidney'"):
+        as_csv(WANTED.set_axis(["liver_TPM", "lung_TPM", "brain_TPM", "kidney"], axis=1))
+
+
+def test_summaries_of_a_peak(as_csv):
+    summaries = dict.fromkeys(("mzmed", "mzmin", "rtmax", "npeaks"), WHOLE / 3)
+    check(as_csv(measured("{}", **summaries)))
 
 
 def test_several_comparisons_are_not_samples(as_csv):
@@ -391,6 +439,8 @@ def test_nothing_shows_which_way_the_table_lies(as_csv, frame):
     [
         labelled(["TP53", "CD4", "IL6", "SOX2", "NANOG", "PAX6", "LYZ"], WORDS[:6]),
         labelled(series("ENSG{:011}", 20), WORDS[:12]),
+        labelled(series("ENSG{:011}", 20), ["glucose", *WORDS[:7]]),
+        labelled(series("g{}", 50), series("col{}", 8)),
         labelled(series("x{}", 20), series("ctrl_{}", 12)),
         labelled(series("x{}", 20), WORDS[:12], "compound"),
         labelled(series("x{}", 1000), WORDS[:12]),

@@ -1,5 +1,6 @@
 """Files that R wrote (see r_files/make.R), and damaged or oversized ones."""
 
+import bz2
 import contextlib
 import gzip
 import struct
@@ -133,6 +134,13 @@ def test_limits(tmp_path, monkeypatch, content, message):
     monkeypatch.setattr(parsing, "MAX_OBJECTS", 1_000)
     (tmp_path / "x.rds").write_bytes(b"X\n" + ints(2, 0x40200, 0x20300) + content)
     with pytest.raises(InputError, match=message):
+        read(tmp_path / "x.rds")
+
+
+def test_a_tiny_file_of_many_objects(tmp_path):
+    content = b"X\n" + ints(2, 0x40200, 0x20300, LIST, 900_000) + ints(NULL) * 900_000
+    (tmp_path / "x.rds").write_bytes(bz2.compress(content))
+    with pytest.raises(InputError, match="expands beyond the limit"):
         read(tmp_path / "x.rds")
 
 

@@ -131,9 +131,14 @@ def test_groups_that_differ_in_case_or_spacing_are_one(dtype):
         pd.testing.assert_frame_equal(call(typed), call(clean))
 
 
-def test_genotypes_stay_apart():
-    matrix = with_column(np.repeat(["AA", "Aa", "aa"], N // 3))
-    assert gs.persistent(matrix, by="group").treatments == ["AA", "Aa", "aa"]
+@pytest.mark.parametrize(
+    "groups",
+    [["AA", "Aa", "aa"], ["AA", "Aa", "aa", "unknown"], ["AaBb", "aabb", "Vrn/vrn", "vrn/vrn"]],
+)
+def test_genotypes_stay_apart(groups):
+    matrix = with_column(np.repeat(groups, N // len(groups)))
+    assert gs.persistent(matrix, by="group").treatments == groups
+    assert gs.persistent(matrix, by="group", compare=groups[1::-1]).treatments == groups[1::-1]
 
 
 def test_a_treatment_that_is_too_small_is_named():

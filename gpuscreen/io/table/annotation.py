@@ -28,7 +28,8 @@ _ANNOTATION_HEADING = re.compile(
     r"symbol|description|biotype|gweight)([\W_]*[bk][bp]\W?)?|.*[ _.]id|"
     r"(grand|row|base)?.?(total|sum|mean|average|avg|median|stdev|variance)|aveexpr|logcpm|"
     r"(row.?)?(m/z|retention.?time).*|(.*[ _.])?(detection.?p.?val(ue)?|abs.?call)|"
-    r".*(?-i:[a-z]ID)|(precursor.)?charge|proteotypic|number|"
+    r"(?!.*(bio|turbo)id).*(?-i:[a-z]ID)|(precursor.)?charge|proteotypic|number|"
+    r"(mz|rt).?(med|min|max)|npeaks|pcgroup|"
     r"(?!numreads)(n|no|num|number|total|#)[\W_]*(of.)?(unique.|proteotypic.)?"
     r"(otus|asvs|reads|genes|counts?|features?|sequences|peptides|psms)(_rna)?",
     re.IGNORECASE,

@@ -14,8 +14,9 @@ from gpuscreen.io.table.columns import Columns
 from gpuscreen.io.table.layout import no_rows
 from gpuscreen.io.table.numeric_annotation import check_for_numeric_annotation
 from gpuscreen.io.table.orientation import check_orientation
-from gpuscreen.io.table.symbols import symbols_in_column, symbols_in_names
+from gpuscreen.io.table.unnamed_measures import check_for_unnamed_measures
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.gene_symbols import symbols_in_column, symbols_in_names
 
 _AVERAGES = ("mean", "average", "median", "stdev")
 # The totals that HTSeq, STAR and spreadsheets put among the genes.
@@ -62,6 +63,8 @@ def assemble(table: Table, reading: Reading, format: str) -> Matrix:
     headings = columns.header and [header[k] for k in columns.values]
     if columns.variables_in is None:
         check_orientation(columns, names or [], len(values), reading)
+    if headings and columns.variables_in != "columns" and not reading.columns:
+        check_for_unnamed_measures(headings, values, reading)
     check_for_numeric_annotation(columns, values, reading)
     if names and "" in names:
         notes.append(f"Rows of {name} without a name: {names.count(''):,}.")

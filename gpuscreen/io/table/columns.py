@@ -24,7 +24,7 @@ from gpuscreen.io.table.selection import (
     one_column,
     samples_among,
 )
-from gpuscreen.io.table.symbols import symbol_column
+from gpuscreen.parsing.gene_symbols import symbol_column
 from gpuscreen.parsing.names import SAMPLE_WORDS, VARIABLE_WORDS, heads_variables
 from gpuscreen.parsing.spelling import (
     is_number,
@@ -127,7 +127,9 @@ def find_columns(
         annotation = annotation.union(others).difference(chosen, unlisted)
         header = header and [chosen.get(k, heading) for k, heading in enumerate(headings)]
     else:
-        annotation.update(k for measure in filter(is_quality, measures) for k in measures[measure])
+        # "Detection Pval.1" is about the sample beside it, but "s1_coverage" is a sample.
+        for measure in filter(is_quality, measures):
+            annotation.update(k for k, name in measures[measure].items() if name.startswith("#"))
         if not declared and not in_columns:
             annotation |= beside_numbered_samples(headings, cells, others, annotation, reading)
         values = [k for k in others if k not in annotation and (headings[k] or not header)]

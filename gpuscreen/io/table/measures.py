@@ -112,10 +112,10 @@ def find_measures(headings: list[str], among: list[int]) -> Measures:
         return {}
     by_affix: Measures = defaultdict(dict)
     for k, heading in _with_repeats_numbered(headings, among).items():
-        for affix, rest in _divisions(heading):
+        for affix, rest in divisions(heading):
             by_affix[affix][k] = rest
     named = {
-        affix: {rest for rest in rests.values() if not _is_summary(rest)}
+        affix: {rest for rest in rests.values() if not is_summary(rest)}
         for affix, rests in by_affix.items()
         if len(rests) > 1 and not _MEASURE_WORDS.isdisjoint(words(affix))
         if "grouped" not in affix.lower()  # the mean of a treatment's samples
@@ -152,12 +152,23 @@ def find_measures(headings: list[str], among: list[int]) -> Measures:
         """A known measure may have further samples, but "s1 MaxLFQ" is none beside "s1"."""
         if rest in samples or not is_measure(affix):
             return rest in samples
-        return not _is_summary(rest) and samples.isdisjoint(part for _, part in _divisions(rest))
+        return not is_summary(rest) and samples.isdisjoint(part for _, part in divisions(rest))
 
     return {
         affix: {k: _unwrapped(rest) for k, rest in rests.items() if is_sample(rest, affix)}
         for affix, rests in found.items()
     }
+
+
+def with_affix(affix: str, headings: list[str], among: list[int]) -> dict[int, str]:
+    """The columns whose headings start or end with it, each with the name of its sample."""
+    rests = {
+        k: _unwrapped(rest)
+        for k in among
+        for found, rest in divisions(headings[k])
+        if found.lower() == affix.lower()
+    }
+    return {k: headings[k] for k in rests} if are_replicates(rests.values()) else rests
 
 
 def _with_repeats_numbered(headings: list[str], among: list[int]) -> dict[int, str]:
@@ -172,7 +183,7 @@ def _with_repeats_numbered(headings: list[str], among: list[int]) -> dict[int, s
     return numbered
 
 
-def _divisions(heading: str) -> Iterator[tuple[str, str]]:
+def divisions(heading: str) -> Iterator[tuple[str, str]]:
     """Each way to divide a heading into a prefix or suffix, and the rest."""
     yield "", heading
     for cut in _SEPARATOR.finditer(heading[:1000]):
@@ -182,7 +193,7 @@ def _divisions(heading: str) -> Iterator[tuple[str, str]]:
                 yield affix, rest
 
 
-def _is_summary(rest: str) -> bool:
+def is_summary(rest: str) -> bool:
     """Whether it is no sample's name, as in "Combined Spectral Count" or "iBAQ peptides"."""
     found = words(rest)
     return (

@@ -101,7 +101,9 @@ def check_orientation(columns: Columns, names: list[str], rows: int, reading: Re
     elif signs.rows != signs.columns:
         settled = signs.rows > signs.columns
     else:
-        settled = _shape_is_decisive(names, headings, rows, width)
+        settled = are_variable_ids(names, headings) or _shape_is_decisive(
+            names, headings, rows, width
+        )
     if not settled:
         raise InputError(f"{shape}, so its variables could be in either. {_SET_ORIENTATION}")
     if says_samples or width >= rows > 5:

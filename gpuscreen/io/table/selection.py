@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import re
+import statistics
 from collections.abc import Sequence
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
@@ -17,8 +18,10 @@ from gpuscreen.io.table.measures import (
     are_replicates,
     is_measure,
     is_quality,
+    is_summary,
     usual_measure,
     which_measure,
+    with_affix,
     words,
 )
 from gpuscreen.parsing.spelling import (
@@ -32,6 +35,7 @@ _STATISTIC_HEADING = re.compile(
     r"(adj\W?)?[pq][\W_]?val(ue)?|padj|fdr|log2?(fc|foldchange)|.*[ _.](p.?val(ue)?|stderr)",
     re.IGNORECASE,
 )
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?")
 # What STAR, salmon, kallisto and RSEM measure in one sample, counts first.
 _MEASURES = [
     *STAR_COLUMNS,
@@ -51,7 +55,12 @@ def as_asked(
 ) -> dict[int, str]:
     """The columns that the option `columns` names, each with the name of its sample."""
     kept: set[int] = set()
+    known = {text.lower() for row in (headings, *label_rows) for text in row}
     for item in reading.columns:
+        is_affix = item.lower() not in known and "*" not in item and not is_whole(item)
+        is_affix = is_affix and words(item) not in map(words, measures)
+        if is_affix and len(group := with_affix(item, headings, others)) > 1:
+            measures = measures | {item: group}
         # "* Intensity" means that measure, although "s1 MaxLFQ Intensity" fits it too.
         named = [measure for measure in measures if measure and words(measure) == words(item)]
         labelled = [k for measure in named for k in measures[measure]]
@@ -108,10 +117,11 @@ def by_measure(
         measure, group = next(item for item in numeric.items() if not is_quality(item[0]))
         if not rest or (len(measures) == 1 and len(rest) > 40 and len(rest) > 3 * len(group)):
             return {}
-        if numbered:
+        unmeasured = [k for k in others if k not in measured and not is_summary(headings[k])]
+        if doubtful := numbered or [headings[k] for k in _like(list(group), unmeasured, cells)]:
             raise InputError(
                 f"{reading.name} has {len(group):,} columns of {quoted(measure)}, and others that "
-                f"may be samples or not: {some_of(numbered, 12)}. Set {option_name('columns')} to "
+                f"may be samples or not: {some_of(doubtful, 12)}. Set {option_name('columns')} to "
                 f"{quoted(measure)}, or to '*' if every column is a sample."
             )
         return {k: headings[k] for k in group}
@@ -140,12 +150,28 @@ def by_measure(
     return numeric[measure]
 
 
+def _like(samples: list[int], among: list[int], cells: Cells) -> list[int]:
+    """The columns whose first values are of the same size and type as those of a sample."""
+
+    def size_and_type(k: int) -> tuple[float, bool]:
+        found = [cell for cell in cells(k) if _PLAIN_NUMBER.fullmatch(cell)]
+        sizes = [size for cell in found if (size := abs(float(cell.replace(",", "."))))]
+        return statistics.median(sizes or [0.0]), all(map(float.is_integer, sizes))
+
+    usual = list(map(size_and_type, samples[:20]))
+    return [
+        k
+        for k, (size, whole) in zip(among, map(size_and_type, among), strict=True)
+        if any(whole == same and other / 2 < size < 2 * other for other, same in usual)
+    ]
+
+
 def samples_among(values: list[int], headings: list[str], reading: Reading) -> list[int]:
     """Columns of numbers may be test results, or several measures of one sample."""
     name = reading.name
-    if statistics := [headings[k] for k in headed_like(_STATISTIC_HEADING, headings, values)]:
+    if results := [headings[k] for k in headed_like(_STATISTIC_HEADING, headings, values)]:
         raise InputError(
-            f"{name} holds test results ({some_of(statistics)}), which are not samples. Give the "
+            f"{name} holds test results ({some_of(results)}), which are not samples. Give the "
             f"expression table, or list all such columns in {option_name('skip_columns')}."
         )
     if len(values) < 2 or not all(headings[k].lower() in _MEASURES for k in values):

@@ -26,6 +26,8 @@ SAVE_ALONE = "Save the matrix alone, with saveRDS."
 _INT, _TWO_INTS = struct.Struct(">i"), struct.Struct(">ii")
 _TEXT_BYTES = 60
 """What a text takes in memory, besides its characters."""
+_OBJECT_BYTES = 500
+"""What any other object takes, although a file may hold it in four bytes."""
 _PAIRLISTS = (RObjectType.LIST.value, RObjectType.LANG.value)
 # Types that rdata lacks, by their numbers in R's serialize.c.
 _PACKAGE, _BASE_NAMESPACE, _UNBOUND_VALUE = 248, 250, 252
@@ -87,6 +89,7 @@ class _Parser(ParserXDR):
     def parse_R_object(self, reference_list: Any = None, *_: Any, **__: Any) -> RObject:
         self._count += 1
         self._check_count(self._count)
+        self._reading.allowance.spend(_OBJECT_BYTES)
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise RecursionError
