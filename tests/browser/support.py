@@ -133,7 +133,8 @@ def expression(seed, genes=60):
     values = random.normal(size=(genes, 30))
     values[: len(MODULE)] += 8 * random.normal(size=30)
     names = MODULE + [f"G{k}" for k in range(len(MODULE), genes)]
-    samples = [f"<b>{HOSTILE}", *(f"S{k}" for k in range(1, 30))]
+    # Not S1, S2...: those would show the reader which way a transposed table lies.
+    samples = [f"<b>{HOSTILE}", *(f"K{k}" for k in range(1, 30))]
     return pd.DataFrame(values.round(4), pd.Index(names, name="gene"), samples)
 
 

@@ -234,7 +234,7 @@ def test_probes_get_symbols_and_samples_are_chosen(open_visitor, tmp_path):
     again = json.loads(visitor.run_copied("curl", tmp_path))
     options = again["run"]["options"]
     assert again["treatments"] == ["x", "y"]
-    assert (options["where"], options["skip_samples"]) == ("lineage=B", "s0")
+    assert (options["where"], options["skip_samples"]) == ("lineage=B", ["s0"])
     printed = visitor.run_copied("Python, on your files", tmp_path)
     assert printed.startswith(again["summary"].splitlines()[0])
 

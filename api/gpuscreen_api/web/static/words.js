@@ -51,6 +51,7 @@ export const LABELS = {
   calibration: "Source of error rates",
   capacity: "Most cases to keep",
   column: "Column of scores",
+  columns: "Columns to read",
   compare: "Treatments to use",
   components: "Number the modules",
   continuous: "Of those, measurements",
