@@ -57,6 +57,8 @@ def write_example_files(folder):
     sheet = {"treatment": ["control", "drug"] * 20, "batch": ["a"] * 20 + ["b"] * 20}
     write("samples.tsv", pd.DataFrame(sheet, samples))
     np.save(folder / "methylation.npy", values.T)
+    traits = {"weight": values[0] + values[-1], "age": 50 + 9 * values[-2]}
+    pd.DataFrame(traits, samples).to_csv(folder / "traits.csv")
 
     cases = pd.Index([f"C{k}" for k in range(2000)], name="id")
     for name in ("primary.tsv", "retest.tsv", "deseq2_results.tsv"):
