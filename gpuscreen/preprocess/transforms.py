@@ -97,7 +97,7 @@ def one_per_gene(matrices: list[Preprocessed], threads: int) -> list[Preprocesse
     genes = pd.Index(list(matrix.symbols or matrix.variables or range(matrix.p)))[order]
     unwanted = np.zeros(matrix.p, bool)
     unwanted[order] = genes.duplicated() & (genes != "")
-    reason = "not its gene's probe of highest mean"
+    reason = "lower-mean duplicate of a gene"
     return [data.without({reason: unwanted[data.index]}) for data in matrices]
 
 
