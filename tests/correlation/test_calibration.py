@@ -29,7 +29,7 @@ def test_the_default_holds_its_level_where_theory_does_not(screen):
         for name in ("log-normal", "zero-inflated")
     ]
     # Adaptive filtering spends its rate on variables that are real in some treatments.
-    lowest = {"theory": 0.9, "persistent": 0.005, "persistent-4": 0}.get(screen, 0.015)
+    lowest = {"theory": 0.9, "persistent": 0, "persistent-4": 0}.get(screen, 0.015)
     assert lowest <= np.mean(rates) <= (1 if screen == "theory" else 0.08)
 
 

@@ -212,8 +212,9 @@ def test_samples_are_matched_by_name():
     result = gs.cross(x, y, rho=0.5)
     assert (result.n, result.edges["r"].tolist()) == (5, [1])
     assert any("1 only in b" in note for note in result.notes)
-    with pytest.raises(gs.InputError, match=r"0 sample names in common.*'s1'.*'S9'"):
-        gs.cross(x, y.rename(str.upper))
+    with pytest.raises(gs.InputError, match=r"0 sample names in common.*'s1'.*'t9'"):
+        gs.cross(x, y.rename(lambda name: name.replace("s", "t")))
+    assert gs.cross(x, y.rename(str.upper), rho=0.5).edges["r"].tolist() == [1]
 
 
 def test_named_variables_against_the_rest(rng):
