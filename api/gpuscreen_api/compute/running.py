@@ -1,5 +1,6 @@
 """Run a job in a compute process."""
 
+import gc
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -61,6 +62,7 @@ def warm_up(device: str) -> str:
     gs.cross(a, b, device=device)
     result = gs.auto(a, device=device)
     gs.io.pack(result, io.BytesIO())
+    gc.freeze()  # Searching the libraries' objects for garbage takes as long as a small job.
     return f"{result.run.kernel} kernel on {result.run.hardware}"
 
 

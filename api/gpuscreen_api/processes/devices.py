@@ -21,6 +21,11 @@ _SECONDS_BETWEEN_CHECKS = 0.2
 _TRIES_BEFORE_BROKEN = 3
 _SECONDS_AFTER_A_FAILURE = 15
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+# For glibc. Fetching memory from the system again adds 100 ms to a screen with a million edges.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 log = structlog.get_logger()
 
@@ -105,7 +110,7 @@ class Devices(list[Device]):
 def find_devices(setting: str, new_child: NewChild) -> list[Device]:
     """The devices that GPUSCREEN_DEVICES names. The server itself never touches a GPU."""
     if setting == "cpu":
-        return [Device("cpu", "cpu", new_child(_NO_GPU))]
+        return [Device("cpu", "cpu", new_child(_NO_GPU | _KEEP_FREED_MEMORY))]
     if setting != "auto":
         indices = list(dict.fromkeys(map(int, setting.split(","))))
     elif importlib.util.find_spec("cupy"):
