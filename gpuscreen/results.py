@@ -129,7 +129,7 @@ class Result(ABC):
 def plain(value: Any) -> Any:
     """`value` as strict JSON values. NaN and infinities become None."""
     if isinstance(value, pd.DataFrame):
-        columns = [_plain_array(column.to_numpy()) for _, column in value.items()]
+        columns = [_plain_column(column) for _, column in value.items()]
         return [dict(zip(value.columns, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(value, np.ndarray):
         return _plain_array(value)
@@ -146,6 +146,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if value is pd.NA else str(value)
+
+
+def _plain_column(column: pd.Series) -> list[Any]:
+    blank_integers = column.dtype.kind in "iu" and column.hasnans
+    return _plain_array(column.to_numpy(object) if blank_integers else column.to_numpy())
 
 
 def _plain_array(array: np.ndarray) -> list[Any]:

@@ -138,7 +138,7 @@ def _probe(request: Request, scanner: Scanner) -> tuple[float, int, int]:
     if kind.edges_needed > 1:  # The probe sees only a share of each variable's edges.
         degrees = findings.by_set[0].degree
         edges = int(degrees[degrees >= kind.edges_needed * shares[0]].sum()) // 2
-    top = min(getattr(options, "top", None) or 0, round(search.pairs * of_pairs))
+    top = min(options.edges_asked(sum(kind.sizes)), round(search.pairs * of_pairs))
     return seconds, top or round(edges * of_pairs), passes
 
 

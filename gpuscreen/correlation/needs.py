@@ -74,7 +74,12 @@ def check_fits(matrices: list[Preprocessed], options: ScreenOptions, threads: in
     """Refuse, before any work, a screen that scratch files cannot make room for."""
     needs, budget = needs_of(matrices, options, threads), memory.budget()
     pairs = sum(data.matrix.p for data in matrices) ** 2 / 2
-    asked = PER_EDGE * min(getattr(options, "top", None) or 0, pairs)
+    named = matrices[0].wanted is not None
+    variables = _screened(matrices[0]) if named else sum(map(_screened, matrices))
+    asked = PER_EDGE * min(options.edges_asked(variables), pairs)
+    remedy = "lower top or neighbours"
+    if asked <= needs.least:
+        remedy = "use fewer threads, samples or variables"
     if budget.given is None and needs.least + needs.arrays + asked < memory.UNASKED_BYTES:
         return
     if needs.least + asked > budget.limit:
@@ -82,7 +87,7 @@ def check_fits(matrices: list[Preprocessed], options: ScreenOptions, threads: in
         raise InputError(
             f"This screen needs at least {memory.in_words(needs.least + asked)} of memory, even "
             f"with its data on disk, and {source} {memory.in_words(budget.limit)}. Allow more, or "
-            f"{'lower top' if asked > needs.least else 'use fewer threads, samples or variables'}."
+            f"{remedy}."
         )
     if needs.arrays > memory.ARRAYS_SHARE * budget.limit:
         memory.check_scratch(needs.arrays - memory.ARRAYS_SHARE * budget.limit, "This screen")

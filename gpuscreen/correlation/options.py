@@ -119,6 +119,8 @@ class ScreenOptions(PreprocessingOptions, ThresholdOptions):
         # A result keeps its options, and must not keep a Dask client.
         if not isinstance(cluster := keywords.get("cluster"), str | None):
             spelled["cluster"] = type(cluster).__name__
+        if keywords.get("neighbours"):  # Keeping only the strongest would leave some with none.
+            spelled.setdefault("max_edges", None)
         return with_names_as_text(spelled)
 
     def __post_init__(self) -> None:
@@ -128,7 +130,7 @@ class ScreenOptions(PreprocessingOptions, ThresholdOptions):
                 f"{' and '.join(rules)} each set the threshold. Give only one of them; "
                 "min_abs_r adds a floor on |r| to any."
             )
-        if not rules:
+        if not rules and not getattr(self, "neighbours", None):
             object.__setattr__(self, "alpha", DEFAULT_ALPHA)
         if self.permutations and self.calibration == "theory":
             raise InputError("calibration='theory' runs no permutations. Leave one of them out.")
@@ -149,6 +151,10 @@ class ScreenOptions(PreprocessingOptions, ThresholdOptions):
         """The |r| that every edge exceeds, whatever its p-value."""
         return max((self.min_abs_r or 0) - RESOLUTION / 2, self.rho or 0)
 
+    def edges_asked(self, variables: int) -> int:
+        """Among so many variables, the most edges that the options set by number; or else 0."""
+        return 0
+
     @property
     def direction(self) -> int:
         """+1 or -1 for a one-sided screen, otherwise 0."""
@@ -160,3 +166,23 @@ class PairOptions(ScreenOptions):
     """What auto and cross screens take as well."""
 
     top: Annotated[int | None, About("Keep this many pairs, the strongest.", at_least=1)] = None
+    neighbours: Annotated[
+        int | None,
+        About(
+            "Keep this many partners for each variable, its strongest. "
+            "With alpha, fdr or rho, keep only those of them that pass.",
+            at_least=1,
+            at_most=1_000,
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.top and self.neighbours:
+            raise InputError(
+                "top keeps the strongest pairs of all, and neighbours those of each variable. "
+                "Give only one of them."
+            )
+        super().__post_init__()
+
+    def edges_asked(self, variables: int) -> int:
+        return self.top or (self.neighbours or 0) * variables

@@ -65,6 +65,12 @@ class Edge:
     ] = None
     n: Annotated[int | None, About("Samples that the pair shares, if values are missing.")] = None
     same_sign: Annotated[bool | None, About("Whether r has one sign in all treatments.")] = None
+    source_rank: Annotated[
+        int | None, About("With neighbours, the target's place among the source's; 1 is strongest.")
+    ] = None
+    target_rank: Annotated[
+        int | None, About("The source's place among the target's neighbours, if it is one.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,6 +115,8 @@ class Tables:
         # Only the edges of a persistent screen are multiplied again, which a GPU does in turn.
         on_gpu = self._treatments and self._lead.rows.vectors.on_gpu
         for_each(fill, starts, 1 if on_gpu else min(scanner.threads, len(starts)))
+        for name in columns.keys() & {"source_rank", "target_rank"}:
+            columns[name] = pd.arrays.IntegerArray(columns[name], columns[name] == 0)
         source = self._labels(columns["source_index"], 0, "source")
         target = self._labels(columns["target_index"], 1, "target")
         ends = dict.fromkeys(["source", "target"]) | source | target
@@ -122,6 +124,10 @@ class Tables:
 
     def _edge_columns(self, pairs: Pairs, adjust: Adjust) -> Columns:
         source, target = self._lead.rows.index[pairs.i], self._lead.columns.index[pairs.j]
+        ranks: Columns = {}
+        if by_end := self._search.ranks(pairs):
+            swapped = (source > target) & self._lead.within
+            ranks["source_rank"], ranks["target_rank"] = np.where(swapped, by_end[::-1], by_end)
         if self._lead.within:
             source, target = np.minimum(source, target), np.maximum(source, target)
         in_each = self._search.edges_in_each(pairs)
@@ -134,7 +140,9 @@ class Tables:
             "r": correlations["r"],
             "p_value": np.exp(adjust(log_p)),
             "p_unadjusted": np.exp(log_p),
-        } | correlations
+            **correlations,
+            **ranks,
+        }
 
     def thresholds(self, thresholds: list[Threshold]) -> pd.DataFrame:
         parts = []

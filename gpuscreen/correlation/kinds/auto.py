@@ -28,10 +28,10 @@ class AutoOptions(PairOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.hub_degree > 1 and self.top:
+        if self.hub_degree > 1 and (self.top or self.neighbours):
             raise InputError(
-                "top selects pairs, and hub_degree selects variables. "
-                "Use hub_degree with alpha, fdr or rho."
+                f"{'top' if self.top else 'neighbours'} selects pairs, and hub_degree selects "
+                "variables. Use hub_degree with alpha, fdr or rho."
             )
 
 

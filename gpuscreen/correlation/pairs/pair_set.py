@@ -1,7 +1,7 @@
 """One set of pairs, within a matrix or across two, and the null that they are judged against."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
@@ -60,8 +60,10 @@ class PairSet:
             if has_missing:
                 side, values = missing.arrange(side, labels, bounds, most, scanner.threads)
                 incomplete.append(values)
-            elif classes:
+            elif (labels[1:] < labels[:-1]).any():
                 side = side.take(np.argsort(labels, kind="stable"), bounds, scanner.threads)
+            else:
+                side = replace(side, class_bounds=bounds)
             arranged.append(side)
         both = (incomplete[0], incomplete[-1]) if has_missing else None
         return cls(arranged[0], arranged[-1], null, direction, scanner, both)
@@ -180,6 +182,12 @@ class PairSet:
                 np.abs(strength) > threshold.strength[self.rows.classes(i), self.columns.classes(j)]
             )
         return Pairs(i, j, strength * passed)
+
+    def passes(self, pairs: Pairs, threshold: Threshold) -> np.ndarray:
+        """Which of some pairs that this set handed out pass a stricter threshold."""
+        classes = self.rows.classes(pairs.i), self.columns.classes(pairs.j)
+        passed = np.abs(pairs.r) > threshold.strength[classes]
+        return passed & (np.abs(self.r_of(pairs)[0]) > threshold.r) if threshold.r else passed
 
     def random_pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Independent, uniform draws. Sorted by row, which halves the memory traffic."""

@@ -124,6 +124,10 @@ class Search:
         """Of edges, in the set in which each is least significant."""
         return np.maximum.reduce(list(map(PairSet.log_p, self.pair_sets, in_each)))
 
+    def ranks(self, edges: Pairs) -> tuple[np.ndarray, np.ndarray] | None:
+        """Among the partners of their rows and of their columns, if each has a limited number."""
+        return None
+
     def false_discoveries(self, variables: float, edges: float) -> float:
         """Their mean number, from those of the `variables` with a false edge and of such edges."""
         return variables

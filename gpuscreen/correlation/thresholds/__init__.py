@@ -7,6 +7,7 @@ from gpuscreen.correlation.thresholds.base import Rule
 from gpuscreen.correlation.thresholds.familywise import Familywise
 from gpuscreen.correlation.thresholds.fdr import FalseDiscoveryRate
 from gpuscreen.correlation.thresholds.fixed import Fixed
+from gpuscreen.correlation.thresholds.neighbours import StrongestPartners
 from gpuscreen.correlation.thresholds.top import Top
 
 RULES: dict[str, type[Rule]] = {
@@ -19,5 +20,7 @@ RULES: dict[str, type[Rule]] = {
 
 def rule_of(options: Mapping[str, Any]) -> Rule:
     """The one that a screen's options choose."""
-    name = next(name for name in RULES if options.get(name) is not None)
-    return RULES[name](options[name])
+    chosen = [rule(options[name]) for name, rule in RULES.items() if options.get(name) is not None]
+    if k := options.get("neighbours"):
+        return StrongestPartners(k, *chosen)
+    return chosen[0]

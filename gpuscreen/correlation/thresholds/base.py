@@ -14,9 +14,12 @@ from gpuscreen.correlation.thresholds.error_rates import ErrorRates
 from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
 from gpuscreen.correlation.thresholds.permutation import Permuted, at_thresholds
 from gpuscreen.engine.collectors import Collector
+from gpuscreen.engine.confirm import Pairs
 from gpuscreen.results import Step
 
 HIGHEST_THRESHOLD = 0.999
+
+Controlled = Literal["familywise", "fdr"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,8 @@ class Selection:
     search: Search
     thresholds: list[Threshold]
     permuted: Permuted | None = None
+    share_of_fdr: float = 1.0
+    """Under `fdr`, the rule runs at this share of it."""
     attainable: ClassVar[bool] = True
 
     def scan(self, collectors: Sequence[Collector]) -> Findings:
@@ -64,12 +69,24 @@ class Selection:
         return p_values.familywise(self.search.family, self.permuted)
 
     def fdr_p_values(self, fdr: float, findings: Findings, edges: Ranked) -> PValues:
-        return p_values.benjamini_hochberg(fdr, self.search.pairs, edges)
+        return p_values.benjamini_hochberg(fdr, self.search.pairs / self.share_of_fdr, edges)
 
     def error_rates(self, findings: Findings, seed: int) -> ErrorRates:
         if permuted := self.permuted:
             return ErrorRates(permuted.false_positive_rate, permuted.discoveries, permuted.edges)
         return error_rates.from_null(self.search, findings.thresholds, seed)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AlreadyFound(Selection):
+    """For a rule that has to find its edges in order to know its thresholds."""
+
+    pairs: Pairs
+
+    def scan(self, collectors: Sequence[Collector]) -> Findings:
+        tally = self.search.tally(collectors)
+        self.search.lead.replay(self.pairs, tally.collectors)
+        return tally.findings(self.thresholds)
 
 
 class Unattainable(Selection):
@@ -93,8 +110,11 @@ def out_of_reach(thresholds: list[Threshold]) -> bool:
 class Rule(ABC):
     value: float
     """That of the option which chose the rule."""
-    controls: ClassVar[Literal["familywise", "fdr"] | None] = None
-    """The error rate that it holds to `value`, if any."""
+
+    @property
+    def controls(self) -> Controlled:
+        """The error rate that it holds, if any."""
+        return None
 
     @abstractmethod
     def select(self, calibration: Calibration, options: ScreenOptions) -> Selection: ...

@@ -14,13 +14,12 @@ from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairs import strongest
 from gpuscreen.correlation.pairs.pair_set import PairSet
 from gpuscreen.correlation.pairs.search import Findings
-from gpuscreen.correlation.thresholds import p_values, permutation
+from gpuscreen.correlation.thresholds import permutation
 from gpuscreen.correlation.thresholds.base import (
     Calibration,
     Rule,
     Selection,
 )
-from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
 from gpuscreen.engine.collectors import EVERYTHING, Collector, CountOnly, Relay, count_only, deliver
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Tile
@@ -34,16 +33,20 @@ class FalseDiscoveryRate(Rule):
     controls = "fdr"
 
     def select(self, calibration: Calibration, options: ScreenOptions) -> Selection:
-        share = 1.0
-        if count := calibration.permutations:
-            # The null's far tail is in doubt, so the rate is lowered by as much as they show.
-            permuted = permutation.at_alpha(calibration.shuffled_search(), count, options)
-            share = math.exp(min(permuted.log_p - calibration.log_p, 0))
-        return _StepUp(calibration.search, [], options=options, share=share)
+        share = share_of_rate(calibration, options)
+        return _StepUp(calibration.search, [], share_of_fdr=share, options=options)
 
     def description(self, over_treatments: bool) -> str:
         among = "variables, and among pairs," if over_treatments else "pairs"
         return f"The false discovery rate among {among} was held to {percent(self.value)}"
+
+
+def share_of_rate(calibration: Calibration, options: ScreenOptions) -> float:
+    """Where the null's far tail is in doubt, permutations show how far to lower the rate."""
+    if not (count := calibration.permutations):
+        return 1.0
+    permuted = permutation.at_alpha(calibration.shuffled_search(), count, options)
+    return math.exp(min(permuted.log_p - calibration.log_p, 0))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,8 +54,6 @@ class _StepUp(Selection):
     """Its threshold is known only after the scan."""
 
     options: ScreenOptions
-    share: float
-    """The rule runs at this share of `fdr`."""
 
     def scan(self, collectors: Sequence[Collector]) -> Findings:
         pair_set, options, tally = self.search.lead, self.options, self.search.tally(collectors)
@@ -61,11 +62,9 @@ class _StepUp(Selection):
             return pairs.where(np.abs(pair_set.r_of(pairs)[0]) > options.min_r)
 
         takers = [Relay(above_min_r, tally.collectors)] if options.min_r else tally.collectors
-        log_p = _hand_over_rejected(pair_set, options.error_rate * self.share, options.seed, takers)
+        rate = options.error_rate * self.share_of_fdr
+        log_p = _hand_over_rejected(pair_set, rate, options.seed, takers)
         return tally.findings(self.search.thresholds(log_p, options.min_r))
-
-    def fdr_p_values(self, fdr: float, findings: Findings, edges: Ranked) -> PValues:
-        return p_values.benjamini_hochberg(fdr, self.search.pairs / self.share, edges)
 
 
 def _share_at_least(hits: np.ndarray, draws: int) -> np.ndarray:

@@ -25,7 +25,7 @@ from gpuscreen.runtime.blocks import in_blocks
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
 
 # The first screens look as far as the p-value at which theory expects about five findings.
-_PROBE_ALPHA = 0.99
+PROBE_ALPHA = 0.99
 _COPIES_BYTES = 200 << 20
 
 
@@ -55,7 +55,7 @@ def at_alpha(search: Search, count: int, options: ScreenOptions) -> Permuted:
     """The p-value that no more of `count` screens reach than the error rate allows."""
     shuffler, best = Shuffler(search, options.seed), np.full(count, np.inf)
     rank = rank_at(options.error_rate, count)
-    leading = [search.family.pair_log_p(max(_PROBE_ALPHA, options.error_rate))] * rank
+    leading = [search.family.pair_log_p(max(PROBE_ALPHA, options.error_rate))] * rank
 
     def screen(draw: int, shuffled: Search) -> None:
         # The threshold can only tighten, so a screen need look no further than it is now.

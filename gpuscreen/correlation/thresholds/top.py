@@ -1,19 +1,16 @@
 """Keep the `top` strongest pairs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairs import strongest
 from gpuscreen.correlation.pairs.pair_set import Threshold
-from gpuscreen.correlation.pairs.search import Findings
 from gpuscreen.correlation.thresholds.base import (
+    AlreadyFound,
     Calibration,
     Rule,
     Selection,
 )
-from gpuscreen.engine.collectors import Collector, Strongest
-from gpuscreen.engine.confirm import RESOLUTION, Pairs
+from gpuscreen.engine.collectors import Strongest
+from gpuscreen.engine.confirm import RESOLUTION
 
 
 class Top(Rule):
@@ -27,17 +24,7 @@ class Top(Rule):
         if len(pairs.r) == count:
             threshold = Threshold(zero + abs(pairs.r[-1]) - RESOLUTION / 2, min_r)
         permuted = calibration.permuted_at([threshold], options.seed)
-        return _AlreadyFound(calibration.search, [threshold], permuted, pairs=pairs)
+        return AlreadyFound(calibration.search, [threshold], permuted, pairs=pairs)
 
     def description(self, over_treatments: bool) -> str:
         return f"The {self.value:,} strongest pairs were kept"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _AlreadyFound(Selection):
-    pairs: Pairs
-
-    def scan(self, collectors: Sequence[Collector]) -> Findings:
-        tally = self.search.tally(collectors)
-        self.search.lead.replay(self.pairs, tally.collectors)
-        return tally.findings(self.thresholds)
