@@ -1,8 +1,12 @@
 // What the page says about a stored dataset.
 
+import { get } from "./api.js";
 import { plural } from "./format.js";
 
 export const DATASETS = "v1/datasets";
+
+/** A dataset as the user has it now, with the latest sample sheet. */
+export const currentOf = (id, signal) => get(`${DATASETS}/${id}`, signal);
 
 export const nameOf = (dataset) => dataset.name ?? "Unnamed data";
 

@@ -1,5 +1,7 @@
 // Every element is made here. Strings become text nodes, so names from files are never markup.
 
+import { partsOf } from "./messages.js";
+
 /** `h("a.quiet", {href, onclick}, "text")`. Absent children and attributes are skipped. */
 export function h(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -37,11 +39,40 @@ export const heading = (title, subtitle, ...actions) =>
     h("div.row", {}, actions),
   );
 
+/** Bring the control of an option into view, and say whether there is one. */
+export function showControl(name, near = document.body) {
+  const selector = `[data-control="${CSS.escape(name)}"]`;
+  const holder = near.closest(`:has(${selector})`)?.querySelector(selector);
+  if (!holder) return false;
+  for (let fold = holder.closest("details"); fold; fold = fold.parentElement.closest("details")) {
+    fold.open = true;
+  }
+  holder.scrollIntoView({ block: "center" });
+  const inputs = "input:checked, input:not([hidden], [type=radio]), select, textarea, button";
+  holder.querySelector(inputs)?.focus({ preventScroll: true });
+  return true;
+}
+
+/** On a job's page it leads to that job's form. Anywhere else the control is on the same page. */
+function controlLink({ name, words }) {
+  const job = location.hash.match(/^#\/jobs\/([\w-]+)/)?.[1];
+  if (job) return h("a.control", { href: `#/datasets?like=${job}&focus=${name}` }, words);
+  const onclick = (event) => {
+    event.preventDefault();
+    showControl(name, event.target);
+  };
+  return h("a.control", { href: location.hash || "#/", onclick }, words);
+}
+
+/** An error or a note of the service, with links to the page's controls in place of options. */
+export const message = (text) =>
+  partsOf(text).map((part) => (part.name ? controlLink(part) : part));
+
 export const noteList = (notes) =>
   h(
     "ul.notes",
     {},
-    notes.map((note) => h("li", {}, note)),
+    notes.map((note) => h("li", {}, message(note))),
   );
 
 /** Figures as tiles, from `[label, value, explanation]` entries. */
@@ -62,7 +93,7 @@ export const errorBox = () => h("p.error", { role: "alert" });
 /** In place of content that could not be fetched. */
 export const failure = (error) =>
   card(
-    error.message,
+    message(error.message),
     h(
       "div.row",
       {},
@@ -77,7 +108,7 @@ export async function reporting(box, work) {
   try {
     await work();
   } catch (error) {
-    if (error.name !== "AbortError") fill(box, error.message);
+    if (error.name !== "AbortError") fill(box, message(error.message));
   }
 }
 

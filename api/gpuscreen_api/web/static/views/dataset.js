@@ -162,10 +162,11 @@ function symbols(dataset) {
 }
 
 export async function datasetView({ id, query, signal }) {
-  const [dataset, stored, like] = await Promise.all([
-    get(`${DATASETS}/${id}`, signal),
+  const like =
+    query.has("like") && (await get(`v1/jobs/${encodeURIComponent(query.get("like"))}`, signal));
+  const [dataset, stored] = await Promise.all([
+    get(`${DATASETS}/${id ?? like.request.inputs[0].dataset}`, signal),
     get(`${DATASETS}?limit=100`, signal),
-    query.has("like") && get(`v1/jobs/${encodeURIComponent(query.get("like"))}`, signal),
   ]);
   // Ready by the time that a result is. A figure reports it if this fails.
   loadPlotly().catch(() => {});

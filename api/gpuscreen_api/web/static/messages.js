@@ -1,0 +1,52 @@
+// The service words its errors and notes for programmers too. This finds the options in them, so
+// that the page can name its own controls in their place.
+
+import { LABELS, labelOf, settingText } from "./words.js";
+
+// Quoted text comes from the user's files, and is never reworded.
+const QUOTED = String.raw`(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)`;
+// Not a part of a file's name, such as max_edges.tsv.
+const NAME = String.raw`(?<![\w./-])(?<name>[a-zJ][a-z\d_]*)(?![\w/-]|\.\w)`;
+const FLAG = String.raw`(?<flag> \(--[\w-]+\))`;
+const VALUE = String.raw`=(?<value>${QUOTED}|\[[^\]]*\]|None|True|False|table|matrix|\d+(?:\.\d+)?\b)`;
+const MENTION = new RegExp(`${QUOTED}|${NAME}${FLAG}?(?:${VALUE})?`, "g");
+const SENTENCE = new RegExp(String.raw`(?:${QUOTED}|[^.]|\.(?!\s))+\.?\s*`, "g");
+const FOR_PROGRAMS = /(?<!\S)(?:\/v1\/|\/docs|gs\.\w|curl |--[a-z])/;
+// The names of other options are plain words too, such as "where" and "top".
+const NEVER_PROSE = /_|^(?:alpha|df|fdr|mdr|rho)$/;
+const CONSTANTS = { None: null, True: true, False: false };
+
+function parsed(literal) {
+  if (Object.hasOwn(CONSTANTS, literal)) return CONSTANTS[literal];
+  if (/^\d/.test(literal)) return Number(literal);
+  return literal.match(new RegExp(QUOTED, "g"))?.map((text) => text.slice(1, -1)) ?? literal;
+}
+
+function isOption({ groups: { name, flag, value }, index, input }) {
+  if (!name) return false;
+  // A number could also follow a column of the user's, as in batch=3.
+  if (flag || (value && !/^\d/.test(value))) return true;
+  const isBy = name === "by" && /[.,;]/.test(input[index + name.length]);
+  return Object.hasOwn(LABELS, name) && (value || index === 0 || isBy || NEVER_PROSE.test(name));
+}
+
+function partsOfSentence(sentence) {
+  const parts = [];
+  let end = 0;
+  for (const { 0: whole, index, groups } of [...sentence.matchAll(MENTION)].filter(isOption)) {
+    const { name, value } = groups;
+    const words = value ? settingText(name, parsed(value)) : labelOf(name);
+    parts.push(sentence.slice(end, index), { name, words });
+    end = index + whole.length;
+  }
+  return [...parts, sentence.slice(end)];
+}
+
+/** Plain text, and `{name, words}` for each option. Advice that only a program can take is left out. */
+export function partsOf(text) {
+  const isForPrograms = (sentence) =>
+    FOR_PROGRAMS.test(sentence.replace(new RegExp(QUOTED, "g"), ""));
+  return (text.match(SENTENCE) ?? [])
+    .filter((sentence, k) => k === 0 || !isForPrograms(sentence))
+    .flatMap(partsOfSentence);
+}
