@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.options import RunOptions
 from gpuscreen.errors import InputError
 from gpuscreen.preprocess import counts
 from gpuscreen.preprocess.preprocessed import Preprocessed
@@ -30,7 +30,7 @@ def _screened(data: Preprocessed) -> int:
     return data.matrix.p if data.wanted is None else int(data.wanted.sum())
 
 
-def _stays_sparse(data: Preprocessed, options: ScreenOptions) -> bool:
+def _stays_sparse(data: Preprocessed, options: RunOptions) -> bool:
     if not is_sparse(data.values) or options.adjustments or not options.measure.keeps_sparse:
         return False
     if options.transform == "auto":  # Sparse counts are low, so they become residuals.
@@ -38,7 +38,7 @@ def _stays_sparse(data: Preprocessed, options: ScreenOptions) -> bool:
     return options.transform not in FOR_COUNTS
 
 
-def needs_of(matrices: list[Preprocessed], options: ScreenOptions, threads: int) -> Needs:
+def needs_of(matrices: list[Preprocessed], options: RunOptions, threads: int) -> Needs:
     n, variables = max(data.matrix.n for data in matrices), sum(map(_screened, matrices))
     block = 8 * n * storage.column_parts(n, variables or 1)[0].stop
     least = FIXED + PER_VARIABLE * variables + DIAGNOSTICS_PER_SAMPLE * n
@@ -54,7 +54,7 @@ def needs_of(matrices: list[Preprocessed], options: ScreenOptions, threads: int)
     )
     # The scores and the kernel's form of them, then each further copy.
     copies = 2.0 if is_sparse(matrices[0].values) else 1.25
-    copies += options.calibration != "theory"
+    copies += options.shuffled_copies
     copies += options.measure.changes_values or options.transform not in ("auto", "none")
     copies += bool(options.adjustments)
     return Needs(least, size * copies)
@@ -70,7 +70,7 @@ def check_edges(count: int) -> None:
         )
 
 
-def check_fits(matrices: list[Preprocessed], options: ScreenOptions, threads: int) -> None:
+def check_fits(matrices: list[Preprocessed], options: RunOptions, threads: int) -> None:
     """Refuse, before any work, a screen that scratch files cannot make room for."""
     needs, budget = needs_of(matrices, options, threads), memory.budget()
     pairs = sum(data.matrix.p for data in matrices) ** 2 / 2

@@ -13,6 +13,10 @@ from gpuscreen.preprocess.options import PreprocessingOptions
 from gpuscreen.preprocess.samples import with_names_as_text
 
 DEFAULT_ALPHA = 0.05
+DEFAULT_MAX_EDGES = 1_000_000
+MaxEdges = Annotated[
+    int | None, About("The strongest edges to keep in the result; none keeps all.", at_least=0)
+]
 RULE_OPTIONS = ("alpha", "rho", "fdr", "top")
 """Each of these chooses a rule of `thresholds.RULES`."""
 
@@ -68,21 +72,9 @@ class ThresholdOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScreenOptions(PreprocessingOptions, ThresholdOptions):
-    """What every screen takes."""
+class RunOptions(PreprocessingOptions):
+    """What every screen takes: how to prepare its matrices, and where to scan them."""
 
-    max_edges: Annotated[
-        int | None, About("The strongest edges to keep in the result; none keeps all.", at_least=0)
-    ] = 1_000_000
-    edges_to: Annotated[
-        str | None, About("A Parquet file to stream every edge to.", local=True)
-    ] = None
-    components: Annotated[
-        bool, About("Give each discovery the number of its connected component.")
-    ] = False
-    curve: Annotated[
-        bool, About("Also count discoveries against the threshold, observed beside predicted.")
-    ] = False
     device: Annotated[
         Literal["auto", "cpu", "gpu"],
         About("Where to run; 'auto' takes a working GPU if there is one."),
@@ -123,6 +115,31 @@ class ScreenOptions(PreprocessingOptions, ThresholdOptions):
             spelled.setdefault("max_edges", None)
         return with_names_as_text(spelled)
 
+    def edges_asked(self, variables: int) -> int:
+        """Among so many variables, the most edges that the options set by number; or else 0."""
+        return 0
+
+    @property
+    def shuffled_copies(self) -> int:
+        """Of the prepared data, held at one time while calibrating."""
+        return 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenOptions(RunOptions, ThresholdOptions):
+    """What the screens for high correlation take."""
+
+    max_edges: MaxEdges = DEFAULT_MAX_EDGES
+    edges_to: Annotated[
+        str | None, About("A Parquet file to stream every edge to.", local=True)
+    ] = None
+    components: Annotated[
+        bool, About("Give each discovery the number of its connected component.")
+    ] = False
+    curve: Annotated[
+        bool, About("Also count discoveries against the threshold, observed beside predicted.")
+    ] = False
+
     def __post_init__(self) -> None:
         rules = [name for name in RULE_OPTIONS if getattr(self, name, None) is not None]
         if len(rules) > 1:
@@ -151,9 +168,9 @@ class ScreenOptions(PreprocessingOptions, ThresholdOptions):
         """The |r| that every edge exceeds, whatever its p-value."""
         return max((self.min_abs_r or 0) - RESOLUTION / 2, self.rho or 0)
 
-    def edges_asked(self, variables: int) -> int:
-        """Among so many variables, the most edges that the options set by number; or else 0."""
-        return 0
+    @property
+    def shuffled_copies(self) -> int:
+        return int(self.calibration != "theory")
 
     @property
     def direction(self) -> int:

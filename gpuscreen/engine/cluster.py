@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from gpuscreen.engine import devices
 from gpuscreen.engine.collectors import Collector, Overflow
+from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.panels import LARGEST_PANEL_BYTES, scan_on
 from gpuscreen.engine.scan import TILE_MULTIPLE, Progress
 from gpuscreen.engine.tiles import Block, Thresholds
@@ -116,7 +117,9 @@ class Cluster:
         thresholds: Thresholds,
         collectors: Sequence[Collector],
         progress: Progress,
+        kernel: MakeKernel | None = None,
     ) -> None:
+        """A `kernel` takes the place of the one that each worker would choose."""
         sides = rows, rows if columns is None else columns
         length = self._panel_length(*sides)
         waiting = deque(thresholds.blocks(length, columns is None))
@@ -126,7 +129,7 @@ class Cluster:
             while waiting or running:
                 while waiting and len(running) < QUEUED_PER_THREAD * self._threads:
                     block = waiting.popleft()
-                    running[self._submit(sides, length, block, collectors)] = block
+                    running[self._submit(sides, length, block, collectors, kernel)] = block
                 for task in self._first_done(list(running), partial(progress, done, total)):
                     block = running.pop(task)
                     try:
@@ -172,6 +175,7 @@ class Cluster:
         length: int,
         block: Block,
         collectors: Sequence[Collector],
+        kernel: MakeKernel | None,
     ) -> Any:
         panels, views = [], []
         for vectors, span in zip(sides, (block.rows, block.columns), strict=True):
@@ -181,7 +185,7 @@ class Cluster:
             views.append(partial(_view, make, range(span.start - start, span.stop - start), start))
         parts = [collector.part(block) for collector in collectors]
         return self._client.submit(
-            _ScanBlock(self._choice, block, views, parts), *panels, pure=False
+            _ScanBlock(self._choice, block, views, parts, kernel), *panels, pure=False
         )
 
     def _panel(self, vectors: AnyVectors, span: range) -> Any:
@@ -233,10 +237,12 @@ class _ScanBlock:
     block: Block
     views: Sequence[Callable[[AnyVectors], AnyVectors]]
     parts: list[Callable[[], Collector]]
+    kernel: MakeKernel | None
 
     def __call__(self, rows: AnyVectors, columns: AnyVectors) -> list[Any] | None:
         """The `contents` of each collector, or None if they are too large to send back."""
         placement, collectors = devices.choose(*self.choice), [make() for make in self.parts]
+        placement = replace(placement, kernel=self.kernel or placement.kernel)
         with placement.running(), suppress(Overflow):
             scan_on(
                 placement,

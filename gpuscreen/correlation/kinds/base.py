@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuscreen.correlation.nulls.base import Null
 from gpuscreen.correlation.nulls.gaussian import Gaussian
-from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.options import RunOptions, ScreenOptions
 from gpuscreen.correlation.pairs.pair_set import PairSet
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pairs.search import Findings, Search
@@ -44,18 +44,17 @@ class Aligned(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Kind(ABC):
+class BaseKind(ABC):
     """The class says how a screen's inputs line up. An instance adds its options and sizes."""
 
     name: ClassVar[str]
     title: ClassVar[str]
     inputs: ClassVar[tuple[Input, ...]]
-    option_class: ClassVar[type[ScreenOptions]]
+    option_class: ClassVar[type[RunOptions]]
     shared: ClassVar[Literal["samples", "variables"]] = "samples"
     """What its matrices have in common."""
-    lowered_threshold_caveat: ClassVar[str] = ""
 
-    options: ScreenOptions
+    options: RunOptions
     sizes: list[int]
     """The variables that are screened in each matrix."""
     treatments: list[str] | None = None
@@ -75,6 +74,24 @@ class Kind(ABC):
     @abstractmethod
     def align(cls, matrices: list[Matrix], names: list[str] | None, options: Any) -> Aligned:
         """`names` are those that the matrices were given under, if any."""
+
+    @abstractmethod
+    def permutations(self, log_orderings: float) -> int:
+        """How many permuted screens are run, if the smallest treatment has so many orderings."""
+
+    def scans(self, permutations: int) -> int:
+        """The most passes over all pairs that the screen takes."""
+        return 1 + permutations
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(BaseKind):
+    """A screen for high correlation, which `pipeline.run` carries out."""
+
+    option_class: ClassVar[type[ScreenOptions]]
+    lowered_threshold_caveat: ClassVar[str] = ""
+
+    options: ScreenOptions
 
     @classmethod
     @abstractmethod
@@ -155,8 +172,7 @@ class Kind(ABC):
         return options.permutations or int(max(min(wanted, most), fewest))
 
     def scans(self, permutations: int) -> int:
-        """The most passes over all pairs that the screen takes."""
-        return 1 + permutations + self.options.curve
+        return super().scans(permutations) + self.options.curve
 
     def search(self, pair_sets: list[PairSet]) -> Search:
         return Search(pair_sets, self.family)

@@ -1,14 +1,14 @@
 """Variables and pairs that are correlated in every treatment."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.kinds.base import Aligned, Columns, Kind
+from gpuscreen.correlation.kinds.treatments import aligned_treatments, check_compare
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairs.pair_set import PairSet
 from gpuscreen.correlation.pairs.search import Findings, Search
@@ -18,10 +18,9 @@ from gpuscreen.correlation.theory.study import MOST_TREATMENTS
 from gpuscreen.correlation.thresholds import adaptive_filtering
 from gpuscreen.correlation.thresholds.base import Calibration, Selection
 from gpuscreen.declare import About, Input
-from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.errors import InputError, option_name, quoted
 from gpuscreen.matrix import Matrix
-from gpuscreen.preprocess import alignment, samples
-from gpuscreen.preprocess.covariates import Names, listed
+from gpuscreen.preprocess.covariates import Names
 
 MOST_OVERLAPS = 15
 # With fewer samples, only correlations near 1 can pass.
@@ -44,13 +43,16 @@ class PersistentOptions(ScreenOptions):
         ),
     ] = "jointly"
     subsets: Annotated[
-        bool, About("Also list the treatments in which each variable has an edge.")
+        bool,
+        About(
+            "Also list the treatments in which each variable has an edge. Chance alone makes these "
+            "differ: to test which correlations change, use a differential screen."
+        ),
     ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.compare and self.by is None:
-            raise InputError("compare picks among the groups of a column. Name that column in by.")
+        check_compare(self.by, self.compare)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,24 +78,9 @@ class Persistent(Kind):
 
     @classmethod
     def align(cls, matrices: list[Matrix], names: list[str] | None, options: Any) -> Aligned:
-        matrices = samples.selected(matrices, options)
-        if options.by is None:
-            _check_count(len(matrices), "this has")
-            names = names or _names_of(matrices)
-        else:
-            names, matrices = _split(matrices, options.by, listed(options.compare))
-        first, *others = (
-            alignment.with_variables_of(matrices[0], matrix, f"treatment {quoted(name)}")
-            for name, matrix in zip(names, matrices, strict=True)
-        )
-        every = pd.Index([str(sample) for matrix in matrices for sample in matrix.samples or ()])
-        if repeats := every[every.duplicated()].tolist():
-            first = first.recording(
-                "match samples",
-                f"Sample names repeat among the treatments: {some_of(repeats)}. If they are the "
-                "same samples, the error rates are too low: they assume separate ones.",
-            )
-        if note := _small_treatments(dict(zip(names, matrices, strict=True))):
+        (first, *others), names = aligned_treatments(matrices, names, options, _check_count)
+        sizes = [data.matrix.n for data in (first, *others)]
+        if note := _small_treatments(dict(zip(names, sizes, strict=True))):
             first = first.recording("check treatments", note)
         return Aligned([first, *others], names)
 
@@ -167,31 +154,9 @@ class Persistent(Kind):
         return {"overlaps": _overlaps(linked, names), "subsets": subsets}
 
 
-def _names_of(matrices: Sequence[Matrix]) -> list[str]:
-    """The files' names if they tell the treatments apart, and otherwise numbers from 1."""
-    names = [PurePath(matrix.source or "").name.partition(".")[0] for matrix in matrices]
-    distinct = all(names) and len(set(names)) == len(names)
-    return names if distinct else [str(k + 1) for k in range(len(names))]
-
-
-def _split(matrices: list[Matrix], by: str, compare: list[str]) -> tuple[list[str], list[Matrix]]:
-    if len(matrices) != 1:
-        raise InputError(
-            "by splits one matrix into treatments. With several matrices, leave it out."
-        )
-    (whole,) = matrices
-    groups = alignment.split(whole, by, compare)
-    _check_count(len(groups), "compare names" if compare else f"{quoted(by)} has")
-    if blank := whole.n - sum(map(len, groups.values())):
-        why = f"are in other groups of {quoted(by)}" if compare else f"have no {quoted(by)}"
-        note = f"{blank:,} of the samples {why}, and were left out."
-        whole = replace(whole, notes=[*whole.notes, note])
-    return list(groups), list(map(whole.take_samples, groups.values()))
-
-
-def _small_treatments(matrices: dict[str, Matrix]) -> str | None:
-    bound = min(SMALL_TREATMENT, max(matrix.n for matrix in matrices.values()) / 2)
-    if not (small := {name: matrix.n for name, matrix in matrices.items() if matrix.n < bound}):
+def _small_treatments(samples: dict[str, int]) -> str | None:
+    bound = min(SMALL_TREATMENT, max(samples.values()) / 2)
+    if not (small := {name: n for name, n in samples.items() if n < bound}):
         return None
     sizes = ", ".join(f"{quoted(name)} has {n}" for name, n in small.items())
     return (

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.options import RunOptions
 from gpuscreen.engine import devices
 from gpuscreen.engine.collectors import Collector
 from gpuscreen.engine.kernels.base import MakeKernel
@@ -26,7 +26,7 @@ COPIES_ON_GPU = 4.5
 
 
 class Scanner:
-    def __init__(self, options: ScreenOptions, progress: Progress | None) -> None:
+    def __init__(self, options: RunOptions, progress: Progress | None) -> None:
         # With a cluster this process only prepares, and the options are for the workers.
         local = ("cpu", "auto") if options.cluster else (options.device, options.kernel)
         self.placement = devices.choose(*local)
@@ -80,12 +80,12 @@ class Scanner:
         collectors: Sequence[Collector],
         kernel: MakeKernel | None = None,
     ) -> None:
-        """A `kernel` of the caller's can run only on this machine's own cores."""
+        """A `kernel` of the caller's must suit the device that the scan runs on."""
         pairs = len(rows) * (len(rows) - 1) // 2 if columns is None else len(rows) * len(columns)
         self._expected = max(self._expected, self._done + pairs)
         work = rows, columns, thresholds, collectors
         if self.cluster:
-            self.cluster.scan(*work, lambda done, _: self.report(done))
+            self.cluster.scan(*work, lambda done, _: self.report(done), kernel)
         else:
             placement = replace(self.placement, kernel=kernel) if kernel else self.placement
             scan_on(placement, *work, self.threads, lambda done, _: self.report(done))
