@@ -4,16 +4,17 @@ import threading
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
 
 from gpuscreen.engine.collectors import Collector
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
 from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.tiles import Tile
-from gpuscreen.engine.vectors import AnyVectors
+from gpuscreen.engine.vectors import LANES, AnyVectors, round_up
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.arrays import to_host
 from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.simd import I32, I64, Code, Value, address
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
 
 NONE = -1
@@ -22,42 +23,45 @@ NONE = -1
 PRODUCTS_AT_ONCE = {"cpu": 1 << 18, "gpu": 1 << 26}
 VALUES_AT_ONCE = 1 << 22
 FEWEST_RUNS = 32
-ROWS_PER_TASK = 1 << 11
+_UNBEATEN = 2.0
+_NUMBERS = ir.VectorType(I32, LANES)
 
 
 class Partners(NamedTuple):
-    """A row for each vector. Of two partners with equal |r|, the lower number is the stronger.
+    """A row for each vector, with its `k` strongest partners from the weakest up.
 
-    A row is a heap, with its weakest partner first, until `sort` puts the strongest first.
+    Of two with equal |r|, the lower number is the stronger. Rows are padded with `_UNBEATEN` to
+    whole cache lines, and there is a spare row, so that inserting needs no branch.
     """
 
+    k: int
     numbers: np.ndarray
     r: np.ndarray
     floors: np.ndarray
     """A partner is kept only if its |r| reaches this, which rises once the row is full."""
 
     @classmethod
-    def empty(cls, count: int, k: int) -> "Partners":
-        numbers = memory.empty((count, k), np.int32)
-        numbers.fill(NONE)
-        return cls(numbers, memory.zeros((count, k)), np.ones(count))
+    def unset(cls, count: int, k: int) -> "Partners":
+        """Every row needs a `restart`."""
+        shape = count + 1, round_up(k + 1, LANES)
+        return cls(k, memory.zeros(shape, np.int32), memory.zeros(shape), np.ones(count))
 
     def restart(self, owners: np.ndarray, floors: np.ndarray) -> None:
-        self.numbers[owners], self.r[owners], self.floors[owners] = NONE, 0, floors
+        self.numbers[owners], self.floors[owners] = NONE, floors
+        self.r[owners] = _UNBEATEN * (np.arange(self.r.shape[1]) >= self.k)
 
     def lack_some(self, owners: np.ndarray) -> np.ndarray:
-        """Which of these rows are not full. Ask before sorting."""
         return self.numbers[owners, 0] == NONE
 
-    def sort(self, threads: int) -> None:
-        def sort_from(top: int) -> None:
-            _sort(self.numbers[top : top + ROWS_PER_TASK], self.r[top : top + ROWS_PER_TASK])
-
-        for_each(sort_from, range(0, len(self.r), ROWS_PER_TASK), threads)
+    def listed(self) -> Pairs:
+        """With the row as i, and the number of the partner as j."""
+        owners = np.repeat(np.arange(len(self.floors), dtype=np.int32), self.k)
+        numbers, r = (table[:-1, : self.k].ravel() for table in (self.numbers, self.r))
+        return Pairs(owners, numbers, r).where(numbers != NONE)
 
     def ranks(self, owners: np.ndarray, numbers: np.ndarray, r: np.ndarray) -> np.ndarray:
-        """Of some partners in the sorted rows of their `owners`, from 1; 0 for one not there."""
-        return _ranks(self.numbers, self.r, owners, numbers, r)
+        """Of some partners in the rows of their `owners`: 1 for the strongest, 0 if not there."""
+        return _ranks(self, owners, numbers, r)
 
 
 class Offer(Collector):
@@ -77,79 +81,74 @@ class Offer(Collector):
         self._to_columns, self._lock = to_columns, lock
 
     def add(self, pairs: Pairs, tile: Tile) -> None:
-        own, other = (pairs.j, pairs.i) if self._to_columns else (pairs.i, pairs.j)
+        pairs = Pairs(pairs.j, pairs.i, pairs.r) if self._to_columns else pairs
         with self._lock:
-            _offer(*self._partners, self._owners, self._numbers, own, other, pairs.r)
+            _offer(self._partners, self._owners, self._numbers, pairs)
 
 
-@njit(inline="always")
-def _weaker(r: float, number: int, other_r: float, other_number: int) -> bool:
-    return (abs(r) < abs(other_r)) | ((abs(r) == abs(other_r)) & (number > other_number))
-
-
-@njit(inline="always")
-def _replace_weakest(
-    numbers: np.ndarray, r: np.ndarray, row: int, size: int, number: int, value: float
+@Code.inline
+def _insert(
+    code: Code, numbers: Value, r: Value, lines: Value, number: Value, value: Value
 ) -> None:
-    one, at = np.uint64(1), np.uint64(0)
-    while at + at + one < np.uint64(size):
-        left = at + at + one
-        right = min(left + one, np.uint64(size - 1))
-        child = left + np.uint64(
-            _weaker(r[row, right], numbers[row, right], r[row, left], numbers[row, left])
+    """Every weaker entry of a row moves down a place, and the first drops out."""
+    builder = code.builder
+    new = code.splat(number, _NUMBERS), code.splat(value)
+
+    def size(vector: Value) -> Value:
+        return code.call(f"fabs.v{LANES}f64", code.vector, vector)
+
+    def weaker(entries: tuple[Value, Value]) -> Value:
+        less, equal = (
+            builder.fcmp_ordered(op, size(entries[1]), size(new[1])) for op in ("<", "==")
         )
-        if not _weaker(r[row, child], numbers[row, child], value, number):
-            break
-        numbers[row, at], r[row, at], at = numbers[row, child], r[row, child], child
-    numbers[row, at], r[row, at] = number, value
+        return builder.or_(less, builder.and_(equal, builder.icmp_signed(">", entries[0], new[0])))
+
+    with code.loop(lines) as line:
+        places = code.at(numbers, line, LANES), code.at(r, line, LANES)
+        here, above = (
+            (code.load(code.at(places[0], k), _NUMBERS), code.load(code.at(places[1], k)))
+            for k in (0, 1)
+        )
+        for k, place in enumerate(places):
+            moved = builder.select(weaker(above), above[k], new[k])
+            code.store(builder.select(weaker(here), moved, here[k]), place)
+
+
+@Code.inline
+def _rank(code: Code, numbers: Value, lines: Value, number: Value, k: Value) -> Value:
+    builder, found = code.builder, [_NUMBERS(0)]
+    with code.loop(lines, found) as line:
+        first = code.splat(builder.sub(k, builder.mul(line, I64(LANES))), _NUMBERS)
+        entries = code.load(code.at(numbers, line, LANES), _NUMBERS)
+        matches = builder.icmp_signed("==", entries, code.splat(number, _NUMBERS))
+        found[0] = builder.select(matches, builder.sub(first, _NUMBERS([*range(LANES)])), found[0])
+    return code.largest_lane(found[0])
 
 
 @kernel()
-def _offer(
-    numbers: np.ndarray,
-    r: np.ndarray,
-    floors: np.ndarray,
-    owners: np.ndarray,
-    partners: np.ndarray,
-    own: np.ndarray,
-    other: np.ndarray,
-    values: np.ndarray,
-) -> None:
+def _offer(partners: Partners, owners: np.ndarray, others: np.ndarray, pairs: Pairs) -> None:
+    _, numbers, r, floors = partners
+    (own, other, values), width = pairs, r.shape[1]
+    # Testing and inserting in one loop would mispredict a branch for every other pair.
+    reaching, count = np.empty(len(values) + 1, np.uint32), np.uint64(0)
     for k in range(len(values)):
-        row, value = np.uint64(owners[np.uint64(own[k])]), values[k]
-        if abs(value) < floors[row]:
-            continue
-        number = partners[np.uint64(other[k])]
-        if _weaker(r[row, 0], numbers[row, 0], value, number):
-            _replace_weakest(numbers, r, row, r.shape[1], number, value)
-            floors[row] = max(floors[row], abs(r[row, 0]))
+        reaching[count] = k
+        count += np.uint64(abs(values[k]) >= floors[np.uint64(owners[np.uint64(own[k])])])
+    for k in reaching[:count]:
+        row, number = owners[np.uint64(own[k])], others[np.uint64(other[k])]
+        at = row * width
+        _insert(address(numbers, at), address(r, at), width // LANES, number, values[k])
+        floors[np.uint64(row)] = max(floors[np.uint64(row)], abs(r[np.uint64(row), 0]))
 
 
 @kernel()
-def _sort(numbers: np.ndarray, r: np.ndarray) -> None:
-    for row in range(len(r)):
-        for last in range(r.shape[1] - 1, 0, -1):
-            number, value = numbers[row, last], r[row, last]
-            numbers[row, last], r[row, last] = numbers[row, 0], r[row, 0]
-            _replace_weakest(numbers, r, row, last, number, value)
-
-
-@kernel()
-def _ranks(
-    numbers: np.ndarray, r: np.ndarray, owners: np.ndarray, partners: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    ranks, size = np.zeros(len(owners), np.int32), r.shape[1]
-    for k in range(len(owners)):
+def _ranks(partners: Partners, owners: np.ndarray, wanted: np.ndarray, r: np.ndarray) -> np.ndarray:
+    k, numbers, _, floors = partners
+    ranks, width = np.zeros(len(owners), np.int32), numbers.shape[1]
+    for at, row in enumerate(owners):
         # The two ends of a pair may have met in different scans, and have rounded differently.
-        row, margin = owners[k], 2 * RESOLUTION
-        lowest, highest = abs(values[k]) - margin, abs(values[k]) + margin
-        at, span = 0, size
-        while span > 1:
-            at += span // 2 * (abs(r[row, at + span // 2 - 1]) > highest)
-            span -= span // 2
-        while at < size and abs(r[row, at]) >= lowest and not ranks[k]:
-            ranks[k] = (at + 1) * (numbers[row, at] == partners[k])
-            at += 1
+        if abs(r[at]) + 2 * RESOLUTION >= floors[row]:
+            ranks[at] = _rank(address(numbers, row * width), width // LANES, wanted[at], k)
     return ranks
 
 

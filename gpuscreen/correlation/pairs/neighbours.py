@@ -17,7 +17,7 @@ from scipy import special
 from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
 from gpuscreen.engine.collectors import Collector, Relay
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
-from gpuscreen.engine.partners import NONE, Offer, Partners, nearly_largest
+from gpuscreen.engine.partners import Offer, Partners, nearly_largest
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.preprocess.unit_vectors import UnitVectors
 
@@ -26,10 +26,10 @@ from gpuscreen.preprocess.unit_vectors import UnitVectors
 SAMPLE_FACTOR = 60
 SAMPLE_VALUES = 1 << 25
 # The share of variables whose first floor may be too high, and how fast later ones fall.
-MISSES = 0.01
-LOWERING = 4
+MISSES = 0.04
+LOWERING = 3
 # Multiplications that are worth a tile of their own.
-WORK_PER_TILE = 6e7
+WORK_PER_TILE = 1.5e8
 MOST_CLASSES = 48
 MOST_CLASSES_WITH_MISSING = 6
 FLOAT32_MARGIN = 1e-5
@@ -99,7 +99,6 @@ def strongest_partners(
         while len(short := chooser.still_short(short, lowest)):
             chooser.seed(short, rank := rank * LOWERING, lowest)
             _scan(pair_set, [chooser.side.take(short), chooser.others], [chooser], lowest)
-        chooser.partners.sort(pair_set.scanner.threads)
     found: list[Partners | None] = [chooser.partners for chooser in choosers]
     return Neighbours(pair_set, [*found, None] if rows_only and not pair_set.within else found)
 
@@ -128,7 +127,7 @@ class _Chooser(NamedTuple):
         count = min(math.isqrt(SAMPLE_FACTOR * p), max(SAMPLE_VALUES // side.n, 1), p)
         sample = others.vectors.rows(rng.choice(p, count, replace=False))
         rank = 1 + int(np.argmax(special.bdtrc(np.arange(k + 1), k, count / p) < MISSES))
-        return cls(pair_set, side, others, sample, rank, Partners.empty(len(side), k))
+        return cls(pair_set, side, others, sample, rank, Partners.unset(len(side), k))
 
     def seed(self, owners: np.ndarray, rank: int, lowest: float) -> None:
         """Empty the rows of `owners`, and set their floors at that rank in the sample."""
@@ -201,7 +200,5 @@ def _listed(partners: Partners | None, other_side: UnitVectors) -> Pairs:
     """With the position of the variable that chose as i, and that of its partner as j."""
     if partners is None:
         return Pairs.joined([])
-    count, k = partners.r.shape
-    owners = np.repeat(np.arange(count, dtype=np.int32), k)
-    numbers = partners.numbers.ravel()
-    return Pairs(owners, _positions(other_side, numbers), partners.r.ravel()).where(numbers != NONE)
+    listed = partners.listed()
+    return listed._replace(j=_positions(other_side, listed.j))

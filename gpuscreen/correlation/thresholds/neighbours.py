@@ -105,7 +105,7 @@ class _Found(AlreadyFound):
         """A variable has at most k false neighbours of its own, however low the threshold."""
         rates = super().error_rates(findings, seed)
         partners = cast(_NeighbourSearch, self.search).neighbours.partners
-        most = sum(each.r.size for each in partners if each is not None)
+        most = sum(each.k * len(each.floors) for each in partners if each is not None)
         return rates._replace(expected_false_edges=min(rates.expected_false_edges, most))
 
 
