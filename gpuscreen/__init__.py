@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from gpuscreen.correlation.estimate import estimate
     from gpuscreen.correlation.result import ScreenResult
     from gpuscreen.correlation.screens import auto, cross, persistent, uscores
+    from gpuscreen.explore.comparison import compare
+    from gpuscreen.explore.partners import partners
     from gpuscreen.io import load, read, save
     from gpuscreen.matrix import Matrix
 
@@ -22,9 +24,11 @@ _HOMES = {
     "Matrix": "gpuscreen.matrix",
     "ScreenResult": "gpuscreen.correlation.result",
     "auto": "gpuscreen.correlation.screens",
+    "compare": "gpuscreen.explore.comparison",
     "cross": "gpuscreen.correlation.screens",
     "estimate": "gpuscreen.correlation.estimate",
     "load": "gpuscreen.io",
+    "partners": "gpuscreen.explore.partners",
     "persistent": "gpuscreen.correlation.screens",
     "read": "gpuscreen.io",
     "save": "gpuscreen.io",
@@ -45,11 +49,13 @@ __all__ = [
     "ScreenResult",
     "__version__",
     "auto",
+    "compare",
     "cross",
     "estimate",
     "io",
     "load",
     "mixture",
+    "partners",
     "persistent",
     "plots",
     "read",

@@ -163,6 +163,12 @@ class Job(Document):
     finished: datetime | None = None
     progress: float | None = None
     """From 0 to 1, or null while the data are prepared. It steps back when more work is found."""
+    queue_place: int | None = None
+    """While it is queued: 1 if it is the next to start."""
+    seconds_running: float | None = None
+    """While it runs: for how long it has."""
+    seconds_left: float | None = None
+    """While it runs: an estimate from its pace so far, once that can be told."""
     device: str | None = None
     request: JobRequest
     error: Problem | None = None

@@ -33,6 +33,7 @@ _FOR_READERS = [
 ]
 _FOR_VIEWERS = [
     *("gpuscreen_api.compute.paging", "gpuscreen_api.compute.figures"),
+    "gpuscreen_api.compute.exploring",
     *("gpuscreen.io.writers.networks", "scipy.optimize"),
 ]
 

@@ -62,6 +62,9 @@ class Case:
         return "-".join([self.screen, self.data.__name__, *options])
 
     def run(self, put=np.asarray, **placement):
+        return getattr(gs, self.screen)(*self.matrices(put), **self.options, **placement)
+
+    def matrices(self, put=np.asarray):
         random = np.random.default_rng(0)
         a, b = (self.data(random) for _ in range(2))
 
@@ -76,7 +79,7 @@ class Case:
         }
         if "by" in self.options or "variables" in self.options:
             matrices[self.screen] = matrices["auto"]
-        return getattr(gs, self.screen)(*matrices[self.screen], **self.options, **placement)
+        return matrices[self.screen]
 
 
 THEORY = {"calibration": "theory"}

@@ -1,4 +1,4 @@
-"""Filter, sort and page a table of a stored result."""
+"""Filter, sort and page a table of a stored result, or one that is made from it."""
 
 import functools
 import operator
@@ -33,7 +33,8 @@ _POSITIONS = {"index": None, "source_index": "a", "target_index": "b"}
 
 @dataclass(frozen=True)
 class Selection:
-    table: str
+    table: str | Callable[[StoredJob], pd.DataFrame]
+    """The name of one of the result's, or a function that makes one."""
     sort: str | None = None
     search: str | None = None
     variable: str | None = None
@@ -55,16 +56,35 @@ def table_file(job: StoredJob, selection: Selection, file: Path) -> Body:
 
 
 def _select(job: StoredJob, selection: Selection) -> tuple[pd.DataFrame, np.ndarray]:
-    return job.result().tables[selection.table], _rows(*job.result_version(), selection)
+    if isinstance(selection.table, str):
+        return job.result().tables[selection.table], _rows(*job.result_version(), selection)
+    table = selection.table(job)
+    rows = _chosen(table, selection, selection.side)
+    if not selection.sort and (typed := (selection.search or "").casefold()):
+        exact = _named(table.iloc[rows], lambda text: text.casefold() == typed)
+        rows = rows[np.argsort(~exact, kind="stable")]  # MYC comes before MYCN.
+    return table, rows
 
 
 @functools.lru_cache(maxsize=8)
 def _rows(file: Path, version: int, selection: Selection) -> np.ndarray:
     """The positions of the rows chosen. They are kept, so that the next page needs no sorting."""
     tables = unpacked(file, version).tables
-    table, has_sides = tables[selection.table], "side" in tables.get("discoveries", ())
-    rows = np.flatnonzero(_matching(table, selection, selection.side if has_sides else None))
+    has_sides = "side" in tables.get("discoveries", ())
+    return _chosen(tables[selection.table], selection, selection.side if has_sides else None)
+
+
+def _chosen(table: pd.DataFrame, selection: Selection, side: str | None) -> np.ndarray:
+    rows = np.flatnonzero(_matching(table, selection, side))
     return _sorted(table, rows, selection.sort) if selection.sort else rows
+
+
+def _named(table: pd.DataFrame, test: Callable[[str], bool]) -> np.ndarray:
+    """Test the rows' own names and symbols or, in a table that is not of variables, all text."""
+    own = [name for name in _NAMES | _SYMBOLS if name in table]
+    columns = table[own] if own else table.select_dtypes(exclude=["number", "bool"])
+    tested = (_texts(cells, test) for _, cells in columns.items())
+    return functools.reduce(operator.or_, tested, np.zeros(len(table), bool))
 
 
 def _matching(table: pd.DataFrame, selection: Selection, side: str | None) -> np.ndarray:
@@ -85,10 +105,7 @@ def _matching(table: pd.DataFrame, selection: Selection, side: str | None) -> np
     if selection.index is not None:
         kept &= in_any(on_side(_POSITIONS), lambda cells: (cells == selection.index).to_numpy())
     if part := (selection.search or "").casefold():
-        names = [name for name, kind in table.dtypes.items() if kind.kind == "O" or name in _NAMES]
-        kept &= in_any(
-            list(map(str, names)), lambda cells: _texts(cells, lambda text: part in text.casefold())
-        )
+        kept &= _named(table, lambda text: part in text.casefold())
     for condition in selection.where:
         kept &= _meeting(table, condition)
     return kept

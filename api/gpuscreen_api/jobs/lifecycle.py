@@ -20,6 +20,7 @@ from gpuscreen_api.compute.stored import StoredJob
 from gpuscreen_api.documents import Job, JobRequest, Page, Problem, TableLink, now
 from gpuscreen_api.failures import Failure, over_limit
 from gpuscreen_api.jobs.admission import admit
+from gpuscreen_api.jobs.pace import Pace
 from gpuscreen_api.metrics import Metrics
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.datasets import Datasets
@@ -42,10 +43,16 @@ class Active:
     awaited: bool = False
     """Whether a request wants the result as soon as there is one."""
     answer: bytes | None = None
+    pace: Pace = field(default_factory=Pace)
 
     @property
     def job(self) -> Job:
         return self.record.job
+
+    @property
+    def order(self) -> tuple[int, datetime]:
+        """The queue starts the lowest of a lane first."""
+        return self.record.turn, self.job.created
 
 
 def job_id(user: str, idempotency_key: str | None) -> str:
@@ -56,7 +63,7 @@ def job_id(user: str, idempotency_key: str | None) -> str:
 
 
 class Jobs:
-    """Make it on the event loop. Apart from `active` and `unfinished`, the methods block."""
+    """Make it on the event loop. The methods block, but for `active`, `unfinished` and `state`."""
 
     def __init__(
         self,
@@ -113,7 +120,21 @@ class Jobs:
         return self._records.has(user, id)
 
     def get(self, user: str, id: str) -> Job:
-        return active.job if (active := self.active(user, id)) else self._records.read(user, id)
+        active = self.active(user, id)
+        return self.state(active) if active else self._records.read(user, id)
+
+    def state(self, active: Active) -> Job:
+        """The job, with its place in the queue or its times. Those are never stored."""
+        job = active.job
+        if job.status == "queued":
+            waiting = self.unfinished("queued", active.record.lane)
+            place = 1 + sum(other.order < active.order for other in waiting)
+            return job.model_copy(update={"queue_place": place})
+        if job.status == "running" and job.started:
+            seconds = round((now() - job.started).total_seconds(), 1)
+            times = {"seconds_running": seconds, "seconds_left": active.pace.seconds_left}
+            return job.model_copy(update=times)
+        return job
 
     def page(self, user: str, status: str | None, offset: int, limit: int) -> Page[Job]:
         entries = self._records.entries(user)

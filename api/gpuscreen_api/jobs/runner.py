@@ -10,6 +10,7 @@ from gpuscreen_api.compute import running
 from gpuscreen_api.documents import now
 from gpuscreen_api.failures import as_failure
 from gpuscreen_api.jobs.lifecycle import Active, Jobs
+from gpuscreen_api.jobs.pace import Pace
 from gpuscreen_api.processes.child import TimeLimit
 from gpuscreen_api.processes.devices import Device, Devices
 from gpuscreen_api.settings import Settings
@@ -72,6 +73,7 @@ class Runner:
                 self._jobs.move_to_main_lane(active)
 
     def _compute(self, active: Active, device: Device) -> None:
+        active.pace = Pace()
         self._jobs.update(active, status="running", started=now(), device=device.name)
         slow_from = time.monotonic() + self._settings.quick_seconds
 
@@ -81,6 +83,7 @@ class Runner:
             if time.monotonic() > slow_from and self._holds_up_quick_lane(active):
                 raise _TooSlow
             if progress is not None and progress != active.job.progress:
+                active.pace.note(progress)
                 self._jobs.update(active, progress=progress)
 
         job, remedy = active.job, "Use fewer variables or permutations"

@@ -39,25 +39,30 @@ def list_jobs(
 
 
 @router.get("/{id}", summary="The state of a job")
-async def get_job(job: Followed, request: Request, prefer: Prefer) -> Job:
+async def get_job(job: Followed, service: TheService, request: Request, prefer: Prefer) -> Job:
     """With `Prefer: wait=N`, it answers when the job ends, or after N seconds."""
     if isinstance(job, Job):
         return job
     await wait_for(job, request, seconds_preferred(prefer) or 0)
-    return job.job
+    return service.jobs.state(job)
 
 
 @router.get("/{id}/events", summary="Follow a job", response_class=EventSourceResponse)
-async def job_events(job: Followed) -> AsyncIterable[Job]:
+async def job_events(job: Followed, service: TheService) -> AsyncIterable[Job]:
     """Server-sent events, each with the whole job: one at once, then one for each change."""
-    yield (sent := job if isinstance(job, Job) else job.job)
+    yield (sent := job if isinstance(job, Job) else service.jobs.state(job))
     while isinstance(job, Active) and not sent.finished:
         with suppress(TimeoutError):
             await asyncio.wait_for(job.over.wait(), _SECONDS_BETWEEN_EVENTS)
-        if job.job is not sent:
-            yield (sent := job.job)
+        state = service.jobs.state(job)
+        if _changing(state) != _changing(sent):
+            yield (sent := state)
         elif job.over.is_set():  # the server is stopping
             return
+
+
+def _changing(job: Job) -> tuple[object, ...]:
+    return job.status, job.progress, job.queue_place
 
 
 @router.post("/{id}/cancel", summary="Cancel a job")

@@ -4,26 +4,22 @@ import functools
 import operator
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Depends, Path, Query, Response
 
 from gpuscreen.errors import some_of
+from gpuscreen.explore.comparison import Comparison
 from gpuscreen.io import NetworkFormat, TableFormat
 from gpuscreen_api.calls import JOBS
-from gpuscreen_api.compute import bodies, paging
-from gpuscreen_api.documents import TablePage
+from gpuscreen_api.compute import bodies, exploring
+from gpuscreen_api.compute.stored import StoredJob
 from gpuscreen_api.failures import not_found
-from gpuscreen_api.openapi.schemas import job_result_model
-from gpuscreen_api.requests.parameters import Offset, RowLimit
-from gpuscreen_api.requests.stored_result import TheResult
+from gpuscreen_api.openapi.schemas import job_result_model, response_model
+from gpuscreen_api.requests.parameters import TheService, User
+from gpuscreen_api.requests.stored_result import StoredResult, TheResult
+from gpuscreen_api.requests.table_query import TABLE_ROUTE, AboutOne, Rows
 from gpuscreen_api.responses import body_response
 
 _ZIP = "application/zip"
-_MEDIA_TYPES = {
-    "tsv": "text/tab-separated-values",
-    "csv": "text/csv",
-    "parquet": "application/vnd.apache.parquet",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-}
 _ANY_RESULT: Any = functools.reduce(
     operator.or_, (job_result_model(call.returns) for call in JOBS.values())
 )
@@ -69,46 +65,56 @@ async def job_download(
         raise not_found("job", result.job.id, "It has been deleted.") from None
 
 
+@router.get("/variables", summary="Every variable of the data, found or not", **TABLE_ROUTE)
+async def job_variables(result: TheResult, rows: Rows, about: AboutOne) -> Response:
+    """With its `degree` or `module` if it was found, and the `reason` if it was left out."""
+    return await rows.of(result, "variables", exploring.variables, about)
+
+
+@router.get("/partners", summary="One variable against all the others", **TABLE_ROUTE)
+async def job_partners(result: TheResult, rows: Rows, about: AboutOne) -> Response:
+    """Computed from the job's data, as `gs.partners`. Give `variable` or `index`."""
+    return await rows.of(result, "partners", functools.partial(exploring.partners, **vars(about)))
+
+
+def _other(
+    other: Annotated[str, Path(description="The id of the job to compare with.")],
+    service: TheService,
+    user: User,
+) -> StoredJob:
+    return StoredResult(other, service, user).stored
+
+
+OtherJob = Annotated[StoredJob, Depends(_other)]
+
+
 @router.get(
-    "/{table}",
-    summary="A table of the result, such as discoveries or edges",
-    response_model=TablePage,
-    responses={200: {"content": {kind: {} for kind in _MEDIA_TYPES.values()}}},
+    "/comparison/{other}",
+    summary="What two results share",
+    response_model=response_model(Comparison),
+)
+async def job_comparison(result: TheResult, other: OtherJob) -> Response:
+    """As `gs.compare`, with the table `variables` left empty."""
+    return body_response(await result.call(exploring.comparison, other))
+
+
+@router.get(
+    "/comparison/{other}/variables", summary="The variables that either found", **TABLE_ROUTE
+)
+async def job_compared_variables(result: TheResult, other: OtherJob, rows: Rows) -> Response:
+    compared = functools.partial(exploring.compared_variables, other=other)
+    return await rows.of(result, "comparison", compared)
+
+
+@router.get(
+    "/{table}", summary="A table of the result, such as discoveries or edges", **TABLE_ROUTE
 )
 async def job_table(
     result: TheResult,
     table: Annotated[str, Path(description="One of the job's `tables`.", examples=["edges"])],
-    offset: Offset = 0,
-    limit: RowLimit = 100,
-    sort: Annotated[
-        str | None, Query(description="`r`, `-r` for descending, or `-abs:r` by size.")
-    ] = None,
-    search: Annotated[
-        str | None, Query(description="Part of a name or a gene symbol, in any letter case.")
-    ] = None,
-    variable: Annotated[
-        str | None, Query(description="Only the rows about this one, by name or by gene symbol.")
-    ] = None,
-    index: Annotated[
-        int | None, Query(ge=0, le=10**12, description="Likewise, by its position.")
-    ] = None,
-    side: Annotated[
-        Literal["a", "b"] | None, Query(description="Its side, in a cross screen.")
-    ] = None,
-    where: Annotated[
-        tuple[str, ...],
-        Query(max_length=20, description="Conditions such as `p_value<0.01` or `abs:r>=0.9`."),
-    ] = (),
-    format: Annotated[
-        TableFormat | None, Query(description="Download all the rows chosen, in place of a page.")
-    ] = None,
+    rows: Rows,
+    about: AboutOne,
 ) -> Response:
     if table not in (tables := result.job.tables or {}):
         raise not_found("table", table, f"Choose from {some_of(list(tables), 10)}.")
-    selection = paging.Selection(table, sort, search, variable or None, index, side, where)
-    if format is None:
-        return body_response(await result.call(paging.page, selection, offset, limit))
-    name = f"gpuscreen-{result.job.id[:8]}-{table}.{format}"
-    return await result.respond(
-        paging.table_file, selection, media_type=_MEDIA_TYPES[format], download_as=name
-    )
+    return await rows.of(result, table, table, about)

@@ -1,0 +1,68 @@
+"""The tables that are computed from a stored result when they are asked for."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from gpuscreen.errors import InputError
+from gpuscreen.explore.comparison import Comparison, compare
+from gpuscreen.explore.partners import PartnerFinder, Side, variables_of
+from gpuscreen.report.answers import result_json
+from gpuscreen_api.compute.stored import StoredJob
+
+Made = TypeVar("Made")
+
+# For each table of a result that has a row for a variable, the columns that say what became of it.
+_OUTCOMES = {"discoveries": ["degree"], "genes": ["module", "membership"], "dropped": ["reason"]}
+_last: dict[str, tuple[Hashable, Any]] = {}
+
+
+def variables(job: StoredJob) -> pd.DataFrame:
+    result = job.result()
+    if "edges" not in result.tables:
+        raise InputError("This result has no variables. Its table 'cases' lists all that it has.")
+    has_sides = getattr(result, "bipartite", False) and len(job.sources) > 1
+    matrices = [source.load() for source in job.sources[: 1 + has_sides]]
+
+    def make() -> pd.DataFrame:
+        sides, keys = list(map(variables_of, matrices)), ["side", "index"][not has_sides :]
+        if has_sides:
+            sides = [table.assign(side=side) for table, side in zip(sides, "ab", strict=True)]
+        table = pd.concat(sides, ignore_index=True)
+        for name, columns in _OUTCOMES.items():
+            if name in result.tables:
+                outcomes = result.tables[name].filter(keys + columns).convert_dtypes()
+                table = table.merge(outcomes, "left", keys)
+        return table
+
+    return _remembered("variables", job.result_version(), make)
+
+
+def partners(
+    job: StoredJob, variable: str | None, index: int | None, side: Side | None
+) -> pd.DataFrame:
+    result, data = job.result(), job.inputs()  # Data that was deleted is not answered from.
+    finder = _remembered("partners", job.result_version(), lambda: PartnerFinder(result, data))
+    return finder.partners(*finder.locate(variable, index, side))
+
+
+def comparison(job: StoredJob, other: StoredJob) -> bytes:
+    return b"".join(result_json(_compared(job, other), {"variables": 0}))
+
+
+def compared_variables(job: StoredJob, other: StoredJob) -> pd.DataFrame:
+    return _compared(job, other).variables
+
+
+def _compared(job: StoredJob, other: StoredJob) -> Comparison:
+    key = job.result_version(), other.result_version()
+    return _remembered("comparison", key, lambda: compare(job.result(), other.result()))
+
+
+def _remembered(slot: str, key: Hashable, make: Callable[[], Made]) -> Made:
+    """The last of each kind is kept, since the page asks about it many times."""
+    if slot not in _last or _last[slot][0] != key:
+        _last.pop(slot, None)  # It may be as large as the data.
+        _last[slot] = key, make()
+    return _last[slot][1]

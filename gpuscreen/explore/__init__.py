@@ -1,0 +1,1 @@
+"""Questions to ask of results once they are there."""

@@ -1,0 +1,86 @@
+"""A variable's partners are the screen's edges, whether or not the result kept those."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpuscreen as gs
+from gpuscreen.explore.partners import PartnerFinder
+from tests.support.screen_cases import CASES, Case, awkward, skewed, with_missing
+
+MORE = [
+    Case("auto", {"rho": 0.5}, with_missing),
+    Case("auto", {"fdr": 0.5, "min_abs_r": 0.7}, with_missing),
+    Case("auto", {"fdr": 0.3}, skewed),
+    Case("cross", {"fdr": 0.3}, skewed),
+]
+
+
+def edges_at(result, index, end):
+    """The other end of each edge of a variable, with its row."""
+    ends = ["source_index", "target_index"]
+    sides = [end] if result.bipartite else [0, 1]
+    parts = [result.edges[result.edges[ends[k]] == index].set_index(ends[1 - k]) for k in sides]
+    return pd.concat(parts).sort_index()
+
+
+@pytest.mark.parametrize("case", CASES + MORE, ids=str)
+def test_a_result_without_its_edges_gives_them_all_back(case):
+    whole = replace(case, options=case.options | {"max_edges": None}).run()
+    cut = replace(whole, edges=whole.edges.head(1), edges_truncated=True)
+    data = case.matrices()
+    finder = PartnerFinder(cut, data[0] if len(data) == 1 else data)
+    strong, weak = whole.edges.iloc[0], whole.edges.iloc[-1]
+    for edge in (strong, weak):
+        for end, name in enumerate(["source_index", "target_index"]):
+            end *= whole.bipartite
+            table = finder.partners(edge[name], end)
+            found = table[table["passes"]].set_index("index").sort_index()
+            expected = edges_at(whole, edge[name], end)
+            assert found.index.tolist() == expected.index.tolist()
+            for column in ("r", "p_unadjusted"):
+                np.testing.assert_allclose(found[column], expected[column], rtol=1e-6)
+    for row in whole.discoveries.head(3).to_dict("records"):
+        table = finder.partners(row["index"], int(row.get("side") == "b"))
+        for suffix in [f"_{name}" for name in whole.treatments or ()] or [""]:
+            assert table[f"passes{suffix}"].sum() == row[f"degree{suffix}"]
+
+
+def test_a_variable_that_was_not_found_has_its_correlations_and_no_edge():
+    values = np.random.default_rng(1).normal(size=(20, 50))
+    matrix = gs.Matrix(values, [f"p{k}" for k in range(50)], symbols=[f"G{k}" for k in range(50)])
+    table = gs.partners(gs.auto(matrix), matrix, "g7")
+    expected = np.corrcoef(values.T)[7]
+    assert table["index"].tolist() == np.argsort(-abs(expected))[1:].tolist()
+    np.testing.assert_allclose(table["r"], expected[table["index"]])
+    assert table["symbol"].tolist() == [f"G{k}" for k in table["index"]]
+    assert not table["passes"].any()
+
+
+def test_what_cannot_be_answered_says_why():
+    case = Case("auto", {}, awkward)
+    result, (matrix,) = case.run(), case.matrices()
+    other = replace(matrix, values=np.roll(matrix.values, 1, axis=1))
+    for data, arguments, message in [
+        (matrix, {"variable": "g30"}, "left out of the screen: constant"),
+        (matrix, {"variable": "h3"}, "not among the variables"),
+        (matrix, {"index": 120}, "from 0 to 119"),
+        (matrix, {}, "by its name or by its index"),
+        (other, {"index": 0}, "exactly as it was screened"),
+    ]:
+        with pytest.raises(gs.InputError, match=message):
+            gs.partners(result, data, **arguments)
+    case = Case("cross")
+    with pytest.raises(gs.InputError, match="Give its side"):
+        gs.partners(case.run(), case.matrices(), "g0")
+    assert set(gs.partners(case.run(), case.matrices(), "g60")["side"]) == {"a"}
+
+
+def test_a_bladder_probe_has_as_many_partners_as_its_degree(shared):
+    matrix = gs.read(shared / "data/matrices/bladder_u133a.tsv.gz")
+    result = gs.auto(matrix, max_edges=1000)
+    finder = PartnerFinder(result, matrix)
+    for row in result.discoveries.sample(20, random_state=0).to_dict("records"):
+        assert finder.partners(row["index"])["passes"].sum() == row["degree"]
