@@ -105,6 +105,12 @@ class Result(ABC):
         """The fields that are tables, by name."""
         return {name: item for name, item in _fields(self) if isinstance(item, pd.DataFrame)}
 
+    @property
+    def variable_table(self) -> pd.DataFrame | None:
+        """The table that says what was found of single variables, if there is one."""
+        names = (name for name in ("genes", "discoveries", "cases") if hasattr(self, name))
+        return getattr(self, next(names, ""), None)
+
     def to_dict(self, max_rows: Mapping[str, int] | None = None) -> dict[str, Any]:
         """The fields as strict JSON values, with tables as lists of records.
 

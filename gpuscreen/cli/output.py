@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -20,6 +20,7 @@ from gpuscreen.cli.terminal import (
 from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError
 from gpuscreen.io import NetworkFormat, TableFormat, write
+from gpuscreen.io.writers import EDGES_VIEWED
 from gpuscreen.matrix import Matrix
 from gpuscreen.report.answers import result_json
 from gpuscreen.results import Result
@@ -93,6 +94,8 @@ class Output:
                 result, self.folder, format=self.format, allow_truncated=True, inputs=self.inputs
             )
             tell(f"Wrote {', '.join(path.name for path in paths)} in {self.folder}")
+            if self.is_network:
+                self._tell_of_network(result)
             if moved := sorted(path.name for path in before.difference(self.folder.glob("*"))):
                 tell(f"Moved {', '.join(moved)} of an earlier run to {self.folder / EARLIER}")
         if self.page:
@@ -101,6 +104,17 @@ class Output:
             plots.report(result, self.page, data=data, inputs=self.inputs)
             tell(f"Wrote {self.page}")
         self.show(result)
+
+    def _tell_of_network(self, result: Any) -> None:
+        kept, total = len(result.edges), getattr(result, "n_edges", 0)
+        if self.format == "cytoscape":
+            tell("In Cytoscape, choose File > Import > Network from File, and cytoscape.graphml.")
+        if self.format == "cytoscape" and kept > EDGES_VIEWED:
+            tell(
+                f"The network has {EDGES_VIEWED:,} of {max(kept, total):,} edges: each gene's best."
+            )
+        elif kept < total:
+            tell(f"The network has the strongest {kept:,} of {total:,} edges.")
 
     def show(self, result: Result) -> None:
         tell_notes(getattr(result, "notes", ()))

@@ -11,7 +11,7 @@ from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.output import ROWS_SHOWN, Output, add_output, table_names
 from gpuscreen.cli.reading import add_inputs, files_given, load_matrix
 from gpuscreen.cli.remote import add_server
-from gpuscreen.cli.terminal import tell, wants_progress
+from gpuscreen.cli.terminal import wants_progress
 from gpuscreen.correlation.result import Discovery
 from gpuscreen.declare import check_remote, parameters
 from gpuscreen.errors import InputError
@@ -59,7 +59,7 @@ def _screen(given: argparse.Namespace, call: calls.Call, options: dict[str, Any]
         taken = [(output.folder / name).resolve() for name in output.files]
         if Path(streamed).expanduser().resolve() in taken:
             raise InputError(f"--out would replace {streamed}. Give --edges-to another name.")
-    if output.is_network:
+    if output.format == "graphml":
         options.setdefault("max_edges", None)
     if output.json and not output.folder:
         options.setdefault("max_edges", EDGES_ANSWERED)
@@ -70,8 +70,6 @@ def _screen(given: argparse.Namespace, call: calls.Call, options: dict[str, Any]
         return
     result = getattr(library, call.name)(*arguments, progress=wants_progress(), **options)
     output.report(result, matrices)
-    if output.is_network and result.edges_truncated:
-        tell(f"The network has the strongest {len(result.edges):,} of {result.n_edges:,} edges.")
     # Without the columns for each treatment, which would not fit on a line.
     columns = [name for name in parameters(Discovery) if name != "index"]
     output.show_top(result.discoveries.head(ROWS_SHOWN).filter(columns), len(result.discoveries))

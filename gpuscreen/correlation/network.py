@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
 
 
-def _all_edges(result: "ScreenResult") -> pd.DataFrame:
-    if result.edges_truncated:
+def all_edges(result: "ScreenResult") -> pd.DataFrame:
+    if getattr(result, "edges_truncated", False):
         raise InputError(
             f"The result holds {len(result.edges):,} of its {result.n_edges:,} edges, so the "
             "network would be incomplete. Screen again with max_edges=None, or with a stricter cut."
@@ -23,7 +23,7 @@ def _all_edges(result: "ScreenResult") -> pd.DataFrame:
 def adjacency(result: "ScreenResult") -> Any:
     from scipy import sparse
 
-    edges = _all_edges(result)
+    edges = all_edges(result)
     ends = edges["source_index"].to_numpy(), edges["target_index"].to_numpy()
     matrix = sparse.csr_array(
         (edges["r"].to_numpy(), ends), tuple(np.broadcast_to(result.p_input, 2))
@@ -32,9 +32,16 @@ def adjacency(result: "ScreenResult") -> Any:
 
 
 def tables(result: "ScreenResult") -> tuple[pd.DataFrame, pd.DataFrame]:
-    edges, found, bipartite = _all_edges(result), result.discoveries, result.bipartite
+    return linked_tables(result.discoveries, all_edges(result), result.p_input)
+
+
+def linked_tables(
+    found: pd.DataFrame, edges: pd.DataFrame, p_input: int | tuple[int, int]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The variables `found` and any other ends of `edges`, and the edges between those rows."""
+    bipartite = isinstance(p_input, tuple)
     # Variables are numbered through both sides.
-    first_of_b = np.broadcast_to(result.p_input, 2)[0] if bipartite else 0
+    first_of_b = np.broadcast_to(p_input, 2)[0] if bipartite else 0
     known = found["index"].to_numpy() + (first_of_b * (found["side"] == "b") if bipartite else 0)
     ends = np.concatenate([edges["source_index"], edges["target_index"] + first_of_b])
     rows, numbers = pd.factorize(np.concatenate([known, ends]))

@@ -4,16 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.declare import About, check_keywords
+from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation import bar_charts, chance, network, scatter
 from gpuscreen.figures.mixture import scores, stages
 from gpuscreen.figures.theme import Plot
-from gpuscreen.mixture.screening import Screen
-from gpuscreen.mixture.stages import Multistage
-from gpuscreen.mixture.theory.phases import Boundaries
-from gpuscreen.mixture.theory.planning import Design
 from gpuscreen.results import Result
 
 
@@ -22,8 +17,8 @@ class NoSuchFigure(InputError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
-    """A figure that a result has. All of this is plain text."""
+class Description:
+    """A figure in plain text."""
 
     name: Annotated[str, About("What to ask for it by.")]
     title: Annotated[str, About("Its heading.")]
@@ -31,75 +26,131 @@ class Entry:
     alt: Annotated[str, About("What it shows, for someone who cannot see it.")]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Entry(Description):
+    """A figure that a result has."""
+
+    diagnostic: Annotated[bool, About("Whether it checks the analysis, and shows no finding.")]
+    options: Annotated[list[str], About("The options that it takes.")]
+
+
 @dataclass(frozen=True)
-class _Figure:
+class Figure:
+    name: str
+    """Figures for different results may share one, if they take the same options."""
     draw: Callable[..., Plot]
     fits: Callable[[Any], object]
     needs: str
     options: type | None = None
     describe: Callable[[Any], Plot] | None = None
     """Gives the title, caption and alt alone, for a figure that is slow to draw or needs data."""
+    has_default: Callable[[Any], object] = lambda result: True
+    """Whether there is anything to draw with no option."""
+    needs_data: bool = False
+    diagnostic: bool = False
 
 
-def _has(field: str) -> Callable[[Result], object]:
-    return lambda result: getattr(result, field, None)
+def _of(*tags: str, having: str | None = None) -> Callable[[Result], object]:
+    """Tags stand for the classes, so that no figure loads the package of another kind of result."""
+    return lambda result: result.tag in tags and (having is None or _has(having)(result))
 
 
-def _found(result: Result) -> bool:
-    return isinstance(result, ScreenResult) and len(result.discoveries) > 0
+def _has(field: str) -> Callable[[Result], bool]:
+    def has(result: Result) -> bool:
+        value = getattr(result, field, None)
+        return len(value) > 0 if hasattr(value, "__len__") else value is not None  # type: ignore[arg-type]
+
+    return has
 
 
+def _links(result: Result) -> object:
+    return _found(result) and _has("edges")(result)
+
+
+_screen, _found = _of("correlation.screen"), _of("correlation.screen", having="discoveries")
+_against_chance = _of("correlation.screen", having="background")
 _SCREEN, _FOUND = "a correlation screen", "a correlation screen with discoveries"
 _SCORES = "a mixture analysis of scores"
-FIGURES = {
-    "phase-transition": _Figure(chance.phase_transition, _has("background"), _SCREEN),
-    "correlations": _Figure(chance.correlations, _has("background"), _SCREEN),
-    "network": _Figure(
+
+FIGURES = (
+    Figure(
+        "network",
         network.network,
-        lambda result: _found(result) and len(result.edges),
+        _links,
         "a correlation screen with edges",
         network.NetworkOptions,
         network.describe,
     ),
-    "hubs": _Figure(bar_charts.hubs, _found, _FOUND),
-    "degrees": _Figure(bar_charts.degrees, _found, _FOUND),
-    "overlaps": _Figure(bar_charts.overlaps, _has("overlaps"), "a persistent screen"),
-    "scatter": _Figure(
+    Figure("hubs", bar_charts.hubs, _found, _FOUND),
+    Figure(
+        "scatter",
         scatter.scatter,
-        lambda result: isinstance(result, ScreenResult),
+        _screen,
         _SCREEN,
         scatter.ScatterOptions,
         scatter.describe,
+        has_default=_links,
+        needs_data=True,
     ),
-    "histogram": _Figure(scores.histogram, _has("profile"), _SCORES),
-    "higher-criticism": _Figure(scores.higher_criticism, _has("profile"), _SCORES),
-    "phase-diagram": _Figure(
+    Figure("overlaps", bar_charts.overlaps, _has("overlaps"), "a persistent screen"),
+    Figure("phase-transition", chance.phase_transition, _against_chance, _SCREEN, diagnostic=True),
+    Figure("correlations", chance.correlations, _against_chance, _SCREEN, diagnostic=True),
+    Figure("degrees", bar_charts.degrees, _found, _FOUND, diagnostic=True),
+    Figure("histogram", scores.histogram, _has("profile"), _SCORES),
+    Figure("higher-criticism", scores.higher_criticism, _has("profile"), _SCORES, diagnostic=True),
+    Figure(
+        "phase-diagram",
         stages.phase_diagram,
-        lambda result: isinstance(result, Boundaries) or _has("profile")(result),
+        lambda result: _of("mixture.boundaries")(result) or _has("profile")(result),
         f"{_SCORES}, or boundaries",
+        diagnostic=True,
     ),
-    "funnel": _Figure(
+    Figure(
+        "funnel",
         stages.funnel,
-        lambda result: isinstance(result, Screen | Multistage | Design),
+        _of("mixture.screen", "mixture.multistage", "mixture.design"),
         "a mixture screen, stages or a design",
     ),
-}
+)
+"""In the order to show them."""
+OPTIONS = {figure.name: figure.options for figure in FIGURES if figure.options}
+
+
+def offered(result: Result, with_data: bool = False) -> list[Figure]:
+    """The figures that can be drawn with no option."""
+    if not isinstance(result, Result):
+        raise InputError(f"Expected a result, not a {type(result).__name__}.")
+    fitting = (each for each in FIGURES if each.fits(result) and each.has_default(result))
+    return [figure for figure in fitting if with_data or not figure.needs_data]
 
 
 def names(result: Result, with_data: bool = False) -> list[str]:
-    """The figures that can be drawn with no option, in the order to show them."""
-    if not isinstance(result, Result):
-        raise InputError(f"Expected a result, not a {type(result).__name__}.")
-    fitting = [name for name, figure in FIGURES.items() if figure.fits(result)]
-    return [name for name in fitting if name != "scatter" or (with_data and "network" in fitting)]
+    return [figure.name for figure in offered(result, with_data)]
 
 
 def entries(result: Result, with_data: bool = False) -> list[Entry]:
-    found = []
-    for name in names(result, with_data):
-        plot = (FIGURES[name].describe or FIGURES[name].draw)(result)
-        found.append(Entry(name=name, title=plot.title, caption=plot.caption, alt=plot.alt))
-    return found
+    def entry(figure: Figure) -> Entry:
+        plot = (figure.describe or figure.draw)(result)
+        return Entry(
+            name=figure.name,
+            title=plot.title,
+            caption=plot.caption,
+            alt=plot.alt,
+            diagnostic=figure.diagnostic,
+            options=list(parameters(figure.options)) if figure.options else [],
+        )
+
+    return list(map(entry, offered(result, with_data)))
+
+
+def find(result: Result, name: str) -> Figure:
+    available = f"This result has {', '.join(names(result, with_data=True)) or 'no figures'}."
+    if not (named := [figure for figure in FIGURES if figure.name == name]):
+        raise NoSuchFigure(f"There is no figure {quoted(name)}. {available}")
+    for figure in named:
+        if figure.fits(result):
+            return figure
+    raise NoSuchFigure(f"{name} needs {', or '.join(each.needs for each in named)}. {available}")
 
 
 def draw(
@@ -109,19 +160,15 @@ def draw(
     data: Any = None,
     **per_sample: Any,
 ) -> Plot:
-    """`data` and `per_sample` are used by the scatter alone."""
-    available = f"This result has {', '.join(names(result, with_data=True)) or 'no figures'}."
-    if (figure := FIGURES.get(name)) is None:
-        raise NoSuchFigure(f"There is no figure {quoted(name)}. {available}")
-    if not figure.fits(result):
-        raise NoSuchFigure(f"{name} needs {figure.needs}. {available}")
+    """`data` and `per_sample` are used only by the figures that show values."""
+    figure = find(result, name)
     if figure.options is None:
         if options:
             raise InputError(f"{name} takes no options. Leave out {quoted(next(iter(options)))}.")
         return figure.draw(result)
     checked = figure.options(**check_keywords(figure.options, options or {}))
-    if name != "scatter":
+    if not figure.needs_data:
         return figure.draw(result, checked)
     if data is None:
-        raise InputError("A scatter needs the values, which a result does not hold. Give data.")
+        raise InputError(f"The {name} needs the values, which a result does not hold. Give data.")
     return figure.draw(result, data, checked, **per_sample)

@@ -8,6 +8,8 @@ from gpuscreen.figures.theme import BLUE, FONT, GREY, GRID, INK, PALE_GREY, Json
 
 HEIGHT = 380
 MOST_PANELS = 24
+TOOLBAR = 36
+"""The right margin in pixels, where plotly's toolbar then covers no value."""
 # A figure in a notebook has no config of ours, so its layout also names the cloud button.
 _UNWANTED_BUTTONS = ["sendChartToCloud", "select", "lasso", "autoScale", "zoomIn", "zoomOut"]
 _ON_PAPER: Json = {"xref": "paper", "yref": "paper"}
@@ -51,7 +53,7 @@ def layout(xaxis: Json, yaxis: Json, **settings: Any) -> Json:
         "xaxis": xaxis,
         "yaxis": yaxis,
         "height": HEIGHT,
-        "margin": {"l": 16, "r": 16, "t": 30, "b": 16},
+        "margin": {"l": 16, "r": TOOLBAR, "t": 30, "b": 16},
         "font": {"family": FONT, "size": 13, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
@@ -79,6 +81,11 @@ def layout(xaxis: Json, yaxis: Json, **settings: Any) -> Json:
         },
         "barmode": "overlay",
     } | settings
+
+
+def at_least_wide(pixels: int) -> Json:
+    """A layout's setting that has the report and the page scroll, before labels would collide."""
+    return {"meta": {"min_width": pixels}}
 
 
 def line(
@@ -147,5 +154,5 @@ def panels(
         label(xaxis["title"]["text"], 0.5, 0, yanchor="top", yshift=-26, **shared),
         label(yaxis["title"]["text"], 0, 0.5, xanchor="right", xshift=-48, textangle=-90, **shared),
     ]
-    margin = {"l": 72, "r": 16, "t": 30, "b": 52}
+    margin = {"l": 72, "r": TOOLBAR, "t": 30, "b": 52}
     return data, layout(**axes, height=height, margin=margin, annotations=headings)

@@ -95,6 +95,25 @@ def test_the_network_draws_the_strongest_edges_between_their_ends():
     assert figure.to_json() == plots.network(result, edges=40).to_json()
 
 
+def test_a_large_network_shows_a_hub_of_each_of_its_parts_and_no_twin_probes():
+    rng = np.random.default_rng(0)
+    signals = np.repeat(rng.normal(size=(60, 3)), [40, 30, 20], axis=1)
+    genes = np.repeat(3 * signals + rng.normal(size=(60, 90)), 2, axis=1)
+    symbols = [f"G{k // 2}" for k in range(180)]
+    matrix = gs.Matrix(genes + 0.05 * rng.normal(size=genes.shape), symbols=symbols)
+    result = gs.auto(matrix, rho=0.7, **THEORY)
+    figure = plots.network(result)
+    part = np.repeat([0, 1, 2], [80, 60, 40])
+    shown = Counter(part[each["index"]] for each in clicks(figure, "index"))
+    assert (len(shown), max(shown.values())) == (3, 11)
+    pairs = {tuple(each.values()) for each in clicks(figure, "source_index")}
+    assert pairs <= set(
+        zip(result.edges["source_index"], result.edges["target_index"], strict=True)
+    )
+    assert all(symbols[one] != symbols[other] for one, other in pairs)
+    assert len(set(re.findall(r"G\d+", plots.scatter(result, matrix).layout.title.text))) == 2
+
+
 def test_a_neighbourhood_holds_the_partners_of_one_variable():
     result = gs.auto(M, **THEORY)
     for figure in plots.network(result, "G2"), plots.network(result, index=2):
@@ -182,7 +201,10 @@ AWKWARD = {
 def test_every_figure_of_an_awkward_screen_is_strict_json_with_words(name):
     result = AWKWARD[name]()
     entries = catalogue.entries(result)
-    assert [each.name for each in entries][:2] == ["phase-transition", "correlations"]
+    assert [each.name for each in entries if each.diagnostic][:2] == [
+        "phase-transition",
+        "correlations",
+    ]
     for entry in entries:
         plot = catalogue.draw(result, entry.name)
         assert len(json.dumps(plot.to_dict(), allow_nan=False)) < 200_000
@@ -197,7 +219,7 @@ def test_every_figure_of_an_awkward_screen_is_strict_json_with_words(name):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda r: plots.overlaps(r), "needs a persistent screen. This result has phase-"),
+        (lambda r: plots.overlaps(r), "needs a persistent screen. This result has network"),
         (lambda r: plots.histogram(r), "needs a mixture analysis"),
         (lambda r: plots.network(r, "g66"), "Did you mean 'g6'"),
         (lambda r: plots.network(r, index=50), "has no edge"),

@@ -51,6 +51,18 @@ def test_graphml(results, tmp_path):
         assert edge["interaction"] == "negative"
 
 
+def test_a_network_for_cytoscape_keeps_each_variables_strongest_edge(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30, 400)) + rng.normal(size=(30, 1)) * np.linspace(1, 9, 400)
+    result = gs.auto(values, rho=0.2, max_edges=79_000, calibration="theory")
+    assert result.edges_truncated
+    io.write(result, tmp_path, format="cytoscape")
+    graph = networkx.read_graphml(tmp_path / "cytoscape.graphml", node_type=int)
+    assert (len(graph), graph.number_of_edges()) == (400, 25_000)
+    best = np.abs(np.corrcoef(values.T) - np.eye(400)).argmax(axis=1)
+    assert all(map(graph.has_edge, range(400), best))
+
+
 def test_names_that_xml_cannot_hold(tmp_path):
     result = gs.auto(gs.Matrix(study().values[:, :4], ["a\x01", ("b", 2), 1, "1"]), **OPTIONS)
     graph = networkx.read_graphml(io.write_graphml(result, tmp_path / "n"))

@@ -32,6 +32,7 @@ def test_every_listed_figure_is_the_librarys(server, job):
     assert [entry["name"] for entry in listed["figures"]] == list(gs.plots.figures(result, M))
     for entry in listed["figures"]:
         figure = answer(server.http.get(entry.pop("url")))
+        del entry["diagnostic"], entry["options"]
         assert figure == entry | catalogue.draw(result, entry["name"], data=M).to_dict()
         assert figure.items() >= entry.items()
 
@@ -48,7 +49,7 @@ def test_what_a_click_carries_asks_for_the_next_figure(server, job):
 @pytest.mark.parametrize(
     ("path", "status", "words"),
     [
-        ("pie", 404, "This result has phase-transition"),
+        ("pie", 404, "This result has network"),
         ("funnel", 404, "needs a mixture screen"),
         ("hubs?edges=3", 422, "takes no options"),
         ("network?edges=0", 422, "at least 1"),

@@ -1,10 +1,11 @@
 """The figures and the report of a stored job, as a child process makes them."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from gpuscreen import plots
+from gpuscreen import io, plots
 from gpuscreen.figures import catalogue
 from gpuscreen.report.html import default_title
 from gpuscreen.results import plain
@@ -24,11 +25,12 @@ def listing(stored: StoredJob) -> bytes:
 
 
 def figure(stored: StoredJob, name: str, options: dict[str, Any]) -> bytes:
-    data = _screened(stored) if name == "scatter" else None
+    result = stored.result()
     try:
-        plot = catalogue.draw(stored.result(), name, options, data)
+        needs_data = catalogue.find(result, name).needs_data
     except catalogue.NoSuchFigure as error:
         raise Failure(404, "request", str(error)) from None
+    plot = catalogue.draw(result, name, options, _screened(stored) if needs_data else None)
     return msgspec.json.encode({"name": name} | plot.to_dict())
 
 
@@ -36,6 +38,10 @@ def report(stored: StoredJob) -> bytes:
     result, data = stored.result(), _screened(stored) if stored.has_inputs else None
     title = default_title(result, stored.names)
     return plots.report_html(result, data=data, title=title).encode()
+
+
+def network_file(stored: StoredJob, file: Path) -> Path:
+    return io.write_cytoscape(stored.result(), file)
 
 
 def _screened(stored: StoredJob) -> list[Any] | None:

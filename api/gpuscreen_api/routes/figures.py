@@ -22,7 +22,7 @@ from gpuscreen_api.responses import body_response
 
 router = APIRouter(tags=["figures"])
 
-_OPTIONS = {name: entry.options for name, entry in catalogue.FIGURES.items() if entry.options}
+_GRAPHML = "application/graphml+xml"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +39,26 @@ class FigureList(Methods):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure(catalogue.Entry):
+class Figure(catalogue.Description):
     """A plotly figure. Its title, caption and alt are plain text, and are not drawn in it."""
 
     data: Annotated[list[Json], About("Plotly's traces.")]
     layout: Annotated[Json, About("Plotly's layout.")]
     config: Annotated[Json, About("Plotly's configuration.")]
+
+
+def _figure_parameters() -> list[Json]:
+    """Each option once, with the figures that take it."""
+    described: dict[str, Json] = {}
+    figures_of: dict[str, list[str]] = {}
+    for name, owner in catalogue.OPTIONS.items():
+        for parameter in query_parameters(owner)["parameters"]:
+            described.setdefault(parameter["name"], parameter)
+            figures_of.setdefault(parameter["name"], []).append(name)
+    return [
+        each | {"description": f"For {', '.join(figures_of[option])}. {each['description']}"}
+        for option, each in described.items()
+    ]
 
 
 @router.get("/jobs/{id}/figures", response_model=response_model(FigureList))
@@ -56,18 +70,12 @@ async def list_figures(result: TheResult) -> Response:
 @router.get(
     "/jobs/{id}/figures/{name}",
     response_model=response_model(Figure),
-    openapi_extra={
-        "parameters": [
-            parameter | {"description": f"For {name}. {parameter['description']}"}
-            for name, owner in _OPTIONS.items()
-            for parameter in query_parameters(owner)["parameters"]
-        ]
-    },
+    openapi_extra={"parameters": _figure_parameters()},
 )
 async def get_figure(result: TheResult, name: str, request: Request) -> Response:
     """One figure, as plotly JSON."""
-    query = request.query_params.multi_items()
-    options = options_from_text(_OPTIONS[name], query) if name in _OPTIONS else dict(query)
+    query, owner = request.query_params.multi_items(), catalogue.OPTIONS.get(name)
+    options = options_from_text(owner, query) if owner else dict(query)
     return body_response(await result.call(figures.figure, name, options))
 
 
@@ -76,6 +84,15 @@ async def get_report(result: TheResult) -> Response:
     """The report: one HTML file that needs nothing else."""
     name = f"gpuscreen-{result.job.kind}-{result.job.id[:8]}.html"
     return body_response(await result.call(figures.report), "text/html", name)
+
+
+@router.get(
+    "/jobs/{id}/network", response_class=Response, responses={200: {"content": {_GRAPHML: {}}}}
+)
+async def get_network(result: TheResult) -> Response:
+    """The network as one GraphML file, of a size that Cytoscape opens."""
+    name = f"gpuscreen-{result.job.kind}-{result.job.id[:8]}.graphml"
+    return await result.respond(figures.network_file, media_type=_GRAPHML, download_as=name)
 
 
 def _add_from_sizes(name: str, summary: str, owner: Owner, draw: Callable[[Any], Plot]) -> None:

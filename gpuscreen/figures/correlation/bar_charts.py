@@ -7,7 +7,7 @@ import numpy as np
 from gpuscreen.correlation.kinds.persistent import MOST_OVERLAPS
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.errors import counted
-from gpuscreen.figures.correlation.network import by_side, click_data
+from gpuscreen.figures.diagrams import by_side, click_data
 from gpuscreen.figures.parts import HEIGHT, axis, bars, layout, line, points
 from gpuscreen.figures.text import escaped, gene_names, r_text, shortened
 from gpuscreen.figures.theme import BLUE, INK, PALE_BLUE, PALE_GREY, Json, Plot

@@ -9,7 +9,7 @@ import pandas as pd
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.figures.correlation import arrangement
+from gpuscreen.figures import arrangement, diagrams
 from gpuscreen.figures.correlation.chance import first_panels
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again, prepared_pair
 from gpuscreen.figures.parts import MOST_PANELS, axis, line, panels, points
@@ -24,7 +24,7 @@ from gpuscreen.preprocess.uscores import near_one
 
 MOST_POINTS = 3_000
 ALL_NAMED = 12
-"""With more samples than this, only the most outlying are named without pointing at them."""
+"""With more samples than this, only outliers are named without pointing at them."""
 OUTLIERS_NAMED = 3
 _SAME_R = 1e-7
 _GROUPS = [
@@ -52,7 +52,9 @@ _Index = Annotated[int | None, About("Or its position in the input.", at_least=0
 class ScatterOptions:
     source: Annotated[str | None, About("One variable; in a cross screen, that of side a.")] = None
     source_index: _Index = None
-    target: Annotated[str | None, About("The other. Default: the strongest edge.")] = None
+    target: Annotated[
+        str | None, About("The other. Default: the strongest edge between two genes.")
+    ] = None
     target_index: _Index = None
     colour_by: Annotated[
         str | None, About("A column of the sample sheet, whose groups get their own marks.")
@@ -60,10 +62,15 @@ class ScatterOptions:
 
 
 def describe(result: ScreenResult) -> Plot:
-    """The text of the strongest edge's scatter, which needs no data."""
-    edge = result.edges.head(1)
+    """The text of the default scatter, which needs no data."""
+    edge = _first_edge(result)
     names = gene_names(edge, "source") + gene_names(edge, "target")
     return _described(result, names, edge["r"].item())
+
+
+def _first_edge(result: ScreenResult) -> pd.DataFrame:
+    leading = result.edges.head(diagrams.EDGES_SEARCHED)
+    return (leading if result.bipartite else diagrams.between_genes(leading)).head(1)
 
 
 def _described(result: ScreenResult, names: list[str], r: float) -> Plot:
@@ -136,7 +143,8 @@ def _pair(
 ) -> tuple[int, int]:
     ends = [(options.source, options.source_index), (options.target, options.target_index)]
     if ends == [(None, None)] * 2 and len(result.edges):
-        return result.edges["source_index"].iloc[0], result.edges["target_index"].iloc[0]
+        edge = _first_edge(result)
+        return edge["source_index"].item(), edge["target_index"].item()
     found = []
     for (name, index), matrix in zip(ends, matrices, strict=True):
         if (name is None) == (index is None):
@@ -221,7 +229,11 @@ def _marks(
     units = (scaled - scaled.mean(axis=0)) / scaled.std(axis=0)
     r = float(np.mean(units[:, 0] * units[:, 1]))
     # Mahalanobis's distance, which also sees a sample that is off the line.
-    outlying = np.argsort(2 * r * units.prod(axis=1) - (units**2).sum(axis=1))
+    squared_distances = (units**2).sum(axis=1) - 2 * r * units.prod(axis=1)
+    outlying = np.argsort(-squared_distances)
+    if len(values) > ALL_NAMED:  # Gaussian data would have a point so far out in 1 plot of 20.
+        bound = 2 * np.log(20 * len(values)) * (1 - r**2)
+        outlying = outlying[squared_distances[outlying] > bound]
     most = MOST_POINTS // min(treatments, MOST_PANELS)
     drawn = np.ones(len(values), bool)
     drawn[np.random.default_rng(0).permutation(len(values))[most:]] = False

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -18,6 +17,9 @@ from gpuscreen.runtime.files import PathName, Writer, publish
 
 TableFormat = Literal["tsv", "csv", "parquet", "xlsx"]
 NetworkFormat = Literal["graphml", "cytoscape"]
+
+EDGES_VIEWED = 25_000
+"""The most in a network for Cytoscape."""
 
 _TABLE_FORMATS = get_args(TableFormat)
 
@@ -40,10 +42,10 @@ def write(
         Created if need be. Earlier output in it is replaced, or moved to earlier/ if this call
         writes no file of that name.
     format
-        That of the tables; see `write_table`. For a screen, "graphml" adds network.graphml to
-        tables in tsv, and "cytoscape" adds node and edge tables.
+        That of the tables; see `write_table`. "graphml" adds the whole network to tables in tsv.
+        "cytoscape" adds the network of `write_cytoscape`, also as node and edge tables.
     allow_truncated
-        Write a network even if `max_edges` kept only its strongest edges.
+        Write "graphml" even if `max_edges` kept only its strongest edges.
     inputs
         Files that must not be replaced, besides those that the result was made from.
 
@@ -64,16 +66,18 @@ def write(
     tables = result.tables
     fields = result.to_dict(dict.fromkeys(tables, 0))
     fields |= {name: {"file": f"{name}.{suffix}", "rows": len(t)} for name, t in tables.items()}
-    if allow_truncated and getattr(result, "edges_truncated", False):
-        result = replace(result, edges_truncated=False)  # type: ignore[type-var]
-    if chosen == "cytoscape":
-        tables["cytoscape_nodes"], tables["cytoscape_edges"] = _network(result).cytoscape_tables()
-    writers: dict[Path, Writer] = {
+    networks: dict[Path, Writer] = {}
+    if chosen == "graphml":
+        network = _networks().whole(result, allow_truncated)
+        networks[Path(folder, "network.graphml")] = network.write_graphml
+    elif chosen == "cytoscape":
+        network = _networks().for_viewing(result, EDGES_VIEWED)
+        networks[Path(folder, "cytoscape.graphml")] = network.write_graphml
+        tables["cytoscape_nodes"], tables["cytoscape_edges"] = network.cytoscape_tables()
+    writers = {
         Path(folder, f"{name}.{suffix}"): _table_writer(frame, suffix)
         for name, frame in tables.items()
-    }
-    if chosen == "graphml":
-        writers[Path(folder, "network.graphml")] = _network(result).write_graphml
+    } | networks
     fields["files"] = [path.name for path in writers]
     index = Path(folder, "result.json")
     writers[index] = partial(write_json, fields)
@@ -92,7 +96,7 @@ def _files_listed(index: Path) -> list[Path]:
 
 
 def write_graphml(result: Result, path: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
-    """Write the network of a screen, with the columns of its tables as attributes.
+    """Write the whole network of a result, with the columns of its tables as attributes.
 
     Returns the path. The files in `inputs` are never replaced.
 
@@ -101,7 +105,22 @@ def write_graphml(result: Result, path: PathName, *, inputs: Iterable[PathName] 
     >>> import gpuscreen as gs
     >>> path = gs.io.write_graphml(gs.auto([[1, 2], [2, 1], [3, 5]], rho=0.5), "network.graphml")
     """
-    writer = _network(result).write_graphml
+    writer = _networks().whole(result).write_graphml
+    return publish({Path(path): writer}, inputs, input_digests(result))[0]
+
+
+def write_cytoscape(result: Result, path: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
+    """Like `write_graphml`, but never more than Cytoscape draws with ease.
+
+    Of over 25,000 edges it keeps each variable's strongest, then each one's second strongest, and
+    so on up to that number. In Cytoscape, choose File > Import > Network from File.
+
+    Examples
+    --------
+    >>> import gpuscreen as gs
+    >>> path = gs.io.write_cytoscape(gs.auto([[1, 2], [2, 1], [3, 5]], rho=0.5), "network.graphml")
+    """
+    writer = _networks().for_viewing(result, EDGES_VIEWED).write_graphml
     return publish({Path(path): writer}, inputs, input_digests(result))[0]
 
 
@@ -168,12 +187,10 @@ def _write_npy(values: np.ndarray, file: Path) -> None:
         np.save(stream, values, allow_pickle=False)
 
 
-def _network(result: Result) -> Any:
-    from gpuscreen.io.writers.networks import Network  # Loads Arrow.
+def _networks() -> Any:
+    from gpuscreen.io.writers import networks  # Loads Arrow.
 
-    if not hasattr(result, "to_network_tables"):
-        raise InputError("Only a correlation screen has a network. Write this result as tables.")
-    return Network(*result.to_network_tables())
+    return networks
 
 
 def _table_writer(frame: pd.DataFrame, format: str) -> Writer:

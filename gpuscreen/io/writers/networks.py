@@ -1,8 +1,9 @@
-"""The network of a screen, in the forms that Cytoscape, Gephi and igraph open."""
+"""The network of a result, in the forms that Cytoscape, Gephi and igraph open."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from xml.sax.saxutils import escape
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuscreen.correlation.network import all_edges, linked_tables
+from gpuscreen.errors import InputError
 from gpuscreen.io.writers.table_files import arrow_table, by_batches, is_text
 
 _NOT_IN_XML = re.compile("[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -18,8 +21,34 @@ _ENTITIES = {'"': "&quot;", "\t": "&#9;", "\n": "&#10;"}
 _GRAPHML_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
 
 
+def whole(result: Any, allow_truncated: bool = False) -> "Network":
+    variables = _variables(result)
+    edges = result.edges if allow_truncated else all_edges(result)
+    return Network(*linked_tables(variables, edges, result.p_input))
+
+
+def for_viewing(result: Any, most: int) -> "Network":
+    """The strongest edges overall would all lie in one clump, so each variable gives its own."""
+    variables, edges = _variables(result), result.edges
+    if len(edges) <= most and not getattr(result, "edges_truncated", False):
+        return whole(result)
+    bipartite = "side" in variables
+    ends = 2 * edges[["source_index", "target_index"]].to_numpy() + [0, bipartite]
+    ranks = pd.Series(ends.ravel()).groupby(ends.ravel(), sort=False).cumcount().to_numpy()
+    kept = np.sort(np.argsort(np.minimum(ranks[::2], ranks[1::2]), kind="stable")[:most])
+    keys = 2 * variables["index"] + (variables["side"] == "b" if bipartite else 0)
+    linked = variables[np.isin(keys, ends[kept])]
+    return Network(*linked_tables(linked, edges.iloc[kept], result.p_input))
+
+
+def _variables(result: Any) -> pd.DataFrame:
+    if "edges" not in result.tables:
+        raise InputError("This result has no network. Write it as tables.")
+    return result.variable_table
+
+
 class Network:
-    """The tables of `ScreenResult.to_network_tables`, with each end of an edge named."""
+    """The tables of `linked_tables`, with each end of an edge named."""
 
     def __init__(self, nodes: pd.DataFrame, edges: pd.DataFrame) -> None:
         names: dict[str, None] = {}

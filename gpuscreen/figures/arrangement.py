@@ -73,9 +73,16 @@ def _packed(boxes: np.ndarray) -> np.ndarray:
     return np.array(centres) * cell
 
 
+def ring(count: int) -> np.ndarray:
+    """Places on a unit circle, clockwise from the top, each at a height of its own for a label."""
+    angles = np.pi / 2 - 2 * np.pi * (np.arange(count) + 0.5) / max(count, 1)
+    heights = 2 / np.pi * np.arcsin(np.sin(angles))
+    return np.column_stack([np.where(np.cos(angles) < 0, -1, 1) * np.sqrt(1 - heights**2), heights])
+
+
 def label_sizes(names: Sequence[str]) -> np.ndarray:
     """Their widths and heights in pixels, roughly, with a little space around."""
-    return _LETTER * [[len(name) + 2, 1.3] for name in names]
+    return _LETTER * np.reshape([[len(name) + 2, 1.3] for name in names], (-1, 2))
 
 
 def with_room(places: np.ndarray, names: Sequence[str], order: np.ndarray, most: int) -> list[int]:
