@@ -4,7 +4,8 @@ import os
 import sys
 from http.client import HTTPConnection  # Unlike urllib, it ignores the site's http_proxy.
 
-connection = HTTPConnection("127.0.0.1", int(os.environ["GPUSCREEN_PORT"]))
+port = os.environ.get("GPUSCREEN_PORT", "")  # Kubernetes may have put a URL there.
+connection = HTTPConnection("127.0.0.1", int(port) if port.isdecimal() else 8000)
 try:
     connection.request("GET", "/readyz")
     answer = connection.getresponse()

@@ -32,7 +32,7 @@ Each screen and mixture call is a job, which outlasts the connection and a resta
 """
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(settings: Settings | None = None, generated_key: str | None = None) -> FastAPI:
     """The service, with settings from the environment unless they are given."""
     settings = settings or load_settings()
     app = FastAPIOffline(
@@ -48,7 +48,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.metrics = Metrics()
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(Guard, settings=settings, generated_key=generated_key)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=settings.cors_origins,

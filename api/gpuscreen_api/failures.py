@@ -77,3 +77,7 @@ def disk_full() -> Failure:
         "The server's disk is full. Nothing stored was harmed. Delete jobs or datasets, or ask "
         "the operator for more space.",
     )
+
+
+def stopping() -> Failure:
+    return Failure(503, "unavailable", "The server is stopping. Try again shortly.").retry(5)

@@ -9,7 +9,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gpuscreen_api import web
-from gpuscreen_api.failures import PREFIX, Failure, over_limit
+from gpuscreen_api.failures import PREFIX, Failure, over_limit, stopping
+from gpuscreen_api.peers import is_own_user
 from gpuscreen_api.problems import problem
 from gpuscreen_api.settings import DEFAULT_USER, Settings, is_loopback
 
@@ -17,15 +18,26 @@ DOCS_ASSETS = "/docs/assets"
 # Probes and browsers send no key, and these hold no data. Every other path needs the key.
 _PUBLIC = {"/", "/favicon.ico", "/healthz", "/readyz", "/docs", "/openapi.json"}
 _PUBLIC_FOLDERS = (f"{DOCS_ASSETS}/", f"{web.ASSETS}/")
+_OTHERS_NEED_KEY = (
+    "Without a key, the service answers only the user who started it, and not through a proxy. "
+    "Send the header 'Authorization: Bearer KEY', with the key from the file api-key in its data "
+    "directory."
+)
 
 
 class Guard:
-    """ASGI middleware, which runs before any body is read. It leaves the user in the state."""
+    """ASGI middleware, which runs before any body is read. It leaves the user in the state.
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    Where the settings have no key, it admits the server's own user of this machine, and any
+    other who has the `generated_key`.
+    """
+
+    def __init__(self, app: ASGIApp, settings: Settings, generated_key: str | None) -> None:
         self.app = app
         self.settings = settings
         self._keys = {user: _digest(key.get_secret_value()) for user, key in settings.keys.items()}
+        if generated_key:
+            self._keys[DEFAULT_USER] = _digest(generated_key)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -40,15 +52,20 @@ class Guard:
         try:
             scope.setdefault("state", {})["user"] = self._user(scope, headers)
             return await self.app(scope, self._limited(receive, headers), sending)
+        except asyncio.CancelledError:  # by uvicorn, once the time to shut down is up
+            if answered:
+                raise
+            return await problem(stopping())(scope, receive, send)
         except Exception as error:
             if answered:
                 raise
             return await problem(error)(scope, receive, send)
 
     def _user(self, scope: Scope, headers: Headers) -> str | None:
-        if not self._keys:
+        if not self.settings.keys:
             _check_local(scope, headers, self.settings.cors_origins)
-            return DEFAULT_USER
+            if _is_from_own_user(scope, headers):
+                return DEFAULT_USER
         if scope["path"] in _PUBLIC or scope["path"].startswith(_PUBLIC_FOLDERS):
             return None
         scheme, _, offered = headers.get("authorization", "").partition(" ")
@@ -56,7 +73,7 @@ class Guard:
         users = [user for user, key in self._keys.items() if hmac.compare_digest(key, digest)]
         if not users or scheme.lower() != "bearer":
             detail = "The key is missing or wrong. Send the header 'Authorization: Bearer KEY'."
-            raise Failure(401, "request", detail)
+            raise Failure(401, "request", detail if self.settings.keys else _OTHERS_NEED_KEY)
         return users[0]
 
     def _limited(self, receive: Receive, headers: Headers) -> Receive:
@@ -123,3 +140,11 @@ def _check_local(scope: Scope, headers: Headers, cors_origins: list[str]) -> Non
             f"Without {PREFIX}API_KEY the service refuses requests from other sites' pages. Set a "
             f"key, or name the site in {PREFIX}CORS_ORIGINS.",
         )
+
+
+def _is_from_own_user(scope: Scope, headers: Headers) -> bool:
+    # A proxy speaks for someone else, and launchers replace the client's address by what it says.
+    if "x-forwarded-for" in headers or "forwarded" in headers or not scope.get("client"):
+        return False
+    in_process = scope["client"][0] == "testclient"  # Starlette's, which opens no connection
+    return in_process or is_own_user(scope["client"], scope["server"])

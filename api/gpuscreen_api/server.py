@@ -5,22 +5,26 @@ import gc
 import resource
 import secrets
 import socket
+import sys
 import tempfile
 from contextlib import suppress
 from typing import Any
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen_api.app import create_app, running
 from gpuscreen_api.logs import configure_logging
+from gpuscreen_api.peers import can_tell_users
 from gpuscreen_api.service import Service
 from gpuscreen_api.settings import Settings, is_loopback, load_settings
 from gpuscreen_api.storage.folder import DataFolder
 
 _SECONDS_TO_ANSWER = 5
 _OPEN_FILES = 65_536
+_KEY_FILE = "api-key"
 
 log = structlog.get_logger()
 
@@ -32,10 +36,14 @@ def serve(**overrides: Any) -> None:
     _allow_open_files()
     folder = DataFolder(settings)
     tempfile.tempdir = str(folder.scratch)  # where the files of a form wait
-    if not settings.keys and not is_loopback(settings.host):
-        settings = load_settings(**overrides, api_key=_stored_key(folder))
     with _listen(settings) as listener:
-        asyncio.run(_serve(settings, folder, listener))
+        key = None if settings.keys else _stored_key(folder)
+        if key and not (is_loopback(settings.host) and can_tell_users(listener)):
+            settings = load_settings(**overrides, api_key=key)
+            _show_link(_url(listener), key, folder)
+        elif key:
+            log.info(f"Other users of this machine need the key in {folder.root / _KEY_FILE}")
+        asyncio.run(_serve(create_app(settings, key), folder, listener))
 
 
 def _allow_open_files() -> None:
@@ -46,11 +54,29 @@ def _allow_open_files() -> None:
 
 
 def _stored_key(folder: DataFolder) -> str:
-    file = folder.root / "api-key"
-    if not file.exists():
-        folder.write(file, f"{secrets.token_hex(32)}\n".encode())
-    log.warning(f"No key is set, so clients need the one in {file}")
-    return file.read_text().strip()
+    file = folder.root / _KEY_FILE
+    key = secrets.token_hex(32)
+    try:
+        if file.exists() and (stored := file.read_text().strip()):
+            return stored
+        folder.write(file, f"{key}\n".encode())
+    except OSError as error:  # On a full disk it must still start, so that jobs can be deleted.
+        log.warning(f"{file} cannot be used ({error.strerror}), so the key is for this run only")
+    return key
+
+
+def _show_link(url: str, key: str, folder: DataFolder) -> None:
+    """The key goes only to a terminal: other users can often read a log or a batch job's output."""
+    file = folder.root / _KEY_FILE
+    url = url.replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:")
+    log.warning(f"No key is set, so clients need the one in {file}. The page is {url}/#key=KEY")
+    if sys.stderr.isatty():
+        print(f"\n    Open {url}/#key={key}\n", file=sys.stderr)
+
+
+def _url(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -68,8 +94,7 @@ def _listen(settings: Settings) -> socket.socket:
     return listener
 
 
-async def _serve(settings: Settings, folder: DataFolder, listener: socket.socket) -> None:
-    app = create_app(settings)
+async def _serve(app: FastAPI, folder: DataFolder, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -77,12 +102,10 @@ async def _serve(settings: Settings, folder: DataFolder, listener: socket.socket
         access_log=False,
         server_header=False,
         timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection
-        timeout_graceful_shutdown=int(settings.shutdown_seconds) + _SECONDS_TO_ANSWER,
+        timeout_graceful_shutdown=int(app.state.settings.shutdown_seconds) + _SECONDS_TO_ANSWER,
     )
     async with running(app, folder) as service:
-        address, port = listener.getsockname()[:2]
-        host = f"[{address}]" if ":" in address else address
-        log.info(f"Serving http://{host}:{port}", data_dir=str(folder.root))
+        log.info(f"Serving {_url(listener)}", data_dir=str(folder.root))
         # A collection over all that is now loaded would hold up every request for 0.1 s or more.
         gc.freeze()
         await _Server(config, service).serve([listener])

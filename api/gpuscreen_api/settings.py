@@ -22,6 +22,7 @@ from gpuscreen.runtime.memory import parse_size, total_bytes
 from gpuscreen_api.failures import PREFIX
 
 DEFAULT_USER = "default"
+_PORT = 8000
 _USER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _KEY = re.compile(r"[!-~]+")
 
@@ -39,7 +40,7 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(_PORT, ge=0, le=65535)
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("gpuscreen"))
     database_url: SecretStr | None = None
     devices: str = Field("auto", pattern=r"^(auto|cpu|[0-9]{1,3}(,[0-9]{1,3})*)$")
@@ -79,6 +80,12 @@ class Settings(BaseSettings):
     @property
     def limits(self) -> dict[str, float]:
         return {name: value for name, value in self if name.startswith(("max_", "min_"))}
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_from_kubernetes(cls, port: Any) -> Any:
+        """A Service named gpuscreen puts GPUSCREEN_PORT=tcp://ADDRESS:PORT in every pod."""
+        return _PORT if str(port).startswith("tcp://") else port
 
     @field_validator("api_key")
     @classmethod

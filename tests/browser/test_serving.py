@@ -3,7 +3,10 @@
 import re
 
 import httpx
+from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
+
+from tests.browser.support import KEY
 
 
 def test_the_page_and_its_assets_need_no_key_and_are_compressed_and_cacheable(keyed_site):
@@ -23,6 +26,15 @@ def test_the_page_and_its_assets_need_no_key_and_are_compressed_and_cacheable(ke
         assert "content-encoding" not in plain.headers
         assert http.get(f"{assets}/%2e%2e/__init__.py").status_code == 404
         assert http.get("/assets/older/main.js").status_code == 404
+
+
+def test_a_link_carries_the_key_and_does_not_replace_one_that_works(keyed_visitor):
+    page = keyed_visitor.new_tab(f"#key={KEY}", give_key=False)
+    expect(keyed_visitor.button("Run the demo")).to_be_visible()
+    assert KEY not in page.url
+    page.evaluate("location.hash = 'key=other'")
+    page.wait_for_url("**/#/")
+    assert page.evaluate("Object.values(sessionStorage)") == [KEY]
 
 
 def test_the_policy_stops_inline_scripts(open_visitor):

@@ -1,14 +1,20 @@
 """Who may ask, and what each may see."""
 
+import os
 import re
+import socket
 import stat
+import struct
+import sys
+from contextlib import contextmanager
 
 import pytest
 from fastapi.testclient import TestClient
 
 from gpuscreen.errors import InputError
 from gpuscreen_api.app import create_app
-from gpuscreen_api.server import _stored_key
+from gpuscreen_api.peers import can_tell_users, is_own_user
+from gpuscreen_api.server import _show_link, _stored_key
 from gpuscreen_api.settings import Settings, load_settings
 from gpuscreen_api.storage.folder import DataFolder
 from tests.support.planted import ENDLESS, QUICK, planted
@@ -16,12 +22,16 @@ from tests.support.service import AUTO, answer, detail, eventually, packed, runn
 
 THEORY = "/v1/theory/threshold?n=20&p=500"
 LAB = "https://lab.example"
+OTHER_USER = 54_321
+SECRETS = {"PGPASSWORD": "sesame", "AWS_SECRET_ACCESS_KEY": "sesame", "LAB_TOKEN": "sesame"}
+NEEDED = {"OMP_NUM_THREADS": "1", "CUDA_CACHE_DISABLE": "1"}
 
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
     folder, keys = tmp_path_factory.mktemp("keyed") / "data", "alice=sesame-a, bob=sesame-b"
-    with running_server(folder, api_keys=keys, cors_origins=LAB, log_level="debug") as server:
+    settings = {"api_keys": keys, "cors_origins": LAB, "log_level": "debug"}
+    with running_server(folder, environment=SECRETS | NEEDED, **settings) as server:
         server.alice, server.bob = server.client("sesame-a"), server.client("sesame-b")
         yield server
     assert "sesame" not in server.log()
@@ -152,9 +162,105 @@ def test_without_a_key_a_site_must_be_named_and_a_host_header_opens_no_interface
     assert detail(in_process.get(THEORY, headers={"host": "localhost"}), 403)
 
 
-def test_beyond_loopback_a_key_is_made_and_kept_private(tmp_path):
-    # This spelling binds loopback, but the server does not take it for certain to be so.
-    with running_server(tmp_path / "data", host="127.1") as server:
+@contextmanager
+def connection_of(user, port, host="127.0.0.1"):
+    """A socket belongs to the user who opened it."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can act as another user")
+    os.seteuid(user)
+    try:
+        connection = socket.create_connection((host, port))
+    finally:
+        os.seteuid(0)
+    with connection:
+        yield connection
+
+
+def test_without_a_key_another_user_of_the_machine_is_refused(server):
+    dataset = f"/v1/datasets/{server.http.upload(planted(77))['dataset']}"
+    key = (server.data_dir / "api-key").read_text().strip()
+    port = server.http.base_url.port
+
+    def status(user, request, *headers):
+        lines = [f"{request} HTTP/1.1", "Host: localhost", *headers, "\r\n"]
+        with connection_of(user, port) as connection:
+            connection.sendall("\r\n".join(lines).encode())
+            return int(connection.recv(99).split()[1])
+
+    for request in ("GET /v1/datasets", f"GET {dataset}", f"DELETE {dataset}", "GET /metrics"):
+        assert status(OTHER_USER, request) == 401
+        assert status(OTHER_USER, request, "Authorization: Bearer wrong") == 401
+    with connection_of(0, port) as own:
+        for claimed in ("{}:{}".format(*own.getsockname()), "testclient"):
+            assert status(OTHER_USER, f"GET {dataset}", f"X-Forwarded-For: {claimed}") == 401
+    assert status(OTHER_USER, "GET /healthz") == status(0, f"GET {dataset}") == 200
+    assert status(OTHER_USER, f"GET {dataset}", f"Authorization: Bearer {key}") == 200
+    assert key not in server.log()
+
+
+@pytest.mark.parametrize("header", ["x-forwarded-for", "forwarded"])
+def test_a_proxy_of_the_same_user_does_not_lend_its_callers_that_user(server, header):
+    assert "api-key" in detail(server.http.get(THEORY, headers={header: "127.0.0.1"}), 401)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_only_an_open_connection_shows_its_user(host):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, 0), family=family)
+    except OSError:
+        pytest.skip(f"this machine has no address {host}")
+    with listener:
+        address = listener.getsockname()
+        assert can_tell_users(listener)
+        with connection_of(OTHER_USER, address[1], host) as other:
+            client = other.getsockname()
+            assert not is_own_user(client, address)
+        assert not is_own_user(client, address)  # Linux now says that it is root's.
+        with connection_of(0, address[1], host) as own:
+            client = own.getsockname()
+            assert is_own_user(client, address)
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        with socket.create_server(client[:2], family=family):
+            assert not is_own_user(client, address)
+
+
+def test_a_terminal_is_shown_a_link_with_the_key(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    _show_link("http://0.0.0.0:8000", "sesame", DataFolder(Settings(data_dir=tmp_path)))
+    assert "http://localhost:8000/#key=sesame" in capsys.readouterr().err
+
+
+def test_children_inherit_only_what_they_need(keyed):
+    computing = {keyed.compute_pid(lane) for lane in ("quick", "main")}
+    keyed.alice.upload(planted())
+    assert len(keyed.children()) > len(computing)
+    for child in keyed.children():
+        variables = child.environ()
+        assert "sesame" not in str(variables)
+        assert variables["OMP_NUM_THREADS"] == "1"
+        assert ("CUDA_CACHE_DISABLE" in variables) == (child.pid in computing)
+
+
+def test_the_port_that_kubernetes_injects_is_ignored(monkeypatch):
+    monkeypatch.setenv("GPUSCREEN_PORT", "tcp://10.96.0.7:80")
+    monkeypatch.setenv("GPUSCREEN_PORT_80_TCP_PORT", "80")
+    assert (load_settings().port, load_settings(port=9).port) == (8000, 9)
+
+
+ON_MACOS = """
+import sys, types
+from gpuscreen.cli import main
+from gpuscreen_api import peers
+peers.sys = types.SimpleNamespace(platform="darwin")
+sys.exit(main())
+"""
+
+
+# "127.1" binds loopback, but the server does not take it for certain to be so.
+@pytest.mark.parametrize("settings", [{"host": "127.1"}, {"launcher": ("-c", ON_MACOS)}])
+def test_where_users_cannot_be_told_apart_a_private_key_is_needed(tmp_path, settings):
+    with running_server(tmp_path / "data", **settings) as server:
         file = tmp_path / "data" / "api-key"
         key = file.read_text().strip()
         assert detail(server.http.get(THEORY), 401)

@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -211,3 +212,24 @@ def test_a_reader_that_hangs_or_dies_refuses_one_upload(tmp_path):
         threading.Timer(1, lambda all: [one.kill() for one in all], [stop_helpers(1)]).start()
         assert "died" in detail(post(), 422)
         assert server.http.upload(planted(2))
+
+
+def test_uploads_that_outlast_the_shutdown_are_told_to_try_again(tmp_path):
+    with running_server(tmp_path / "data", helpers=1) as server:
+        computing = {server.compute_pid(lane) for lane in ("quick", "main")}
+        server.http.upload(planted())
+        for helper in (child for child in server.children() if child.pid not in computing):
+            helper.suspend()
+        table = b"id\ta\tb\tc\nA\t1\t2\t4\n"
+        # One is still being sent, and the other is being parsed.
+        uploads = [HTTPConnection("127.0.0.1", server.http.base_url.port) for _ in range(2)]
+        for upload, length in zip(uploads, (999, len(table)), strict=True):
+            upload.request("POST", "/v1/datasets", table, {"Content-Length": length})
+        server.http.get("/healthz")
+        server.process.terminate()
+        for upload in uploads:
+            response = upload.getresponse()
+            assert (response.status, response.getheader("Retry-After")) == (503, "5")
+            assert "stopping" in json.load(response)["detail"]
+        assert server.process.wait(60) == 0
+    assert "Traceback" not in server.log()

@@ -19,6 +19,7 @@ import pytest
 from gpuscreen.errors import InputError
 from gpuscreen_api.failures import Failure
 from gpuscreen_api.jobs.lifecycle import MOST_INTERRUPTIONS
+from gpuscreen_api.jobs.queue import _discard_if_damaged
 from gpuscreen_api.settings import Settings
 from gpuscreen_api.storage.folder import DataFolder
 from tests import ROOT, STORED
@@ -129,11 +130,16 @@ def test_each_version_finishes_what_the_one_before_left(old, tmp_path):
         assert new.events("Newer")
 
 
-@pytest.mark.parametrize("damage", ["lost", "UPDATE workflow_status SET status = 'SUCCESS'"])
+@pytest.mark.parametrize(
+    "damage", ["lost", "overwritten", "UPDATE workflow_status SET status = 'SUCCESS'"]
+)
 def test_the_queue_is_rebuilt_from_the_records(tmp_path, damage):
     folder = shutil.copytree(VERSION_1, tmp_path / "data")
     if damage == "lost":
         (folder / "queue.sqlite").unlink()
+    elif damage == "overwritten":
+        content = (folder / "queue.sqlite").read_bytes()
+        (folder / "queue.sqlite").write_bytes(content[:4096].ljust(len(content), b"?"))
     else:
         with closing(sqlite3.connect(folder / "queue.sqlite")) as queue, queue:
             assert queue.execute(damage).rowcount
@@ -142,6 +148,14 @@ def test_the_queue_is_rebuilt_from_the_records(tmp_path, damage):
         second, first = (server.ended(job["id"]) for job in jobs)
         assert (first["status"], second["status"]) == ("succeeded", "succeeded")
         assert first["finished"] < second["started"]
+
+
+def test_only_a_damaged_queue_is_discarded(tmp_path):
+    file, whole = tmp_path / "queue.sqlite", (VERSION_1 / "queue.sqlite").read_bytes()
+    for content in (whole, b"junk" * 999, whole[: len(whole) // 2], whole[:-512] + bytes(512)):
+        file.write_bytes(content)
+        _discard_if_damaged(file)
+        assert file.exists() == (content == whole)
 
 
 def test_damage_retention_and_a_job_that_keeps_killing_the_server(tmp_path):

@@ -5,8 +5,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -53,7 +54,8 @@ class JobQueue:
 
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self._postgres = settings.database_url
-        sqlite = sqlalchemy.URL.create("sqlite", database=str(folder.root / "queue.sqlite"))
+        self._file = folder.root / "queue.sqlite"
+        sqlite = sqlalchemy.URL.create("sqlite", database=str(self._file))
         self._url = (
             self._postgres.get_secret_value() if self._postgres else sqlite.render_as_string()
         )
@@ -85,6 +87,8 @@ class JobQueue:
         # With a handler of its own, DBOS's logger leaves the formatting to ours.
         logging.getLogger("dbos").addHandler(logging.NullHandler())
         try:
+            if not self._postgres:
+                _discard_if_damaged(self._file)
             DBOS(config=config)
             DBOS.launch()
             for lane in slots:  # Nothing may start out of turn while the queue is restored.
@@ -143,6 +147,19 @@ class JobQueue:
         for record in sorted(unfinished, key=lambda record: record.job.created):
             if record.ticket not in queued:
                 self._enqueue(record)
+
+
+def _discard_if_damaged(file: Path) -> None:
+    """Nothing is lost, since the queue is rebuilt from the jobs' records."""
+    try:
+        with closing(sqlite3.connect(file)) as database:
+            (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        verdict = str(error)
+    if verdict != "ok":
+        log.warning(f"{file.name} is damaged, and will be rebuilt from the jobs", cause=verdict)
+        for part in file.parent.glob(f"{file.name}*"):
+            part.unlink()
 
 
 def _start_next(lane: str) -> None:

@@ -22,7 +22,8 @@ from typing import Any, NamedTuple, TypeVar
 import psutil
 
 from gpuscreen_api.compute import channel
-from gpuscreen_api.failures import PREFIX, Failure, over_limit
+from gpuscreen_api.failures import Failure, over_limit, stopping
+from gpuscreen_api.processes.environment import for_all
 
 Returned = TypeVar("Returned")
 Watch = Callable[[float | None], None]
@@ -30,7 +31,6 @@ Watch = Callable[[float | None], None]
 
 _SECONDS_BETWEEN_CHECKS = 0.05
 _SECONDS_TO_STOP = 1.0
-_SECRETS = tuple(PREFIX + name for name in ("API_KEY", "API_KEYS", "DATABASE_URL"))
 
 
 class TimeLimit(NamedTuple):
@@ -109,7 +109,6 @@ class Child:
                 raise stopping()
             self._folder = tempfile.mkdtemp(dir=self._scratch)
             self._connection, theirs = Pipe()
-            inherited = {name: v for name, v in os.environ.items() if name.upper() not in _SECRETS}
             added = {"TMPDIR": self._folder, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
             with theirs:
                 self._process = psutil.Popen(
@@ -117,7 +116,7 @@ class Child:
                     [sys.executable, "-P", "-m", "gpuscreen_api.compute", str(theirs.fileno())],
                     stdin=subprocess.PIPE,
                     pass_fds=[theirs.fileno()],
-                    env=inherited | added | self.environment,
+                    env=for_all() | added | self.environment,
                     process_group=0,  # Ctrl-C is for the server alone
                 )
             return self._process
@@ -155,7 +154,3 @@ class Child:
             else "Check that the input is not damaged, and try again."
         )
         return Failure(500, "crash", f"The process doing this work died ({how}). {likely}")
-
-
-def stopping() -> Failure:
-    return Failure(503, "unavailable", "The server is stopping. Try again shortly.").retry(5)

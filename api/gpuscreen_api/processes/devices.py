@@ -13,6 +13,7 @@ import structlog
 from gpuscreen_api.compute import running
 from gpuscreen_api.failures import Failure, as_failure
 from gpuscreen_api.processes.child import Child, TimeLimit
+from gpuscreen_api.processes.environment import for_screens
 
 NewChild = Callable[[Mapping[str, str]], Child]
 
@@ -109,12 +110,13 @@ class Devices(list[Device]):
 
 def find_devices(setting: str, new_child: NewChild) -> list[Device]:
     """The devices that GPUSCREEN_DEVICES names. The server itself never touches a GPU."""
+    needed = for_screens()
     if setting == "cpu":
-        return [Device("cpu", "cpu", new_child(_NO_GPU | _KEEP_FREED_MEMORY))]
+        return [Device("cpu", "cpu", new_child(needed | _NO_GPU | _KEEP_FREED_MEMORY))]
     if setting != "auto":
         indices = list(dict.fromkeys(map(int, setting.split(","))))
     elif importlib.util.find_spec("cupy"):
-        with closing(new_child({})) as probe:
+        with closing(new_child(needed)) as probe:
             indices = list(range(probe.call(running.count_gpus, limit=_WARM_UP)))
     else:
         indices = []
@@ -122,8 +124,6 @@ def find_devices(setting: str, new_child: NewChild) -> list[Device]:
     given = dict(enumerate(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(","))))
     if given and not given.keys() >= set(indices):
         raise Failure(422, "device", "GPUSCREEN_DEVICES names a GPU beyond CUDA_VISIBLE_DEVICES.")
-    gpus = [
-        Device(f"gpu {k}", "gpu", new_child({"CUDA_VISIBLE_DEVICES": given.get(k, str(k))}))
-        for k in indices
-    ]
-    return gpus or [Device("cpu", "auto", new_child({}))]
+    alone = {k: {"CUDA_VISIBLE_DEVICES": given.get(k, str(k))} for k in indices}
+    gpus = [Device(f"gpu {k}", "gpu", new_child(needed | alone[k])) for k in indices]
+    return gpus or [Device("cpu", "auto", new_child(needed))]

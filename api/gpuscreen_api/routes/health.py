@@ -8,8 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gpuscreen.version import __version__
 from gpuscreen_api.documents import Document
-from gpuscreen_api.failures import Failure
-from gpuscreen_api.processes.child import stopping
+from gpuscreen_api.failures import Failure, stopping
 from gpuscreen_api.requests.parameters import TheService, User
 
 probes = APIRouter(tags=["service"])

@@ -12,12 +12,11 @@ from gpuscreen_api.calls import JOBS, Call
 from gpuscreen_api.compute import running
 from gpuscreen_api.compute.bodies import result_json
 from gpuscreen_api.documents import Job
-from gpuscreen_api.failures import Failure
+from gpuscreen_api.failures import Failure, stopping
 from gpuscreen_api.jobs.lifecycle import Active, job_id
 from gpuscreen_api.jobs.runner import server_options
 from gpuscreen_api.openapi.examples import EXAMPLES
 from gpuscreen_api.openapi.schemas import job_result_model, request_body, response_model
-from gpuscreen_api.processes.child import stopping
 from gpuscreen_api.requests.intake import intake
 from gpuscreen_api.requests.parameters import TheService, User
 from gpuscreen_api.requests.prefer import Prefer, seconds_preferred, wait_for

@@ -20,10 +20,27 @@ forgetButton.addEventListener("click", () => {
   location.reload();
 });
 
+// A link may carry a key, as #key=KEY. Browsers do not send that part, and it leaves the address.
+let fromLink = null;
+
+function takeFromLink() {
+  const key = location.hash.match(/^#key=([!-~]+)$/)?.[1];
+  if (!key) return;
+  history.replaceState(null, "", "#/");
+  // A link from someone else must not move a user to that person's key while their own works.
+  if (currentKey()) fromLink = key;
+  else keep(key, sessionStorage);
+}
+
+takeFromLink();
+addEventListener("hashchange", takeFromLink);
+
 let asking = null;
 
 /** Resolve to whether a key other than `refused` is now at hand. Requests share one dialog. */
 export async function replaceKey(refused) {
+  if (fromLink) keep(fromLink, sessionStorage);
+  fromLink = null;
   if (currentKey() !== refused) return true;
   asking ??= ask(refused).finally(() => {
     asking = null;
