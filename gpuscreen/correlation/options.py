@@ -75,6 +75,31 @@ class ThresholdOptions:
 class RunOptions(PreprocessingOptions):
     """What every screen takes: how to prepare its matrices, and where to scan them."""
 
+    device: Annotated[
+        Literal["auto", "cpu", "gpu"],
+        About("Where to run; 'auto' takes a working GPU if there is one."),
+    ] = "auto"
+    kernel: Annotated[
+        Literal["auto", "fused", "blas"], About("How pairs are filtered. The answer is the same.")
+    ] = "auto"
+    threads: Annotated[
+        int | None,
+        About("CPU threads; by default one a core.", at_least=1, at_most=1_024, local=True),
+    ] = None
+    memory_limit: Annotated[
+        str | None,
+        About(
+            "The most memory to use, on the host and on a GPU, such as '8GB'. "
+            "By default, what is free.",
+            local=True,
+        ),
+    ] = None
+    cluster: Annotated[
+        str | None,
+        About("The address of a Dask scheduler to scan on; in Python, also a client.", local=True),
+    ] = None
+    seed: Annotated[int, About("Seed of every random step.", at_least=0, below=2**53)] = 0
+
     @staticmethod
     def spelled_out(keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords, with text in place of the other forms that Python callers may give."""
