@@ -40,9 +40,10 @@ LABEL org.opencontainers.image.title="gpuscreen" \
 # Group 0 is what `docker run --user UID` gives, so any user can write to a new volume.
 RUN useradd --uid 10001 --gid 0 --home-dir /cache --no-create-home gpuscreen \
     && install --directory --owner 10001 --group 0 --mode 770 /data /cache
-# Numba, Triton, CuPy and the driver all cache under HOME, which Apptainer makes the user's own.
+# Triton, CuPy and the driver cache under HOME, which Apptainer makes the user's own. So does
+# gpuscreen for a user who cannot write to NUMBA_CACHE_DIR.
 ENV HOME=/cache \
-    NUMBA_CACHE_LOCATOR_CLASSES=UserProvidedCacheLocator,UserWideCacheLocator \
+    NUMBA_CACHE_DIR=/cache/numba \
     PATH=/opt/gpuscreen/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     GPUSCREEN_DATA_DIR=/data \

@@ -1,68 +1,116 @@
-"""Numba's `njit` for the kernels: without the GIL, and cached on disk."""
+"""Numba's `njit` for the kernels: without the GIL, and cached on disk.
+
+Numba's own cache raises where it cannot write, trusts damaged files, misses changes in other
+source files, and numbers its files in an index that has no lock. This one uses private parts of
+Numba instead. Whatever fails, in those or on the disk, only means that a kernel is compiled.
+"""
 
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable
+import os
+import pickle
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
 
+from gpuscreen.runtime import caches
+from gpuscreen.runtime.files import publish
 from gpuscreen.version import __version__
 
+_PACKAGE = Path(__file__).parents[1]
 # Kernels in several folders compile in code or constants from these files.
-_SHARED = [Path(__file__).parents[1] / name for name in ("runtime/simd.py", "engine/vectors.py")]
+_SHARED = [_PACKAGE / "runtime/simd.py", _PACKAGE / "engine/vectors.py"]
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compiled(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(nogil=True, **options)(function)
-        dispatcher._cache = _Cache(function)
+        with suppress(Exception):
+            source = _fingerprint(Path(inspect.getfile(function)))
+            name = functools.partial(_file_name, function, source)
+            dispatcher._cache.load_overload = _optional(_load, name)
+            dispatcher._cache.save_overload = _optional(_save, name)
         return dispatcher
 
     return compiled
 
 
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        sources = _fingerprint(Path(inspect.getfile(function)).parent)
-        self._cache_file = _Files(self.cache_path, self._impl.filename_base, sources)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Load without importing Numba's whole compiler, which takes longer than a small screen."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
+def cache_folder() -> Path | None:
+    """Where newly compiled kernels go."""
+    return next(filter(caches.is_writable, _folders(make=True)), None)
 
 
-class _Files(IndexDataCacheFile):
-    """One cache file for each compilation, named by a hash of its source, types and processor.
+def _folders(make: bool) -> Iterator[Path]:
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    yield Path(chosen, "gpuscreen") if chosen else _PACKAGE / "__pycache__"
+    yield from caches.private_folders(make)
 
-    Numba numbers its files in an index that has no lock, so processes that share the folder could
-    load each other's machine code.
-    """
 
-    def save(self, key: Any, code: Any) -> None:
-        self._save_data(self._name(key), code)
+def _optional(step: Callable[..., Any], name: Callable[..., str]) -> Callable[..., Any]:
+    def attempt(*arguments: Any, **keywords: Any) -> Any:
+        with suppress(Exception):
+            return step(name, *arguments, **keywords)
 
-    def load(self, key: Any) -> Any:
-        try:
-            return self._load_data(self._name(key))
-        except OSError:
-            return None
+    return attempt
 
-    def _name(self, key: Any) -> str:
-        """The key holds the signature and the processor."""
-        recipe = repr((key, self._source_stamp, self._version, __version__)).encode()
-        return self._data_name(int.from_bytes(hashlib.sha256(recipe).digest()[:8]))
+
+def _load(name: Callable[..., str], signature: Any, context: Any) -> Any:
+    from numba.core.compiler import CompileResult
+    from numba.core.runtime import rtsys
+
+    file_name = name(signature, context.codegen())
+    for folder in _folders(make=False):
+        with suppress(OSError):
+            content = (folder / file_name).read_bytes()
+            checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if checksum == hashlib.sha256(code).digest():
+                # Not the whole of Numba's compiler, which takes longer than a small screen to load.
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(code))
+    return None
+
+
+def _save(name: Callable[..., str], signature: Any, result: Any) -> None:
+    from numba.core.serialize import dumps
+
+    file_name = name(signature, result.codegen)
+    if result.lifted or result.library.has_dynamic_globals:
+        warnings.warn(f"{file_name} refers to Python objects, so it is not cached.", stacklevel=1)
+        return
+    code = dumps(result._reduce())
+    content = hashlib.sha256(code).digest() + code
+    for folder in _folders(make=True):
+        with suppress(Exception):
+            publish({folder / file_name: lambda draft: draft.write_bytes(content)})
+            return
+
+
+def _file_name(function: Any, source: str, signature: Any, codegen: Any) -> str:
+    """One for each source, types and processor, so that versions and nodes can share a folder."""
+    from numba.core.serialize import dumps
+
+    enclosed = dumps([cell.cell_contents for cell in function.__closure__ or ()])
+    code = source, function.__module__, function.__code__.co_firstlineno, enclosed
+    versions = __version__, numba.__version__, sys.implementation.cache_tag
+    recipe = repr((code, signature, codegen.magic_tuple(), versions))
+    return f"{function.__name__.strip('<>')}-{hashlib.sha256(recipe.encode()).hexdigest()[:24]}.nbc"
 
 
 @functools.cache
-def _fingerprint(folder: Path) -> str:
-    """A hash of all the kernel source in `folder`. Numba checks only the kernel's file."""
+def _fingerprint(file: Path) -> str:
+    """A hash of `file`, and of all the kernel source beside it."""
+    return hashlib.sha256(file.read_bytes() + _kernel_source(file.parent)).hexdigest()
+
+
+@functools.cache
+def _kernel_source(folder: Path) -> bytes:
     sources = (file.read_bytes() for file in sorted(folder.glob("*.py")))
     with_kernels = (source for source in sources if b"numba" in source or b"@kernel" in source)
-    return hashlib.sha256(b"".join([*with_kernels, *map(Path.read_bytes, _SHARED)])).hexdigest()
+    return hashlib.sha256(b"".join([*with_kernels, *map(Path.read_bytes, _SHARED)])).digest()

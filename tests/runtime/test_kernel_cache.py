@@ -1,9 +1,16 @@
-"""Compiled kernels outlast a process, in a folder that versions and processors may share."""
+"""Compiled kernels outlast a process, and no fault of the cache stops one from running."""
 
 import os
+import resource
 import subprocess
 import sys
+from pathlib import Path
 
+import numba
+import pytest
+from numba.core.compiler import CompileResult
+
+from gpuscreen.runtime import caches, compiled
 from tests import ROOT
 
 # Like the real kernels, this one has a constant of the file beside it compiled into it.
@@ -17,6 +24,14 @@ def widen(x):
 
 print(widen(1), widen(0.5), "compiled" if widen.stats.cache_misses else "loaded")
 """
+ALONE = """
+from gpuscreen.runtime.compiled import kernel
+
+@kernel()
+def widen(x):
+    return 0x12345678 * x
+"""
+NOT_A_FOLDER = "/dev/null/cache"  # Unlike a read-only folder, it stops root too.
 
 
 def test_kernels_survive_a_restart_another_processor_and_an_upgrade(tmp_path):
@@ -34,3 +49,90 @@ def test_kernels_survive_a_restart_another_processor_and_an_upgrade(tmp_path):
     assert start(8) == "8 4.0 loaded"
     # Each has a file of its own, and there is no index for processes to race for.
     assert [path.suffix for path in (tmp_path / "cache").rglob("*.nb?")] == [".nbc"] * 6
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Defines a kernel anew, checks its answer, and tells whether it was compiled or loaded."""
+    (tmp_path / "alone.py").write_text(ALONE)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run():
+        sys.modules.pop("alone", None)
+        widen = __import__("alone").widen
+        assert widen(2) == 2 * 0x12345678
+        return "compiled" if widen.stats.cache_misses else "loaded"
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content.replace(b"\x78\x56\x34\x12", b"\x79\x56\x34\x12"),
+    ],
+    ids=["emptied", "cut short", "one bit of machine code"],
+)
+def test_a_damaged_file_is_replaced(run, tmp_path, damage):
+    assert run() == "compiled"
+    (file,) = (tmp_path / "cache").rglob("*.nbc")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [run(), run()] == ["compiled", "loaded"]
+
+
+def test_an_unwritable_cache_gives_way_to_a_private_one(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", NOT_A_FOLDER)
+    monkeypatch.setenv("XDG_CACHE_HOME", NOT_A_FOLDER)
+    assert [run(), run()] == ["compiled", "loaded"]
+    assert compiled.cache_folder() == tmp_path / "home" / f".gpuscreen-{os.geteuid()}"
+
+
+def test_with_no_room_anywhere_kernels_are_compiled_each_time(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(caches, "private_folders", lambda make: [tmp_path / "home"])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (999, limits[1]))  # stands in for a full disk
+    try:
+        outcomes = [run(), run(), compiled.cache_folder()]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcomes == ["compiled", "compiled", None]
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("private", ["_rebuild", "_reduce"])
+def test_a_numba_whose_private_parts_have_changed_compiles(run, monkeypatch, private):
+    monkeypatch.delattr(CompileResult, private)
+    assert [run(), run()] == ["compiled", "compiled"]
+
+
+def test_a_dispatcher_without_a_cache_is_left_alone(monkeypatch):
+    monkeypatch.setattr(numba, "njit", lambda **options: lambda function: function)
+    assert compiled.kernel()(lambda x: x + 1)(1) == 2
+
+
+@pytest.mark.parametrize("fault", ["open to others", "a link", "another user's"])
+def test_no_code_is_run_from_a_folder_that_others_could_change(run, tmp_path, fault):
+    folder = next(caches.private_folders(make=True))
+    assert folder.is_relative_to(tmp_path)
+    if fault == "open to others":
+        folder.chmod(0o777)
+    elif fault == "a link":
+        folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
+    elif os.geteuid() == 0:
+        os.chown(folder, 54_321, -1)
+    else:
+        pytest.skip("only root can give a folder away")
+    assert folder not in caches.private_folders(make=False)
+
+
+def test_the_cache_of_a_gpu_library_moves_only_if_it_must(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", "")
+    caches.ensure_writable("TRITON_CACHE_DIR", "~/.triton/cache")
+    assert os.environ["TRITON_CACHE_DIR"] == ""
+    caches.ensure_writable("TRITON_CACHE_DIR", NOT_A_FOLDER)
+    assert Path(os.environ["TRITON_CACHE_DIR"]).parent == next(caches.private_folders(make=False))
