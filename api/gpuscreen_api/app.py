@@ -16,13 +16,23 @@ from gpuscreen_api.guard import DOCS_ASSETS, Guard
 from gpuscreen_api.logs import REQUEST_ID, RequestLog
 from gpuscreen_api.metrics import Metrics
 from gpuscreen_api.openapi.schemas import complete_components
-from gpuscreen_api.routes import datasets, figures, health, jobs, queries, results, submit, uscores
+from gpuscreen_api.routes import (
+    datasets,
+    figures,
+    health,
+    jobs,
+    queries,
+    results,
+    submit,
+    uploads,
+    uscores,
+)
 from gpuscreen_api.service import Service
 from gpuscreen_api.settings import Settings, load_settings
 from gpuscreen_api.storage.folder import DataFolder
 
 # `results` is last, since it takes any name under a job for that of a table.
-VERSION_1 = (submit, uscores, datasets, jobs, figures, queries, results)
+VERSION_1 = (submit, uscores, datasets, uploads, jobs, figures, queries, results)
 
 _DESCRIPTION = """Upload a matrix with a screen, or store it as a dataset and screen it often:
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from gpuscreen_api.calls import JOBS, Holds
 from gpuscreen_api.failures import Failure
@@ -128,9 +128,26 @@ class Dataset(Upload):
     head: list[dict[str, Any]] | None = None
     """The first rows of a table."""
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def part(self) -> str | None:
+        """The worksheet, object, file or layer of the upload that was read."""
+        sheet = (self.format or "").partition("worksheet ")[2] or self.reading.get("sheet")
+        return ", ".join(filter(None, [sheet, self.reading.get("layer")])) or None
+
     @property
     def uploads(self) -> list[Upload]:
         return [self, *filter(None, [self.sample_sheet, self.annotation])]
+
+
+class UploadedFile(Upload):
+    """A file under the name that it was last given, with the datasets that were read from it."""
+
+    created: datetime
+    current: list[Dataset]
+    """For each `part` of the file, the dataset that was last asked for."""
+    earlier: list[Dataset]
+    """The others, latest first."""
 
 
 class JobInput(Document):

@@ -30,7 +30,10 @@ def figure(stored: StoredJob, name: str, options: dict[str, Any]) -> bytes:
         needs_data = catalogue.find(result, name).needs_data
     except catalogue.NoSuchFigure as error:
         raise Failure(404, "request", str(error)) from None
-    plot = catalogue.draw(result, name, options, _screened(stored) if needs_data else None)
+    data = _screened(stored) if needs_data else None
+    if data and (column := options.get("colour_by")):
+        data, options["colour_by"] = stored.with_latest_column(data, column)
+    plot = catalogue.draw(result, name, options, data)
     return msgspec.json.encode({"name": name} | plot.to_dict())
 
 

@@ -61,6 +61,8 @@ class StoredInput:
     files: list[StoredFile]
     """The data's file, then those of any sample sheet and annotation."""
     sample_info: SampleInfo | None = None
+    latest: Path | None = None
+    """The current dataset of the same upload, whose sample sheet may be newer."""
 
     def load(self) -> Any:
         if not self.folder.is_dir():
@@ -76,6 +78,21 @@ class StoredInput:
             others = sheet.drop(columns=added.columns, errors="ignore")
             added = pd.concat([added.set_axis(sheet.index), others], axis=1)
         return replace(value, sample_info=added)
+
+    def latest_column(self, matrix: Matrix, name: str) -> pd.Series | None:
+        """A column of a newer sample sheet, in the order of the samples of `matrix`."""
+        if self.latest in (None, self.folder) or name in (self.sample_info or ()):
+            return None
+        latest = replace(self, folder=self.latest, sample_info=None).load()
+        if latest.sample_info is None or name not in latest.sample_info:
+            return None
+        column = latest.sample_info[name]
+        if latest.samples == matrix.samples:
+            return column if latest.n == matrix.n else None
+        # The file may have been read with other samples since, or the other way up.
+        by_name = dict(zip(latest.samples or (), column, strict=False))
+        found = pd.Series([by_name.get(sample) for sample in matrix.samples or ()], dtype=object)
+        return found if found.notna().any() else None
 
 
 @dataclass(frozen=True)
@@ -114,6 +131,25 @@ class StoredJob:
     def inputs(self) -> list[Any]:
         """The matrices or the scores, in the order of the request."""
         return [source.load() for source in self.sources]
+
+    def with_latest_column(self, matrices: list[Matrix], name: str) -> tuple[list[Matrix], str]:
+        """The matrices with a column of sample sheets attached since the job, and its heading.
+
+        It gets a heading of its own, since the job may have been adjusted for the old column.
+        """
+        pairs = zip(self.sources, matrices, strict=False)
+        columns = [source.latest_column(matrix, name) for source, matrix in pairs]
+        if all(column is None for column in columns):
+            return matrices, name
+        heading, extended = f"{name} (latest sheet)", []
+        for matrix, column in zip(matrices, columns, strict=True):
+            sheet = matrix.sample_info
+            if sheet is None:
+                sheet = pd.DataFrame(index=matrix.samples or range(matrix.n))
+            if (column := sheet.get(name) if column is None else column) is not None:
+                matrix = replace(matrix, sample_info=sheet.assign(**{heading: column.to_numpy()}))
+            extended.append(matrix)
+        return extended, heading
 
 
 @functools.lru_cache(maxsize=2)

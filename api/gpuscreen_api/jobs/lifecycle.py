@@ -264,6 +264,12 @@ class Jobs:
             self._records.remove(user, id)
             self._active.pop((user, id), None)
 
+    def delete_made_from(self, user: str, datasets: list[str]) -> None:
+        for id in self._records.entries(user):
+            with suppress(Failure):  # deleted just now
+                if any(item.dataset in datasets for item in self.get(user, id).request.inputs):
+                    self.delete(user, id)
+
     def sweep(self, finished_before: datetime | None) -> None:
         """Write the ends that a full disk held up, and apply the retention if there is one."""
         with self._changing:

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import zipfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -105,6 +106,13 @@ class Intake:
         await part.close()
         return await self.store_file(draft, name or part.filename)
 
+    async def store_parts(self, parts: list[UploadFile], name: str | None) -> Upload:
+        """One file, or the files of a folder, which are kept as an archive."""
+        if len(parts) == 1:
+            return await self.store_part(parts[0], name)
+        await run_in_threadpool(_archive, parts, draft := self.draft())
+        return await self.store_file(draft, name or f"{len(parts)} files")
+
     async def store_file(self, draft: Path, name: str | None = None) -> Upload:
         upload = Upload(name=_plain_name(name), digest=await run_in_threadpool(digest, draft))
         self._hold(upload.digest)
@@ -141,6 +149,9 @@ class Intake:
             if stored := await run_in_threadpool(self._datasets.use_if_stored, self._user, id):
                 return stored, False
             return await self._parse(id, upload, attached, holds, reading), True
+
+    async def choose(self, dataset: Dataset, name: str | None) -> None:
+        await run_in_threadpool(self._datasets.choose, self._user, dataset, name)
 
     async def _parse(
         self,
@@ -252,6 +263,17 @@ class Intake:
         if self._received > _SMALL_JSON:
             return await self.in_reader(self._received, decode_request, *given)
         return await run_in_threadpool(decode_request, *given)
+
+
+def _archive(parts: list[UploadFile], target: Path) -> None:
+    """The same files give the same bytes, in whatever order they come."""
+    named = {part.filename or "": part for part in parts}
+    if len(named) < len(parts) or "" in named:
+        raise InputError("Several of the files have the same name, or none. Give each its own.")
+    with zipfile.ZipFile(target, "w") as archive:
+        for name, part in sorted(named.items()):
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                shutil.copyfileobj(part.file, member)
 
 
 def _plain_name(name: str | None) -> str | None:

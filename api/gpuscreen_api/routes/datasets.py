@@ -42,7 +42,8 @@ def upload_options(
 
 def _described() -> dict[str, Any]:
     raw = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-    form = form_content("Dataset", upload_options, {"file": file_field("The matrix or table.")})
+    file = file_field("The matrix or table. Repeat the field for the files of a folder.")
+    form = form_content("Dataset", upload_options, {"file": file})
     query = query_parameters(upload_options)["parameters"] + query_parameters(read)["parameters"]
     return {"parameters": query, "requestBody": {"content": form | raw}}
 
@@ -59,11 +60,11 @@ async def add_dataset(request: Request, service: TheService, user: User) -> Resp
     """The body is the file itself, or a form. Options go in the query or the form."""
     async with intake(request, service, user) as body:
         form = await body.form(["file"])
-        options, parts = form.options(upload_options), form.files("file")
+        options, parts = form.options(upload_options), form.files("file", several=True)
         name = options.get("name")
         prefixes = Prefixes([name or (parts and parts[0].filename) or ""])
         (reading,) = form.reading_options(prefixes, 1)
-        sent = [await body.store_part(part, name) for part in parts]
+        sent = [await body.store_parts(parts, name)] if parts else []
         if body.content_type != MULTIPART:
             sent += filter(None, [await body.store_body(name)])
         if "digest" in options:
@@ -101,6 +102,7 @@ async def _created(
     body: Intake, upload: Upload, attached: dict[str, Upload], holds: str, reading: dict[str, Any]
 ) -> Response:
     dataset, new = await body.dataset(upload, attached, holds, reading)
+    await body.choose(dataset, upload.name)
     return document_response(dataset, 201 if new else 200, Location=f"/v1/datasets/{dataset.id}")
 
 

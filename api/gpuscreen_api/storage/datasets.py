@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import structlog
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gpuscreen_api.compute.stored import SampleInfo, StoredFile, StoredInput
-from gpuscreen_api.documents import Dataset, Page, Upload
+from gpuscreen_api.documents import Dataset, Page, Upload, UploadedFile
 from gpuscreen_api.failures import Failure, not_found
 from gpuscreen_api.storage.folder import DataFolder, size_of, sync
 
@@ -29,6 +29,17 @@ log = structlog.get_logger()
 class _Entry(NamedTuple):
     created: datetime
     digests: list[str]
+    """That of the data's own file comes first."""
+    holds: str
+    part: str | None
+
+
+class _Choices(BaseModel):
+    """What can change about an upload. A dataset never does."""
+
+    name: str | None = None
+    datasets: list[str] = []
+    """Those that were asked for, latest first."""
 
 
 def dataset_id(
@@ -61,8 +72,8 @@ class Datasets:
                     self._with_damage.add(user)
 
     def _list(self, user: str, dataset: Dataset) -> None:
-        entry = _Entry(dataset.created, [upload.digest for upload in dataset.uploads])
-        self._of(user)[dataset.id] = entry
+        digests = [upload.digest for upload in dataset.uploads]
+        self._of(user)[dataset.id] = _Entry(dataset.created, digests, dataset.holds, dataset.part)
 
     def _of(self, user: str) -> dict[str, _Entry]:
         return self._entries.setdefault(user, {})
@@ -85,6 +96,63 @@ class Datasets:
             ids = sorted(entries, key=lambda id: entries[id].created, reverse=True)
             items = [self.get(user, id) for id in ids[offset : offset + limit]]
         return Page[Dataset](total=len(ids), offset=offset, limit=limit, items=items)
+
+    def choose(self, user: str, dataset: Dataset, name: str | None) -> None:
+        """Make a dataset the current one of its upload, and give that upload a name."""
+        with self._changing:
+            before = self._choices(user, dataset.digest)
+            others = [id for id in before.datasets if id != dataset.id and self.has(user, id)]
+            after = _Choices(name=name or before.name, datasets=[dataset.id, *others])
+            if after != before:
+                path = self._choices_file(user, dataset.digest)
+                self._folder.write(path, after.model_dump_json().encode())
+
+    def _choices_file(self, user: str, digest: str) -> Path:
+        return self.file(user, Upload(name=None, digest=digest)).path.with_suffix(".json")
+
+    def _choices(self, user: str, digest: str) -> _Choices:
+        try:
+            return _Choices.model_validate_json(self._choices_file(user, digest).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return _Choices()
+
+    def _read_from(self, user: str, digest: str) -> list[str]:
+        """The datasets of an upload, latest first."""
+        entries = self._of(user)
+        ids = [id for id, entry in entries.items() if entry.digests[0] == digest]
+        if not ids:
+            raise not_found("upload", digest, "GET /v1/uploads lists yours.")
+        chosen = [id for id in self._choices(user, digest).datasets if id in ids]
+        ids.sort(key=lambda id: entries[id].created, reverse=True)
+        return list(dict.fromkeys([*chosen, *ids]))
+
+    def _current(self, user: str, ids: list[str]) -> dict[str | None, str]:
+        """Of an upload's datasets, the latest of each part."""
+        entries, current = self._of(user), dict[str | None, str]()
+        for id in ids:
+            if entries[id].holds == entries[ids[0]].holds:
+                current.setdefault(entries[id].part, id)
+        return current
+
+    def uploaded_file(self, user: str, digest: str) -> UploadedFile:
+        with self._changing:
+            ids = self._read_from(user, digest)
+            current = self._current(user, ids).values()
+            datasets = [self.get(user, id) for id in ids]
+            return UploadedFile(
+                name=self._choices(user, digest).name or datasets[0].name,
+                digest=digest,
+                created=min(dataset.created for dataset in datasets),
+                current=[dataset for dataset in datasets if dataset.id in current],
+                earlier=[dataset for dataset in datasets if dataset.id not in current],
+            )
+
+    def uploaded_files(self, user: str, offset: int, limit: int) -> Page[UploadedFile]:
+        with self._changing:
+            oldest_first = sorted(self._of(user).values(), key=lambda entry: entry.created)
+            digests = list(dict.fromkeys(entry.digests[0] for entry in oldest_first))[::-1]
+            items = [self.uploaded_file(user, each) for each in digests[offset : offset + limit]]
+        return Page[UploadedFile](total=len(digests), offset=offset, limit=limit, items=items)
 
     def hold(self, user: str, name: str) -> None:
         """Keep a dataset or an upload from being deleted, until `release`. Does not block."""
@@ -118,6 +186,7 @@ class Datasets:
         with self._changing:
             if not (re.fullmatch(DIGEST, digest) and self.file(user, upload).path.exists()):
                 raise not_found("upload", digest, "Send the file itself.")
+            upload.name = name or self._choices(user, digest).name
             for id, entry in self._of(user).items():
                 if not upload.name and digest in entry.digests:
                     upload.name = self.get(user, id).uploads[entry.digests.index(digest)].name
@@ -149,21 +218,44 @@ class Datasets:
     ) -> StoredInput:
         """It may have been deleted, which loading it will then say."""
         with self._changing:
-            uploads = self.get(user, id).uploads if self.has(user, id) else []
-        files = [self.file(user, upload) for upload in uploads]
-        named = [StoredFile(file.path, name) for file in files[:1]]
-        return StoredInput(self._path(user, id), named + files[1:], sample_info)
+            if not self.has(user, id):
+                return StoredInput(self._path(user, id), [], sample_info)
+            dataset = self.get(user, id)
+            current = self._current(user, self._read_from(user, dataset.digest))
+        own, *attached = (self.file(user, upload) for upload in dataset.uploads)
+        files = [StoredFile(own.path, name), *attached]
+        latest = self._path(user, current.get(dataset.part, id))
+        return StoredInput(self._path(user, id), files, sample_info, latest)
 
     def delete(self, user: str, id: str) -> None:
         with self._changing:
             uploads = self.get(user, id).uploads
-            if (user, id) in self._held:
-                raise Failure(
-                    409, "request", "A job needs this dataset. Cancel it, or wait for it to end."
-                )
+            self._check_free(user, [id])
             self._folder.remove(self._path(user, id))
             del self._of(user)[id]
             self._remove_unused(user, [self.file(user, upload).path for upload in uploads])
+
+    def delete_upload(self, user: str, digest: str) -> list[str]:
+        """Delete a file and every dataset that was read from it, and give their ids."""
+        with self._changing:
+            ids = self._read_from(user, digest)
+            self._check_free(user, [digest, *ids])
+            for id in ids:
+                self.delete(user, id)
+            # Even where a damaged dataset, which may have been read from it, would keep it.
+            if not any(digest in entry.digests for entry in self._of(user).values()):
+                self._remove_file(self.file(user, Upload(name=None, digest=digest)).path)
+        return ids
+
+    def _check_free(self, user: str, names: list[str]) -> None:
+        if any((user, name) in self._held for name in names):
+            raise Failure(
+                409, "request", "A job needs this dataset. Cancel it, or wait for it to end."
+            )
+
+    def _remove_file(self, upload: Path) -> None:
+        self._folder.remove(upload.with_suffix(".json"))
+        self._folder.remove(upload)
 
     def sweep(self, unused_since: float | None) -> None:
         """Remove uploads that gave no dataset, and datasets past the retention if there is one."""
@@ -185,4 +277,4 @@ class Datasets:
             digest = f"sha256:{path.name}"
             unused = digest not in needed and (user, digest) not in self._held
             if unused and path.exists() and path.stat().st_mtime < before:
-                self._folder.remove(path)
+                self._remove_file(path)

@@ -2,6 +2,7 @@
 
     format.json                  the version of this layout
     users/NAME/uploads/HASH      bytes as uploaded
+    users/NAME/uploads/HASH.json their latest name, and the order in which they were read
     users/NAME/datasets/ID/      dataset.json, and the values in the form of gs.save
     users/NAME/jobs/ID.json      the request, and how the job ended
     users/NAME/results/ID.zip    the result, packed

@@ -1,0 +1,40 @@
+"""Each uploaded file once, however many ways it was read."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from gpuscreen_api.documents import Page, UploadedFile
+from gpuscreen_api.requests.parameters import Limit, Offset, TheService, User
+
+Digest = Annotated[str, Path(description="`sha256:` and the hash of the file.")]
+
+router = APIRouter(prefix="/uploads", tags=["datasets"])
+
+
+@router.get("", summary="Your uploaded files, newest first")
+def list_uploads(
+    service: TheService, user: User, offset: Offset = 0, limit: Limit = 100
+) -> Page[UploadedFile]:
+    return service.datasets.uploaded_files(user, offset, limit)
+
+
+@router.get("/{digest}", summary="A file, and the datasets read from it")
+def get_upload(digest: Digest, service: TheService, user: User) -> UploadedFile:
+    return service.datasets.uploaded_file(user, digest)
+
+
+@router.delete("/{digest}", summary="Delete a file and all that came of it", status_code=204)
+def delete_upload(
+    digest: Digest,
+    service: TheService,
+    user: User,
+    keep_results: Annotated[bool, Query(description="Keep the jobs that used it.")] = False,
+) -> None:
+    """Its datasets go, with their sample sheets and annotation unless another file has them too.
+
+    It is refused while an unfinished job needs the file.
+    """
+    datasets = service.datasets.delete_upload(user, digest)
+    if not keep_results:
+        service.jobs.delete_made_from(user, datasets)
