@@ -17,19 +17,27 @@ if TYPE_CHECKING:
     from gpuscreen.explore.partners import partners
     from gpuscreen.io import load, read, save
     from gpuscreen.matrix import Matrix
+    from gpuscreen.network.enrichment import enrichment
+    from gpuscreen.network.modules import modules
+    from gpuscreen.network.preservation import preservation
+    from gpuscreen.network.result import ModulesResult
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
     "Client": "gpuscreen.client",
     "Matrix": "gpuscreen.matrix",
+    "ModulesResult": "gpuscreen.network.result",
     "ScreenResult": "gpuscreen.correlation.result",
     "auto": "gpuscreen.correlation.screens",
     "compare": "gpuscreen.explore.comparison",
     "cross": "gpuscreen.correlation.screens",
+    "enrichment": "gpuscreen.network.enrichment",
     "estimate": "gpuscreen.correlation.estimate",
     "load": "gpuscreen.io",
+    "modules": "gpuscreen.network.modules",
     "partners": "gpuscreen.explore.partners",
     "persistent": "gpuscreen.correlation.screens",
+    "preservation": "gpuscreen.network.preservation",
     "read": "gpuscreen.io",
     "save": "gpuscreen.io",
     "uscores": "gpuscreen.correlation.screens",
@@ -46,18 +54,22 @@ __all__ = [
     "DeviceError",
     "InputError",
     "Matrix",
+    "ModulesResult",
     "ScreenResult",
     "__version__",
     "auto",
     "compare",
     "cross",
+    "enrichment",
     "estimate",
     "io",
     "load",
     "mixture",
+    "modules",
     "partners",
     "persistent",
     "plots",
+    "preservation",
     "read",
     "save",
     "theory",

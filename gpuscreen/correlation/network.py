@@ -78,10 +78,9 @@ def linked_tables(
     return nodes, links.assign(source=source, target=target)
 
 
-def graph(result: "ScreenResult") -> Any:
+def graph(nodes: pd.DataFrame, edges: pd.DataFrame) -> Any:
     import networkx
 
-    nodes, edges = tables(result)
     names = nodes.pop("name").to_numpy()
     ends = [names[edges.pop(end)] for end in ("source", "target")]
     present = (

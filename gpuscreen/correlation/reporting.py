@@ -10,12 +10,14 @@ from gpuscreen.correlation.calibration import samples_needed
 from gpuscreen.correlation.diagnostics import Diagnosis, variables_screened
 from gpuscreen.correlation.edges import ScanOutput
 from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.result import Poisson, ScreenResult
 from gpuscreen.correlation.tables import Tables
 from gpuscreen.correlation.thresholds.base import Calibration, Selection
 from gpuscreen.errors import option_name
 from gpuscreen.preprocess.counts import normalising
 from gpuscreen.preprocess.options import Transform
+from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.results import Run, Step
 
 
@@ -38,7 +40,7 @@ def report(
     roots = found.components.roots() if found.components else None
     lowest = [min(max(float(each.strength.min()), each.r), 1.0) for each in findings.thresholds]
     chance, false_variables, false_edges = selection.error_rates(findings, options.seed)
-    steps = _steps(screen, [*diagnosis.steps, *calibration.steps])
+    steps = steps_of(screen, [*diagnosis.steps, *calibration.steps])
     # What changed the values comes first, then what the readers noticed.
     notes = [
         *normalising.notes([side.data for side in sides]),
@@ -82,14 +84,15 @@ def report(
             hardware=hardware.name,
             seconds=seconds,
             seed=options.seed,
-            options=_resolved(screen, calibration),
+            options=resolved(options, sides, search.lead.scanner)
+            | {"permutations": calibration.permutations or None},
             digests=screen.digests,
             steps=steps,
         ),
     )
 
 
-def _steps(screen: PreparedScreen, after_preparing: list[Step]) -> list[Step]:
+def steps_of(screen: PreparedScreen, after_preparing: list[Step]) -> list[Step]:
     """Matrix by matrix."""
     sides, measure = screen.sides, screen.options.measure
     steps = [step for side in sides for step in side.data.steps] + after_preparing
@@ -120,15 +123,14 @@ def _poisson(screen: PreparedScreen, lowest: list[float]) -> Poisson:
     )
 
 
-def _resolved(screen: PreparedScreen, calibration: Calibration) -> dict[str, Any]:
-    options, scanner = screen.options, calibration.search.lead.scanner
+def resolved(options: Any, sides: list[UnitVectors], scanner: Scanner) -> dict[str, Any]:
+    """The options, with what was chosen for those that were left open."""
     transforms = [
         next((step.name for step in side.data.steps if step.name in get_args(Transform)), "none")
-        for side in screen.sides
+        for side in sides
     ]
     return {field.name: getattr(options, field.name) for field in fields(options)} | {
         "transform": transforms if len(set(transforms)) > 1 else transforms[0],
-        "permutations": calibration.permutations or None,
         "device": scanner.hardware.device,
         "kernel": scanner.hardware.kernel,
         "threads": scanner.threads,

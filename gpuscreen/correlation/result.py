@@ -207,4 +207,4 @@ class ScreenResult(Result):
 
         A node is a variable's name. Where names repeat, the side and index are added to them.
         """
-        return network.graph(self)
+        return network.graph(*self.to_network_tables())

@@ -1,5 +1,6 @@
 """Reading matrices and tables from files, and writing results to them."""
 
+from gpuscreen.io.gene_sets import read_gene_sets
 from gpuscreen.io.reading import VariablesIn, read, read_table
 from gpuscreen.io.saved import load, pack, save, unpack
 from gpuscreen.io.writers import (
@@ -21,6 +22,7 @@ __all__ = [
     "load",
     "pack",
     "read",
+    "read_gene_sets",
     "read_table",
     "save",
     "unpack",

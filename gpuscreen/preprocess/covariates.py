@@ -33,6 +33,10 @@ _GROUPS = re.compile(
 )
 
 
+class GroupsOrNumbers(InputError):
+    """A column's whole numbers could name groups or be a measurement."""
+
+
 class Options(Protocol):
     @property
     def covariates(self) -> Names: ...
@@ -70,14 +74,18 @@ def typed(matrix: Matrix, options: Options) -> tuple[Matrix, np.ndarray]:
     sheet = cast(pd.DataFrame, matrix.sample_info).copy()
     for heading, name in names.items():
         values = sample_sheet.column(matrix, name, "covariates", blanks_allowed=True)
-        is_categorical = isinstance(sheet[heading].dtype, pd.CategoricalDtype)
-        if heading in continuous:
-            sheet[heading] = _measurements(values, name)
-        elif heading in factors or is_categorical:
-            sheet[heading] = _groups(values)
-        else:
-            sheet[heading] = _groups_or_measurements(values, name)
+        is_groups = heading in factors or isinstance(sheet[heading].dtype, pd.CategoricalDtype)
+        sheet[heading] = typed_column(values, name, is_groups, heading in continuous)
     return _complete_samples(replace(matrix, sample_info=sheet), sheet[list(names)].isna())
+
+
+def typed_column(
+    values: pd.Series, name: str, is_groups: bool, is_continuous: bool
+) -> pd.Categorical | np.ndarray:
+    """As groups or as floats. Unless one of those is known, the values and the name decide."""
+    if is_continuous:
+        return _measurements(values, name)
+    return _groups(values) if is_groups else _groups_or_measurements(values, name)
 
 
 def _complete_samples(matrix: Matrix, blank: pd.DataFrame) -> tuple[Matrix, np.ndarray]:
@@ -140,7 +148,7 @@ def _numbers_are_groups(numbers: np.ndarray, name: str) -> bool:
         return True
     if sizes[sizes > 1].sum() < SHARED_VALUES * len(numbers):
         return False
-    raise InputError(
+    raise GroupsOrNumbers(
         f"{quoted(name)} has {len(levels):,} whole numbers among {len(numbers):,} samples, so it "
         f"could name groups or be a measurement. List it in {option_name('factors')} if it names "
         f"groups, such as patients, or in {option_name('continuous')} if it is a measurement, "

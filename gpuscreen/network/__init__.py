@@ -1,0 +1,1 @@
+"""Modules of co-expressed genes, and their traits, pathways and preservation."""

@@ -1,0 +1,159 @@
+"""From communities of the graph to modules: merge the like, and place each gene."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpuscreen.network import chance
+from gpuscreen.network.chance import Nearest
+from gpuscreen.runtime import memory, storage
+from gpuscreen.runtime.threads import for_each
+
+ROUNDS = 8
+MERGE_DISTANCE = 0.15
+"""At resolution 1, modules are one if their eigengenes correlate above 1 less this."""
+SMALLEST_MODULE = (5, 20)
+"""In a small matrix and in a large one."""
+_GENES_FOR_EACH = 40
+_POWER_STEPS = 2
+
+
+class Placed(NamedTuple):
+    labels: np.ndarray
+    """For each gene its module, from 0 for the largest; or -1."""
+    by_chance: np.ndarray
+    """For each module, the share of unrelated genes that it would take."""
+
+
+def smallest_module(genes: int) -> int:
+    return int(np.clip(genes // _GENES_FOR_EACH, *SMALLEST_MODULE))
+
+
+def merge_above(resolution: float) -> float:
+    return max(1 - MERGE_DISTANCE / resolution, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    genes: np.ndarray
+    """Unit rows, genes x samples."""
+    decoys: np.ndarray
+    signed: bool
+    resolution: float
+    threads: int
+    check: Callable[[], object]
+    """Called between rounds, and may raise to cancel."""
+
+    def modules(self, communities: np.ndarray) -> Placed:
+        smallest = smallest_module(len(self.genes))
+        labels, _ = _large(communities, smallest // 2)
+        weights, by_chance = self._first_weights(labels), np.empty(0)
+        for _ in range(ROUNDS):
+            if (labels < 0).all():
+                break
+            self.check()
+            labels, weights = self._merged(labels, weights)
+            sums, weights = self._components(labels, weights)
+            nearest = self._nearest(self.genes, sums, labels, weights)
+            cuts = chance.cuts(nearest, self._nearest(self.decoys, sums), len(sums))
+            passed = np.abs(nearest.r) >= cuts.r[nearest.module]
+            labels, kept = _large(np.where(passed, nearest.module, -1), smallest)
+            weights, by_chance = nearest.r, cuts.placed_by_chance[kept]
+        return Placed(labels, by_chance)
+
+    def _first_weights(self, labels: np.ndarray) -> np.ndarray:
+        """Where signs may differ, each gene's correlation with one gene of its community."""
+        if self.signed or (labels < 0).all():
+            return np.ones(len(labels), np.float32)
+        first = np.zeros(labels.max() + 1, int)
+        first[labels[labels >= 0]] = np.flatnonzero(labels >= 0)
+        return self._with_module(labels, self.genes[first])
+
+    def _sums(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        members = np.flatnonzero(labels >= 0)
+        shape = labels.max() + 1, len(labels)
+        return sparse.csr_array((weights[members], (labels[members], members)), shape) @ self.genes
+
+    def _with_module(self, labels: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """Each gene's product with the direction of its module."""
+        products = np.empty(len(labels), np.float32)
+
+        def multiply(part: slice) -> None:
+            np.einsum("ij,ij->i", self.genes[part], directions[labels[part]], out=products[part])
+
+        self._in_parts(multiply, *self.genes.shape)
+        return products
+
+    def _components(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each module's first component by the power method, as a sum of genes; and the weights."""
+        sums = self._sums(labels, weights)
+        for _ in range(_POWER_STEPS):
+            weights = self._with_module(labels, _unit(sums))
+            sums = self._sums(labels, weights)
+        return sums, weights
+
+    def _merged(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Join the two most alike modules, until none are alike."""
+        sums = self._sums(labels, weights).astype(float)
+        units, into, signs = _unit(sums), np.arange(len(sums)), np.ones(len(sums), np.float32)
+        alike = self._strength(units @ units.T)
+        np.fill_diagonal(alike, 0)
+        while alike.flat[best := alike.argmax()] > merge_above(self.resolution):
+            a, b = divmod(best, len(sums))
+            sign = np.sign(units[a] @ units[b])
+            sums[a] += sign * sums[b]
+            signs[into == b] *= sign
+            into[into == b] = a
+            units[a], units[b] = _unit(sums[a]), 0
+            alike[a] = alike[:, a] = self._strength(units @ units[a])
+            alike[b] = alike[:, b] = alike[a, a] = 0
+        return _large(np.where(labels < 0, -1, into[labels]), 1)[0], weights * signs[labels]
+
+    def _strength(self, r: np.ndarray) -> np.ndarray:
+        return r if self.signed else np.abs(r)
+
+    def _nearest(
+        self,
+        rows: np.ndarray,
+        sums: np.ndarray,
+        labels: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> Nearest:
+        """A gene is compared with its module's sum less its own term, which would flatter it."""
+        lengths, eigengenes = np.linalg.norm(sums, axis=1), np.ascontiguousarray(_unit(sums).T)
+        nearest = Nearest(np.empty(len(rows), np.intp), np.empty(len(rows), np.float32))
+
+        def compare(part: slice) -> None:
+            r = rows[part] @ eigengenes
+            if labels is not None and weights is not None:
+                members = np.flatnonzero(labels[part] >= 0)
+                modules = labels[part][members]
+                whole, term = r[members, modules], weights[part][members] / lengths[modules]
+                rest = np.maximum(1 - 2 * term * whole + term * term, 1e-6)
+                r[members, modules] = (whole - term) / np.sqrt(rest)
+            nearest.module[part] = best = self._strength(r).argmax(axis=1)
+            chosen = r[np.arange(len(r)), best]
+            nearest.r[part] = np.maximum(chosen, 0) if self.signed else chosen
+
+        self._in_parts(compare, len(rows), max(len(sums), rows.shape[1] // 4))
+        return nearest
+
+    def _in_parts(self, work: Callable[[slice], None], count: int, width: int) -> None:
+        parts = storage.column_parts(width, count)
+        for_each(work, parts, min(self.threads, len(parts)), memory.trim)
+
+
+def _large(labels: np.ndarray, smallest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number by size, without modules of fewer genes. Also returns the old numbers of the rest."""
+    sizes = np.bincount(labels + 1)[1:]
+    kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= smallest)]
+    numbers = np.full(len(sizes) + 1, -1)
+    numbers[kept] = np.arange(len(kept))
+    return numbers[labels], kept
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30)

@@ -1,0 +1,153 @@
+"""Find modules, from start to finish."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuscreen.correlation import pipeline, reporting
+from gpuscreen.correlation.diagnostics import diagnose
+from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.correlation.tables import Tables
+from gpuscreen.declare import with_options
+from gpuscreen.engine.scan import Progress
+from gpuscreen.network import chance, clustering, finding, preparing, traits
+from gpuscreen.network.gene_sets import Background, GeneSets, as_gene_sets
+from gpuscreen.network.options import FDR, ModuleOptions
+from gpuscreen.network.result import ModuleSetTest, ModulesResult, table_of
+from gpuscreen.network.tables import ModuleTables
+from gpuscreen.preprocess.counts import normalising
+from gpuscreen.preprocess.unit_vectors import UnitVectors
+from gpuscreen.results import Run, Step, Stopwatch
+from gpuscreen.runtime.threads import single_threaded_blas
+
+MOST_EDGES = 1_000_000
+ADVISED_SAMPLES = 20
+
+
+@with_options(ModuleOptions)
+def modules(
+    data: Any,
+    *,
+    gene_sets: Any = None,
+    layer: str | None = None,
+    progress: Progress | bool | None = None,
+    **options: Any,
+) -> ModulesResult:
+    """Group genes into modules that move together, and relate those to traits and pathways.
+
+    A gene that belongs nowhere stays out, in module 0. Each column of the sample sheet is tested
+    as a trait.
+
+    Parameters
+    ----------
+    data : Matrix, DataFrame, AnnData, or a NumPy, CuPy or SciPy sparse array
+        Samples x variables, with NaN where a value is missing; prepared as for `auto`.
+    gene_sets : the path of a GMT file, or a dict of each set's genes
+        Sets to test each module against. They are matched to symbols or to names, in any case.
+    layer, progress : as for `auto`
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(60, 1000))
+    >>> x[:, :50] += 2 * x[:, [999]]
+    >>> x[:, 50:80] += 2 * x[:, [998]]
+    >>> modules(x).genes["module"][[0, 50, 100]].tolist()
+    [1, 2, 0]
+    """
+    run = partial(_run, None if gene_sets is None else as_gene_sets(gene_sets))
+    keywords = options | {"layer": layer}
+    return pipeline.run_analysis(run, preparing.Modules, [data], keywords, progress)
+
+
+def _run(sets: GeneSets | None, request: pipeline.Request, scanner: Scanner) -> ModulesResult:
+    options, timed = request.options, Stopwatch()
+    with scanner.placement.running():
+        with timed("prepare"):
+            side = preparing.prepared(request, scanner)
+            background = _background(sets, side) if sets else None  # May refuse, before the scan.
+            screen, given = finding.as_screen(side, options), len(side)
+            diagnosis = diagnose(screen)
+        found = finding.find(screen, options, scanner, timed)
+        screen, side, search = found.screen, found.side, found.calibration.search
+        with timed("report"), single_threaded_blas():
+            if sets and len(side) < given:  # Calibrating left some out.
+                background = _background(sets, side)
+            named = Tables(screen, search)
+            tables = ModuleTables(side, named, found.placed, options.signed)
+            sheet = traits.traits_of(side.data.matrix, options)
+            tests, trait_steps = traits.tested(side, tables.eigengenes, sheet, options.seed)
+            steps = reporting.steps_of(screen, [*diagnosis.steps, *found.calibration.steps])
+            steps += [_step(side, options), *trait_steps]
+            enrichment = None
+            if background:
+                enrichment, step = _enrichment(background, tables.module, side)
+                steps.append(step)
+            notes = [*normalising.notes([side.data]), *side.data.matrix.notes]
+            notes += [*(sets.notes if sets else ()), *(step.note for step in steps if step.note)]
+            strongest = np.argsort(-np.abs(found.pairs.r))[:MOST_EDGES]
+            scanner.finish()
+            return ModulesResult(
+                n=side.n,
+                p=len(side),
+                p_input=side.data.matrix.p,
+                placed_by_chance=float(found.placed.by_chance.sum()),
+                modules=tables.modules(tests, enrichment),
+                genes=tables.genes(),
+                eigengenes=tables.eigengene_table(),
+                traits=tests,
+                enrichment=enrichment,
+                edges=named.edges(found.pairs, strongest, screen.kind.family.adjusted_log_p),
+                expression=tables.expression(),
+                samples=tables.samples(sheet),
+                dropped=named.dropped(),
+                notes=list(dict.fromkeys([*notes, *scanner.hardware.notes])),
+                run=Run(
+                    device=scanner.hardware.device,
+                    kernel=scanner.hardware.kernel,
+                    hardware=scanner.hardware.name,
+                    seconds=timed.seconds,
+                    seed=options.seed,
+                    options=reporting.resolved(options, [side], scanner),
+                    digests=[*screen.digests, *filter(None, [sets.digest if sets else None])],
+                    steps=steps,
+                ),
+            )
+
+
+def _background(sets: GeneSets, side: UnitVectors) -> Background:
+    matrix = side.data.matrix
+    namings = filter(None, [matrix.symbols, matrix.variables or range(matrix.p)])
+    screened = np.zeros(matrix.p, bool)
+    screened[side.index] = True
+    return Background.of(
+        sets, *(np.where(screened, np.fromiter(each, object), "") for each in namings)
+    )
+
+
+def _enrichment(
+    background: Background, module: np.ndarray, side: UnitVectors
+) -> tuple[pd.DataFrame, Step]:
+    members = np.flatnonzero(module)
+    table, step = background.test(module[members] - 1, side.index[members], module.max(), FDR)
+    return table_of(ModuleSetTest, table.assign(module=table["list"] + 1)), step
+
+
+def _step(side: UnitVectors, options: ModuleOptions) -> Step:
+    note = None
+    if side.effective_n < ADVISED_SAMPLES:
+        note = (
+            f"With fewer than {ADVISED_SAMPLES} samples, only genes that follow a module closely "
+            "can be placed, and other samples may group them differently."
+        )
+    details = {
+        "neighbours": finding.NEIGHBOURS,
+        "signed": options.signed,
+        "resolution": options.resolution,
+        "merge_above": clustering.merge_above(options.resolution),
+        "smallest_module": clustering.smallest_module(len(side)),
+        "most_placed_by_chance": chance.PLACED_BY_CHANCE,
+        "most_false_members": chance.FALSE_MEMBERS,
+    }
+    return Step("modules", details, note)
