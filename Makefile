@@ -36,10 +36,11 @@ benchmark: $(INSTALLED)
 
 GPU_TESTS = tests/engine/test_devices.py tests/engine/test_gpu_compile.py \
 	tests/engine/test_gpu_kernels.py tests/engine/test_gpu_benchmark.py \
-	tests/correlation/test_gpu_screens.py
+	tests/engine/test_gpu_drivers.py tests/correlation/test_gpu_screens.py
 
 # Installs nothing. $(PYTHON) needs CuPy, Triton, Numba, SciPy, pandas, pyarrow, psutil,
-# threadpoolctl and pytest.
+# threadpoolctl and pytest. Given the number of cores, gpuscreen does not ask joblib for it.
+gpu-check: export NUMBA_NUM_THREADS ?= $(shell nproc)
 gpu-check:
 	$(PYTHON) -c "from gpuscreen.engine import devices; print(devices.choose('gpu').hardware)"
 	$(PYTHON) -m pytest $(GPU_TESTS)

@@ -28,8 +28,8 @@ RUN --mount=type=cache,target=/root/.cache/pip /opt/gpuscreen/bin/pip install ".
 
 FROM source AS cuda-packages
 ARG EXTRAS=postgres
-# 13 needs NVIDIA driver 580 or later, and 12 needs 525.
-ARG CUDA=13
+# 12 needs NVIDIA driver 525 or later. 13 needs 580, and a GPU newer than V100.
+ARG CUDA=12
 RUN --mount=type=cache,target=/root/.cache/pip \
     /opt/gpuscreen/bin/pip install ".[cuda$CUDA,$EXTRAS]"
 

@@ -12,7 +12,7 @@ services:
       dockerfile: docker/Dockerfile
       target: cuda
       args:
-        CUDA: ${CUDA:-13}
+        CUDA: ${CUDA:-12}
     env_file:
       - path: gpuscreen.env # GPUSCREEN_* settings
         required: false

@@ -355,7 +355,7 @@ def _kept_sparse(values: Any) -> Any:
 
 
 def _numeric_array(values: Any) -> Array:
-    if _is_a(values, "cupyx.scipy.sparse", "spmatrix"):
+    if any(_is_a(values, "cupyx.scipy.sparse", kind) for kind in ("spmatrix", "sparray")):
         values = values.get()
     if is_sparse(values):
         check_extent(values.shape[0], math.prod(values.shape[1:]), "The sparse matrix")

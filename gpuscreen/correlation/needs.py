@@ -70,6 +70,15 @@ def check_edges(count: int) -> None:
         )
 
 
+def threads_that_fit(matrices: list[Preprocessed], options: RunOptions, most: int) -> int:
+    """A job on a large node may have many cores and little memory. Threads get half of the rest."""
+    fixed, with_all = (needs_of(matrices, options, threads).least for threads in (0, most))
+    budget = memory.budget()
+    if budget.given is None and with_all < memory.UNASKED_BYTES:
+        return most
+    return int(min(max(most * (budget.limit - fixed) / 2 / (with_all - fixed), 1), most))
+
+
 def check_fits(matrices: list[Preprocessed], options: RunOptions, threads: int) -> None:
     """Refuse, before any work, a screen that scratch files cannot make room for."""
     needs, budget = needs_of(matrices, options, threads), memory.budget()

@@ -101,6 +101,8 @@ def started(
         request = request_of(kind, arguments, keywords)
         options = request.options
         scanner = Scanner(options, stack.enter_context(progress_function(progress)))
+        if not options.threads:
+            scanner.threads = needs.threads_that_fit(request.matrices, options, scanner.threads)
         needs.check_fits(request.matrices, options, scanner.threads)
         if options.cluster:
             from gpuscreen.engine.cluster import connected

@@ -1,7 +1,7 @@
 """Run the blocks of a scan as tasks on a Dask cluster, and merge what they collect."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -91,10 +91,11 @@ class Cluster:
         """`wait` is called while nothing else happens, and may raise to cancel."""
         self._client, self._choice, self._wait = client, (device, kernel), wait
         self._panels: dict[tuple[AnyVectors, range], Any] = {}
+        self._pairs_on: Counter[devices.Hardware] = Counter()
         asked = client.submit(_survey, device, kernel, pure=False)
         try:
             self._first_done([asked])
-            version, self.hardware = asked.result()
+            version, self._surveyed = asked.result()
         except ModuleNotFoundError as error:
             raise DeviceError(f"Install gpuscreen on the cluster's workers ({error}).") from error
         finally:
@@ -105,6 +106,22 @@ class Cluster:
                 "Install the same version on both."
             )
         self._threads = self._first_threads = self._count_threads()
+
+    @property
+    def hardware(self) -> devices.Hardware:
+        """Each worker chooses for itself. The device and kernel are those that did the most."""
+        used = [each for each, _ in self._pairs_on.most_common()] or [self._surveyed]
+        notes = [note for each in used for note in each.notes]
+        if len({each.device for each in used}) > 1:
+            on_cpu = sum(count for each, count in self._pairs_on.items() if each.device == "cpu")
+            notes = [
+                f"Some of the cluster's workers used no GPU, and scanned "
+                f"{100 * on_cpu / self._pairs_on.total():.3g}% of the pairs on the CPU. Run "
+                "`gpuscreen doctor` where they run.",
+                *notes,
+            ]
+        names = " and ".join(dict.fromkeys(each.name for each in used))
+        return used[0]._replace(name=names, notes=tuple(dict.fromkeys(notes)))
 
     def release(self) -> None:
         self._client.cancel(list(self._panels.values()))
@@ -133,7 +150,7 @@ class Cluster:
                 for task in self._first_done(list(running), partial(progress, done, total)):
                     block = running.pop(task)
                     try:
-                        parts = task.result()
+                        hardware, parts = task.result()
                     except (CancelledError, distributed.KilledWorker) as error:
                         # Dask runs a lost task again by itself, unless its panel is lost too.
                         losses += 1
@@ -147,6 +164,7 @@ class Cluster:
                         continue
                     for collector, part in zip(collectors, parts, strict=True):
                         collector.merge(part, block)
+                    self._pairs_on[hardware] += block.pairs
                     done, losses = done + block.pairs, 0
                 progress(done, total)
         finally:
@@ -159,7 +177,7 @@ class Cluster:
     def _panel_length(self, rows: AnyVectors, columns: AnyVectors) -> int:
         """The vectors in a panel: the same for every scan of a screen, so that they share them."""
         pairs = len(rows) * len(columns) / (2 if rows is columns else 1)
-        smallest = SMALLEST_TASK[self.hardware.device] / (rows.dimension + 16)
+        smallest = SMALLEST_TASK[self._surveyed.device] / (rows.dimension + 16)
         share = pairs / (BLOCKS_PER_THREAD * self._first_threads)
         area = min(max(share, smallest), LARGEST_TASK * smallest)
         length = max(math.sqrt(area), area / min(len(rows), len(columns)))
@@ -239,8 +257,10 @@ class _ScanBlock:
     parts: list[Callable[[], Collector]]
     kernel: MakeKernel | None
 
-    def __call__(self, rows: AnyVectors, columns: AnyVectors) -> list[Any] | None:
-        """The `contents` of each collector, or None if they are too large to send back."""
+    def __call__(
+        self, rows: AnyVectors, columns: AnyVectors
+    ) -> tuple[devices.Hardware, list[Any] | None]:
+        """Where it ran, and each collector's `contents`, or None if they are too large to send."""
         placement, collectors = devices.choose(*self.choice), [make() for make in self.parts]
         placement = replace(placement, kernel=self.kernel or placement.kernel)
         with placement.running(), suppress(Overflow):
@@ -253,8 +273,8 @@ class _ScanBlock:
                 threads=1,  # Dask runs a task on each of a worker's threads.
                 progress=lambda *_: None,
             )
-            return [collector.contents() for collector in collectors]
-        return None
+            return placement.described(), [collector.contents() for collector in collectors]
+        return placement.described(), None
 
 
 def _view(

@@ -2,10 +2,12 @@
 
 import functools
 import importlib.metadata
+import importlib.util
 import math
 import os
 import platform
 import shutil
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,20 +17,22 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from gpuscreen.engine import gpu_advice
+from gpuscreen.engine.gpu_advice import INSTALL
 from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.kernels.blas import BlasKernel
 from gpuscreen.engine.kernels.cpu.choice import fused_cpu_kernel
 from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
 from gpuscreen.engine.transfer import upload
 from gpuscreen.errors import DeviceError
-from gpuscreen.runtime import memory
+from gpuscreen.runtime import caches, memory
 from gpuscreen.runtime.arrays import Array, on_gpu, to_host
+from gpuscreen.runtime.compiled import cache_folder
 from gpuscreen.runtime.threads import default_threads
 
 # Triton uses the tensor cores from this compute capability on.
 OLDEST_FUSED = 80
 
-INSTALL = "gpuscreen[cuda13] (NVIDIA driver 580 or later) or gpuscreen[cuda12] (525 or later)"
 NO_FUSED_CPU = (
     "The fused CPU kernel needs a processor with AVX2 or Arm's dot product, and this has neither."
 )
@@ -164,6 +168,8 @@ def survey() -> Survey:
         advice.append(f"No NVIDIA GPU was found. On a machine with one, install {INSTALL}.")
     if (chosen.device, chosen.kernel_name) == ("cpu", "blas"):
         advice.append(NO_FUSED_CPU)
+    if not cache_folder():
+        advice.append("No cache can be written, so each run compiles. Set NUMBA_CACHE_DIR.")
     versions = {"python": platform.python_version()}
     for name in ("numpy", "scipy", "numba", "cupy", "cupy-cuda12x", "cupy-cuda13x", "triton"):
         with suppress(importlib.metadata.PackageNotFoundError):
@@ -171,6 +177,12 @@ def survey() -> Survey:
     return Survey(
         chosen.device, chosen.kernel_name, chosen.hardware, default_threads(), versions, advice
     )
+
+
+def count_gpus() -> int:
+    """0 if CuPy reaches none. A screen then says why in its notes."""
+    cupy = _cupy()
+    return 0 if isinstance(cupy, _Unavailable) else cupy.cuda.runtime.getDeviceCount()
 
 
 def _on_cpu(kernel: str) -> Placement:
@@ -203,20 +215,20 @@ def _on_gpu(kernel: str) -> Placement | _Unavailable:
 
 @functools.cache
 def _cupy() -> ModuleType | _Unavailable:
+    if not (sys.modules.get("cupy") or importlib.util.find_spec("cupy")):
+        return _Unavailable(
+            f"A GPU needs CuPy, which is not installed. Install {INSTALL}.",
+            expected=shutil.which("nvidia-smi") is None,
+        )
     try:
+        if "cupy" not in sys.modules:  # Its import fails if it cannot make this folder.
+            caches.ensure_writable("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")
         import cupy
 
         cupy.cuda.runtime.getDevice()
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return _Unavailable(
-                f"A GPU needs CuPy, which is not installed. Install {INSTALL}.",
-                expected=shutil.which("nvidia-smi") is None,
-            )
-        return _Unavailable(
-            f"CuPy cannot reach a GPU ({_brief(error)}). Check that nvidia-smi lists one, that "
-            f"a container was started with --gpus, and that the extra suits the driver: {INSTALL}."
-        )
+        why = _advice(gpu_advice.why_unreachable, sys.modules.get("cupy"))
+        return _Unavailable(f"CuPy cannot reach a GPU ({_brief(error)}). {why}")
     return cupy
 
 
@@ -228,10 +240,8 @@ def _gpu_blas(cupy: ModuleType, index: int) -> Placement | _Unavailable:
         ones = cupy.ones((2, 2), np.float32)
         float((ones @ ones).sum())
     except Exception as error:
-        return _Unavailable(
-            f"CuPy cannot compute on the GPU ({_brief(error)}). Check that the GPU has free "
-            f"memory and that the extra suits the driver, {INSTALL}, then start again."
-        )
+        why = _advice(gpu_advice.why_no_computing, cupy, index)
+        return _Unavailable(f"CuPy cannot compute on the GPU ({_brief(error)}). {why}")
     return Placement("gpu", "blas", BlasKernel, name, cupy)
 
 
@@ -245,8 +255,10 @@ def _gpu_fused(blas: Placement, index: int) -> Placement | _Unavailable:
         )
     try:
         from gpuscreen.engine.kernels.gpu import FusedGpuKernel
+        from gpuscreen.engine.kernels.triton_setup import set_up
         from gpuscreen.engine.self_check import check_kernel
 
+        set_up(gpu_advice.driver_cuda(blas.xp))
         check_kernel(FusedGpuKernel, blas.xp, FusedGpuKernel.CHECKED_DIMENSIONS)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "triton":
@@ -254,11 +266,8 @@ def _gpu_fused(blas: Placement, index: int) -> Placement | _Unavailable:
                 "The fused GPU kernel needs Triton, which is not installed. "
                 f"On Linux it comes with {INSTALL}."
             )
-        return _Unavailable(
-            f"The fused GPU kernel failed its self-check ({_brief(error)}). Check that there is "
-            "a C compiler, Python's headers, a writable TRITON_CACHE_DIR, and Triton 3.8 or later "
-            "(or 3.6 with PyTorch)."
-        )
+        why = gpu_advice.why_not_fused()
+        return _Unavailable(f"The fused GPU kernel failed its self-check ({_brief(error)}). {why}")
     return replace(blas, kernel_name="fused", kernel=FusedGpuKernel)
 
 
@@ -270,6 +279,13 @@ def _forget_probes() -> None:
 # A forked child cannot use its parent's CUDA context, and must find that out for itself.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_probes)
+
+
+def _advice(explain: Callable[..., str], *arguments: object) -> str:
+    """A CuPy that has failed may be too broken to ask why."""
+    with suppress(Exception):
+        return explain(*arguments)
+    return f"Check that nvidia-smi lists a GPU, and that you installed one of {INSTALL}."
 
 
 def _brief(error: Exception) -> str:

@@ -25,9 +25,12 @@ _SPAN = 8 * _CHUNK  # What a thread takes at a time.
 
 
 def default_threads() -> int:
-    """The cores that this process may use, or NUMBA_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
+    """NUMBA_NUM_THREADS, or the cores that this process's affinity and CPU quota allow."""
+    if given := os.environ.get("NUMBA_NUM_THREADS"):
+        return int(given)
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def for_each(

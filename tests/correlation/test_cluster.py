@@ -2,7 +2,9 @@
 
 import multiprocessing.forkserver
 import os
+import re
 import signal
+import sys
 from collections import Counter
 
 import dask
@@ -88,6 +90,33 @@ def test_a_block_with_too_many_pairs_is_divided(client):
         assert_same(gs.auto(values, cluster=client, **options), gs.auto(values, **options))
     finally:
         client.run(hold_at_most, collectors.MOST_IN_A_PART)
+
+
+@pytest.mark.parametrize("with_gpu", [0, 1])
+def test_a_worker_that_falls_back_to_the_cpu_is_reported(client, with_gpu):
+    def install(working):
+        from tests.support import fake_cupy
+
+        sys.modules["cupy"] = cupy = fake_cupy.build()
+        if not working:
+            del cupy.ones
+        cluster.devices._forget_probes()
+
+    def remove():
+        del sys.modules["cupy"]
+        cluster.devices._forget_probes()
+
+    for k, worker in enumerate(sorted(client.nthreads())):
+        client.run(install, k == with_gpu, workers=[worker])
+    try:
+        result = CASES[0].run(cluster=client, kernel="blas")
+    finally:
+        client.run(remove)
+    assert set(result.run.hardware.split(" and ")) == {"Fake GPU", "BLAS"}
+    notes = " ".join(result.notes)
+    assert 0 < float(re.search(r"scanned (\S+)% of the pairs on the CPU", notes)[1]) < 100
+    assert "CuPy cannot compute on the GPU" in notes
+    pd.testing.assert_frame_equal(result.edges, CASES[0].run().edges)
 
 
 def test_scores_reach_each_worker_once_for_all_permutations(client, two_panels, monkeypatch):

@@ -18,5 +18,6 @@ if __name__ == "__main__":
     for name in packages_distributions().keys() - allowed - sys.stdlib_module_names:
         sys.modules.setdefault(name, None)
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    os.environ.setdefault("NUMBA_NUM_THREADS", str(os.cpu_count()))
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__")

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +10,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from gpuscreen.engine import devices
 from gpuscreen.engine.kernels.blas import BlasKernel
 from gpuscreen.engine.self_check import check_kernel
 from gpuscreen.errors import DeviceError
+from gpuscreen.matrix import as_matrix
 from tests.support import fake_cupy
 from tests.support.gpu import installed
 
@@ -55,6 +58,8 @@ def failing(message):
 
 @pytest.fixture
 def use_kernel(monkeypatch):
+    set_up = SimpleNamespace(set_up=lambda driver_cuda: None)
+    monkeypatch.setitem(sys.modules, "gpuscreen.engine.kernels.triton_setup", set_up)
     return lambda kernel: monkeypatch.setitem(
         sys.modules, GPU_MODULE, SimpleNamespace(FusedGpuKernel=kernel)
     )
@@ -104,7 +109,7 @@ def test_a_machine_without_a_gpu_takes_the_cpu_in_silence(no_cupy):
 def test_a_gpu_without_cupy_is_noted(no_cupy, monkeypatch):
     monkeypatch.setattr(devices.shutil, "which", lambda program: f"/usr/bin/{program}")
     (note,) = devices.choose().notes
-    assert "Install gpuscreen[cuda13]" in note
+    assert "Install gpuscreen[cuda12]" in note
 
 
 @pytest.mark.parametrize("cause", ["cudaErrorInsufficientDriver", "libnvrtc.so is missing"])
@@ -119,6 +124,52 @@ def test_a_failing_cupy_is_noted_with_its_cause(cupy, cause):
     assert devices.survey().advice[0] == chosen.notes[0]
     with pytest.raises(DeviceError, match=cause):
         devices.choose("gpu")
+
+
+@pytest.mark.parametrize(
+    ("machine", "advice"),
+    [
+        ({"driver": 0}, "No NVIDIA driver was found.*--nv"),
+        ({"driver": 12}, r"driver runs CUDA 12.*uninstall cupy-cuda13x.*\[cuda12\]"),
+        ({"driver": 11, "cuda": 12}, r"driver runs CUDA 11, .* CUDA 12\. Upgrade the driver"),
+        ({}, "the batch job asked for one"),
+    ],
+)
+def test_a_gpu_out_of_reach_is_put_down_to_its_true_cause(machine, advice):
+    with installed(fake_cupy.build(**machine)) as cupy:
+        cupy.cuda.runtime.getDevice = failing("cudaError")
+        assert re.search(advice, devices.survey().advice[0])
+        assert devices.count_gpus() == 0
+
+
+@pytest.mark.parametrize(
+    ("capability", "cuda", "too_old"),
+    [("60", 13, True), ("70", 13, True), ("75", 13, False), ("70", 12, False)],
+)
+def test_a_gpu_that_cuda_13_has_dropped_is_told_to_use_cuda_12(capability, cuda, too_old):
+    with installed(fake_cupy.build(capability, cuda)) as cupy:
+        cupy.ones = failing("nvrtc: error: invalid value for --gpu-architecture")
+        advice = devices.survey().advice[0]
+    assert bool(re.search(r"CUDA 13 cannot compile.*uninstall.*\[cuda12\]", advice)) == too_old
+
+
+def test_cupy_is_imported_with_a_cache_that_it_can_write(tmp_path, monkeypatch):
+    (tmp_path / "cupy.py").write_text("import os; os.listdir(os.environ['CUPY_CACHE_DIR'])")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("CUPY_CACHE_DIR", "/dev/null/cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with installed(None):
+        del sys.modules["cupy"]
+        devices.choose()
+        assert sys.modules["cupy"].__file__ == str(tmp_path / "cupy.py")
+
+
+@pytest.mark.parametrize("kind", ["spmatrix", "sparray"])
+def test_a_sparse_matrix_or_array_on_the_gpu_is_taken(kind, monkeypatch):
+    values = np.eye(4, 3)
+    base = type(kind, (), {"get": lambda self: sparse.csr_array(values)})
+    monkeypatch.setitem(sys.modules, "cupyx.scipy.sparse", SimpleNamespace(**{kind: base}))
+    np.testing.assert_array_equal(as_matrix(base()).values, values)
 
 
 def assert_falls_back_to_blas(cause):

@@ -57,10 +57,7 @@ class RecordingDriver:
         return launch
 
 
-def dry_run(capability, dimensions):
-    sys.modules["cupy"] = cupy = fake_cupy.build(str(capability))
-    driver = RecordingDriver(capability)
-    triton.runtime.driver.set_active(driver)
+def launch_every_form(cupy, dimensions):
     for count, dimension in enumerate(dimensions, 2):
         vectors = Vectors.copy_of(cupy.asarray(np.full((50 * count, dimension), dimension**-0.5)))
         tile = Tile(range(count % 2, count), range(1, len(vectors)), 1 / count, count % 2 == 1)
@@ -70,6 +67,13 @@ def dry_run(capability, dimensions):
             screen._flag([tile])
             screen._flagged[tile] = cupy.zeros(1, np.int32)  # Nothing runs, so nothing is flagged.
             list(screen.candidates(tile, counting))
+
+
+def dry_run(capability, dimensions):
+    sys.modules["cupy"] = cupy = fake_cupy.build(str(capability))
+    driver = RecordingDriver(capability)
+    triton.runtime.driver.set_active(driver)
+    launch_every_form(cupy, dimensions)
     compiled = [
         kernel
         for program in (flag_cells, record_best, mask_hits)

@@ -239,8 +239,8 @@ class Scope(SimpleNamespace):
         return None
 
 
-def build(capability="90"):
-    """A module to put in `sys.modules` as cupy."""
+def build(capability="90", cuda=13, driver=13):
+    """A module to put in `sys.modules` as cupy: one built for `cuda`, on a driver for `driver`."""
     cupy = ModuleType("cupy")
     for name, parameters in FUNCTIONS.items():
         setattr(cupy, name, _strict(getattr(np, name), parameters, name in WAITING_FUNCTIONS))
@@ -251,7 +251,9 @@ def build(capability="90"):
         get_current_stream=lambda: SimpleNamespace(ptr=STREAM, synchronize=lambda: None),
         alloc_pinned_memory=bytearray,
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+        driver=SimpleNamespace(get_build_version=lambda: 1000 * cuda),
         runtime=SimpleNamespace(
+            driverGetVersion=lambda: 1000 * driver,
             getDevice=lambda: 0,
             getDeviceProperties=lambda index: {"name": b"Fake GPU"},
             memGetInfo=lambda: (meter.free, 80 << 30),

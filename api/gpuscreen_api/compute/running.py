@@ -67,10 +67,6 @@ def warm_up(device: str) -> str:
 
 
 def count_gpus() -> int:
-    """0 if CuPy reaches none. A screen then says why in its notes."""
-    try:
-        import cupy
+    from gpuscreen.engine import devices  # The server imports this module, and needs no kernel.
 
-        return cupy.cuda.runtime.getDeviceCount()
-    except Exception:  # drivers and their loaders raise all kinds
-        return 0
+    return devices.count_gpus()
