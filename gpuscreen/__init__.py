@@ -8,9 +8,10 @@ from gpuscreen.version import __version__
 
 if TYPE_CHECKING:
     from gpuscreen import io, mixture, plots
+    from gpuscreen.changes.result import DifferentialResult
+    from gpuscreen.changes.screen import differential
     from gpuscreen.client import Client
     from gpuscreen.correlation import theory
-    from gpuscreen.correlation.estimate import estimate
     from gpuscreen.correlation.result import ScreenResult
     from gpuscreen.correlation.screens import auto, cross, persistent, uscores
     from gpuscreen.explore.comparison import compare
@@ -21,18 +22,21 @@ if TYPE_CHECKING:
     from gpuscreen.network.modules import modules
     from gpuscreen.network.preservation import preservation
     from gpuscreen.network.result import ModulesResult
+    from gpuscreen.screens import estimate
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
     "Client": "gpuscreen.client",
+    "DifferentialResult": "gpuscreen.changes.result",
     "Matrix": "gpuscreen.matrix",
     "ModulesResult": "gpuscreen.network.result",
     "ScreenResult": "gpuscreen.correlation.result",
     "auto": "gpuscreen.correlation.screens",
     "compare": "gpuscreen.explore.comparison",
     "cross": "gpuscreen.correlation.screens",
+    "differential": "gpuscreen.changes.screen",
     "enrichment": "gpuscreen.network.enrichment",
-    "estimate": "gpuscreen.correlation.estimate",
+    "estimate": "gpuscreen.screens",
     "load": "gpuscreen.io",
     "modules": "gpuscreen.network.modules",
     "partners": "gpuscreen.explore.partners",
@@ -52,6 +56,7 @@ _MODULES = {
 __all__ = [
     "Client",
     "DeviceError",
+    "DifferentialResult",
     "InputError",
     "Matrix",
     "ModulesResult",
@@ -60,6 +65,7 @@ __all__ = [
     "auto",
     "compare",
     "cross",
+    "differential",
     "enrichment",
     "estimate",
     "io",

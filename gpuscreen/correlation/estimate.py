@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -11,8 +11,7 @@ import numpy as np
 
 from gpuscreen.correlation import needs
 from gpuscreen.correlation.calibration import calibrate, shapes_of
-from gpuscreen.correlation.kinds import KINDS
-from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.kinds.base import BaseKind, PreparedScreen
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pairs.search import Search
 from gpuscreen.correlation.pipeline import Request, started, unit_vectors
@@ -26,6 +25,8 @@ from gpuscreen.results import Notes, Result
 from gpuscreen.runtime import memory, storage
 
 Outcome = TypeVar("Outcome")
+Probe = Callable[[Request, Scanner], tuple[float, int, int]]
+"""Gives the seconds, edges and scans of the whole screen."""
 
 # Multiplications in the probe's scan: about a fifth of a second's worth, on two cores or a GPU.
 PROBE_WORK = {"cpu": 1.5e11, "gpu": 2e13}
@@ -61,35 +62,18 @@ class Estimate(Result):
         )
 
 
-def estimate(kind: str, /, *data: Any, **options: Any) -> Estimate:
-    """The time and memory of a screen, from a probe of a second or so.
-
-    Parameters
-    ----------
-    kind : "auto", "cross" or "persistent"
-    *data, **options
-        The arguments of that screen. A screen that would be refused for its options or its size
-        is refused here too; a bad value may be missed.
-
-    Examples
-    --------
-    >>> estimate("auto", np.random.default_rng(0).normal(size=(30, 1000))).scans
-    1
-    """
-    if kind not in list(KINDS) or not 1 <= len(data) <= len(KINDS[kind].inputs):
-        raise InputError(
-            f"Give one of {', '.join(map(repr, KINDS))}, then that screen's own arguments: "
-            "estimate('auto', matrix)."
-        )
+def estimated(
+    kind: type[BaseKind], probe: Probe, data: Sequence[Any], options: dict[str, Any]
+) -> Estimate:
     options.pop("progress", None)
     notes = []
     if options.pop("cluster", None):
         notes.append("This is for this machine alone, without the cluster.")
     with (
-        started(KINDS[kind], data, options, None) as (request, scanner),
+        started(kind, data, options, None) as (request, scanner),
         scanner.placement.running(),
     ):
-        seconds, edges, passes = _probe(request, scanner)
+        seconds, edges, passes = probe(request, scanner)
         max_edges = request.options.max_edges
         kept = edges if max_edges is None else min(edges, max_edges)
         need = needs.needs_of(request.matrices, request.options, scanner.threads)
@@ -99,7 +83,7 @@ def estimate(kind: str, /, *data: Any, **options: Any) -> Estimate:
     scratch = need.arrays if need.arrays > in_memory else 0
     if scratch:
         notes.append("The data does not fit in memory. The time of the disk is not included.")
-    written = edges if request.options.edges_to else 0
+    written = edges if getattr(request.options, "edges_to", None) else 0
     return Estimate(
         seconds=seconds + SECONDS_PER_EDGE_KEPT * (kept + written),
         memory_bytes=int(min(need.least + in_memory + needs.PER_EDGE * kept, limit)),
@@ -111,8 +95,7 @@ def estimate(kind: str, /, *data: Any, **options: Any) -> Estimate:
     )
 
 
-def _probe(request: Request, scanner: Scanner) -> tuple[float, int, int]:
-    """The seconds, edges and scans of the whole screen."""
+def probe_screen(request: Request, scanner: Scanner) -> tuple[float, int, int]:
     preparing, screen, fewer = _prepared(request, scanner)
     kind, options = screen.kind, request.options
     describing, sampling, calibration = _calibrating(fewer or screen, scanner)
@@ -127,9 +110,9 @@ def _probe(request: Request, scanner: Scanner) -> tuple[float, int, int]:
     if options.fdr or (kind.treatments and shares[0] == 1):
         thresholds = kind.select(replace(calibration, permutations=0)).scan([]).thresholds
     counting = [] if search.reports_every_edge else [Count()]
-    scanning, findings = _timed(lambda: search.find(thresholds, counting))
+    scanning, findings = timed(lambda: search.find(thresholds, counting))
     # The part of a scan's cost that grows with the variables, and not with the pairs.
-    fixed = min(_timed(lambda: _against_one(search, scanner))[0], 0.9 * scanning)
+    fixed = min(timed(lambda: _against_one(search, scanner))[0], 0.9 * scanning)
     growth, of_pairs = 1 / min(shares), 1 / (shares[0] * shares[-1])
     passes = kind.scans(calibration.permutations)
     seconds = preparing + describing * growth + sampling
@@ -142,7 +125,7 @@ def _probe(request: Request, scanner: Scanner) -> tuple[float, int, int]:
     return seconds, top or round(edges * of_pairs), passes
 
 
-def _probe_width(request: Request, device: str) -> int:
+def probe_width(request: Request, device: str) -> int:
     n = max(1, *(data.matrix.n for data in request.matrices))
     work = PROBE_WORK[device] / (n + 16) / (len(request.matrices) if request.treatments else 1)
     return max(min(math.isqrt(int(2 * work)), PROBE_VALUES // n), FEWEST_PROBED)
@@ -157,11 +140,11 @@ def _prepared(
     are many, there is a screen with fewer samples too.
     """
     step = -(-max(data.matrix.n for data in request.matrices) // MOST_SAMPLES_CALIBRATED)
-    count = width = _probe_width(request, scanner.placement.device)
+    count = width = probe_width(request, scanner.placement.device)
     while True:
-        narrow, shares = _narrowed(request, width)
+        narrow, shares = narrowed(request, width)
         try:
-            seconds, screen = _timed(partial(_stand_in, narrow, shares, scanner, count))
+            seconds, screen = timed(partial(_stand_in, narrow, shares, scanner, count))
             fewer = None
             sampled = any(side.data.has_missing or side.strata is not None for side in screen.sides)
             if step > 1 and sampled and request.options.calibration == "adaptive":
@@ -195,8 +178,8 @@ def _stand_in(
 def _calibrating(screen: PreparedScreen, scanner: Scanner) -> tuple[float, float, Calibration]:
     """The seconds that grow with the variables, those that do not, and the calibration."""
     adaptive = screen.options.calibration == "adaptive"
-    describing = _timed(lambda: shapes_of(screen, scanner.threads))[0] if adaptive else 0.0
-    seconds, (_, calibration) = _timed(lambda: calibrate(screen, scanner), runs=1)
+    describing = timed(lambda: shapes_of(screen, scanner.threads))[0] if adaptive else 0.0
+    seconds, (_, calibration) = timed(lambda: calibrate(screen, scanner), runs=1)
     return describing, max(seconds - describing, 0), calibration
 
 
@@ -208,7 +191,7 @@ def _with_fewer_samples(data: Preprocessed, step: int) -> Preprocessed:
     return replace(data, matrix=data.matrix.take_samples(drawn), values=values)
 
 
-def _narrowed(request: Request, count: int) -> tuple[Request, list[float]]:
+def narrowed(request: Request, count: int) -> tuple[Request, list[float]]:
     """With only `count` variables to screen in each matrix, and the share that these are."""
     matrices, shares = [], []
     for data in request.matrices:
@@ -242,7 +225,7 @@ def _against_one(search: Search, scanner: Scanner) -> None:
         scanner.scan(vectors.part(range(1)), vectors, thresholds, [Count()])
 
 
-def _timed(step: Callable[[], Outcome], runs: int = 2) -> tuple[float, Outcome]:
+def timed(step: Callable[[], Outcome], runs: int = 2) -> tuple[float, Outcome]:
     """The first run may load kernels."""
     times = []
     for _ in range(runs):

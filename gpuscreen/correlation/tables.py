@@ -20,21 +20,22 @@ EDGES_AT_ONCE = 1 << 16
 _SIDES = np.array(["a", "b"], object)
 
 
-class Tables:
-    def __init__(self, screen: PreparedScreen, search: Search) -> None:
-        self._screen, self._search, self._lead = screen, search, search.lead
-        self._treatments = screen.kind.treatments
+class Labels:
+    """Names the variables of the rows and of the columns, which may be of one matrix."""
+
+    def __init__(self, matrices: list[Matrix], treatments: list[str] | None) -> None:
+        self._matrices, self._treatments = matrices, treatments
 
     @cached_property
     def _names(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         """For the rows and for the columns, from index in the input to name."""
-        namers = [_namer(side.data.matrix) for side in self._lead.sides]
+        namers = [_namer(matrix) for matrix in self._matrices]
         return [namers[0], namers[-1]]
 
     @cached_property
     def _symbols(self) -> list[np.ndarray]:
         """For the rows and for the columns, if either has any."""
-        matrices = self._lead.rows.data.matrix, self._lead.columns.data.matrix
+        matrices = self._matrices[0], self._matrices[-1]
         if not any(matrix.symbols for matrix in matrices):
             return []
         return [np.array(matrix.symbols or [""] * matrix.p, object) for matrix in matrices]
@@ -46,6 +47,27 @@ class Tables:
             of_symbol = "symbol" if heading == "variable" else f"{heading}_symbol"
             labels[of_symbol] = self._symbols[side].take(index)
         return labels
+
+    def _dropped_from(self, sides: list[UnitVectors], side: int) -> Columns:
+        """Each variable once, with the first reason that any of `sides` had."""
+        records = [
+            (f"{reason} in {each.data.label}" if self._treatments else reason, index)
+            for each in sides
+            for reason, index in each.data.left_out
+        ]
+        reasons = np.repeat(
+            np.array([why for why, _ in records], object), [len(index) for _, index in records]
+        )
+        index, first = np.unique(
+            np.concatenate([np.empty(0, int), *(index for _, index in records)]), return_index=True
+        )
+        return self._labels(index, side) | {"index": index, "reason": reasons[first]}
+
+
+class Tables(Labels):
+    def __init__(self, screen: PreparedScreen, search: Search) -> None:
+        super().__init__([side.data.matrix for side in search.lead.sides], screen.kind.treatments)
+        self._screen, self._search, self._lead = screen, search, search.lead
 
     def named(self, positions: np.ndarray) -> Columns:
         """The columns that identify some of the rows."""
@@ -171,21 +193,6 @@ class Tables:
         return pd.DataFrame(
             columns | {"side": np.repeat(_SIDES, [len(a["index"]), len(b["index"])])}, copy=False
         )
-
-    def _dropped_from(self, sides: list[UnitVectors], side: int) -> Columns:
-        """Each variable once, with the first reason that any of `sides` had."""
-        records = [
-            (f"{reason} in {each.data.label}" if self._treatments else reason, index)
-            for each in sides
-            for reason, index in each.data.left_out
-        ]
-        reasons = np.repeat(
-            np.array([why for why, _ in records], object), [len(index) for _, index in records]
-        )
-        index, first = np.unique(
-            np.concatenate([np.empty(0, int), *(index for _, index in records)]), return_index=True
-        )
-        return self._labels(index, side) | {"index": index, "reason": reasons[first]}
 
 
 def _namer(matrix: Matrix) -> Callable[[np.ndarray], np.ndarray]:

@@ -97,15 +97,15 @@ def _placed(pair_set: PairSet, pairs: Pairs, options: ModuleOptions) -> Placed:
     return placed._replace(labels=placed.labels[place])
 
 
+def labels_of(request: pipeline.Request, scanner: Scanner) -> np.ndarray:
+    with scanner.placement.running():
+        screen = as_screen(preparing.prepared(request, scanner), request.options)
+        found = find(screen, request.options, scanner, Stopwatch())
+    numbers = np.zeros(found.side.data.matrix.p, int)
+    numbers[found.side.index] = found.placed.labels + 1
+    return numbers
+
+
 def module_labels(data: Any, **options: Any) -> np.ndarray:
     """The `module` that `gs.modules` gives each variable of the input, with none of its tables."""
-
-    def labels(request: pipeline.Request, scanner: Scanner) -> np.ndarray:
-        with scanner.placement.running():
-            screen = as_screen(preparing.prepared(request, scanner), request.options)
-            found = find(screen, request.options, scanner, Stopwatch())
-        numbers = np.zeros(found.side.data.matrix.p, int)
-        numbers[found.side.index] = found.placed.labels + 1
-        return numbers
-
-    return pipeline.run_analysis(labels, preparing.Modules, [data], options, None)
+    return pipeline.run_analysis(labels_of, preparing.Modules, [data], options, None)

@@ -14,6 +14,7 @@ import numpy as np
 STREAM = 0xC0FFEE
 
 UNARY = "abs negative sqrt square exp expm1 log log2 log1p isfinite isnan isinf frexp rint sign"
+UNARY += " tanh"
 BINARY = "add subtract multiply divide maximum minimum fmax copysign ldexp matmul"
 REDUCTIONS = {
     "sum": "axis dtype out keepdims",

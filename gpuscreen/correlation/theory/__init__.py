@@ -2,7 +2,7 @@
 
 These are the closed forms of Hero and Rajaratnam, *Large Scale Correlation Screening*
 (arXiv:1102.1204), with the exact per-pair tail. They hold for independent Gaussian variables, and
-tests are two-sided. Every function describes the screen with the same keywords:
+tests are two-sided. Except for `differential_plan`, they describe the screen with these keywords:
 
 - `kind`: "auto", "cross", "persistent" (variables with an edge in every treatment) or
   "persistent-edges" (pairs that pass in every treatment).
@@ -19,6 +19,7 @@ from typing import Annotated
 import numpy as np
 
 from gpuscreen.correlation.theory import tail
+from gpuscreen.correlation.theory.changes import differential_plan
 from gpuscreen.correlation.theory.fields import FalseDiscoveries, FalseEdges
 from gpuscreen.correlation.theory.study import (
     FEWEST_SAMPLES_FOR_POWER,
@@ -42,6 +43,7 @@ from gpuscreen.errors import InputError
 
 __all__ = [
     "critical_threshold",
+    "differential_plan",
     "expected_counts",
     "false_positive_rate",
     "minimum_detectable_correlation",

@@ -36,8 +36,13 @@ class BlasKernel(base.Filter):
         xp.matmul(
             self.rows[top : tile.rows.stop], self.columns[left : left + width].T, out=products
         )
-        if (passed := self.passing(products, tile)) is None:
-            return
+        if (passed := self.passing(products, tile)) is not None:
+            yield from self.listed(passed, tile)
+
+    def listed(self, passed: Array, tile: Tile) -> Iterator[tuple[Array, Array]]:
+        """The pairs in a mask of `tile`, which is overwritten."""
+        xp = namespace(passed)
+        top, left, width = tile.rows.start, tile.columns.start, len(tile.columns)
         if tile.upper_only and top == left:
             passed &= xp.arange(width)[:, None] < xp.arange(width)
         found = xp.flatnonzero(passed)

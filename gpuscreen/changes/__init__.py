@@ -1,0 +1,1 @@
+"""The differential screen: which correlations change between two groups. Start at `screen`."""

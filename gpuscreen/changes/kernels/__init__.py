@@ -1,0 +1,1 @@
+"""The kernels that find the pairs whose correlation changes. Start at `change`."""
