@@ -5,6 +5,7 @@ on a dataclass field or a keyword parameter. Validation in the library, the comm
 and the service's models are all derived from it through `parameters`.
 """
 
+import csv
 import difflib
 import functools
 import inspect
@@ -111,7 +112,25 @@ class Parameter:
             return [self._check_one(item) for item in value]
         return self._check_one(value)
 
-    def from_text(self, text: str) -> Any:
+    @property
+    def lists_names(self) -> bool:
+        """Not numbers, since 22,283 is not two of them."""
+        return self.many and self.kind is str
+
+    def values_in(self, text: str) -> list[Any]:
+        if not self.lists_names:
+            return [self._from_text(text)]
+        rows = csv.reader(text.splitlines(), skipinitialspace=True)
+        return [item for row in rows for item in row] or [text]
+
+    def as_text(self, value: Any) -> Any:
+        """`value` for a query, from which `values_in` gives it back."""
+        if not self.lists_names:
+            return value
+        names = [value] if isinstance(value, str) else value
+        return ['"' + name.replace('"', '""') + '"' for name in names]
+
+    def _from_text(self, text: str) -> Any:
         """Text that spells no value stays text, for `check` to refuse in its own words."""
         if self.kind is str:
             return text
@@ -210,12 +229,16 @@ def check_remote(owner: Owner, keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def keywords_from_text(owner: Owner, fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """The values, not yet checked, that flags or a form spell. A list is a repeated field."""
+    """The values, not yet checked, that flags or a form spell.
+
+    A list is a repeated field. Names may also have commas or line ends between them, as in CSV.
+    """
     declared = parameters(owner)
     values: dict[str, list[Any]] = {}
     for name, text in fields:
-        value = declared[name].from_text(text) if name in declared else text
-        values.setdefault(name, []).append(value)
+        values.setdefault(name, []).extend(
+            declared[name].values_in(text) if name in declared else [text]
+        )
     for name in values.keys() & declared.keys():
         if len(values[name]) > 1 and not declared[name].many:
             raise InputError(f"{name} was given {len(values[name])} times. Give it once.")

@@ -1,7 +1,6 @@
 """Flags from the library's declarations of its options."""
 
 import argparse
-import csv
 from collections.abc import Iterable
 from typing import Any
 
@@ -57,17 +56,7 @@ def words_given(given: argparse.Namespace, owner: Owner) -> list[tuple[str, str]
 
 
 def options_from_words(owner: Owner, words: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    fields = []
-    for name, word in words:
-        parameter = parameters(owner)[name]
-        is_list = parameter.kind is str and parameter.many  # Not numbers: 22,283 is not two.
-        fields += [(name, item) for item in (is_list and _split(word)) or [word]]
-    return check_keywords(owner, keywords_from_text(owner, fields))
-
-
-def _split(word: str) -> list[str]:
-    """Items between commas or line ends, so that ``"$(cat genes.txt)"`` is a list."""
-    return [item for row in csv.reader(word.splitlines(), skipinitialspace=True) for item in row]
+    return check_keywords(owner, keywords_from_text(owner, words))
 
 
 def _placeholder(parameter: Parameter) -> str:

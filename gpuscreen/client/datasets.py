@@ -10,6 +10,7 @@ from typing import Any
 
 from gpuscreen import io
 from gpuscreen.client.connection import SLOW, Connection, ignoring_not_found, path_to
+from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrix
 from gpuscreen.runtime.arrays import to_host
@@ -95,6 +96,8 @@ def store_file(
     connection: Connection, file: Path, attached: dict[str, Path], query: dict[str, Any]
 ) -> Dataset:
     """`attached` has any sample sheet and annotation, by the name of its field."""
+    reading = parameters(io.read)
+    query = {key: reading[key].as_text(v) if key in reading else v for key, v in query.items()}
     by_digest = query | {"digest": digest(file)}
     tables = {field: (path.name, path.read_bytes()) for field, path in attached.items()}
 

@@ -1,5 +1,6 @@
 """Recognise a file by its content, and get it out of its compression or archive."""
 
+import io
 import itertools
 import os
 import re
@@ -19,6 +20,7 @@ from gpuscreen.io.source import BLOCK_BYTES, Allowance, Reading, decompressed, r
 MAX_FILES = 20_000
 MAX_NESTING = 8
 ZARR_FILES = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
+_FIRST_BYTES = (64 << 10) + 8  # of a compressed file, in which to find HDF5's signature
 
 _SIGNATURES = {
     "npy": rb"\x93NUMPY",
@@ -99,12 +101,14 @@ def _kind(reading: Reading) -> str:
     if reading.file.is_dir():
         return "zarr" if zarr_root(reading.file) else "folder"
     with refusing_damage(reading.file), reading.file.open("rb") as stream:
-        kind = _signature(stream.read(512))
+        kind = _signature(stream.read(512)) or _after_user_block(stream)
         if kind == "zip":
             return _zip_kind(reading)
     if kind:
         return kind
     start = _first_bytes(reading)
+    if _after_user_block(io.BytesIO(start)):
+        return "compressed"
     for signature, what in _NOT_READ.items():
         if re.match(signature, start):
             raise InputError(f"{reading.name} is {what}.")
@@ -113,11 +117,21 @@ def _kind(reading: Reading) -> str:
 
 def _first_bytes(reading: Reading) -> bytes:
     with decompressed(replace(reading, allowance=Allowance(reading.name, 0))) as content:
-        return content.read(512) or b""
+        return content.read(_FIRST_BYTES) or b""
 
 
 def _signature(start: bytes) -> str | None:
     return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start)), None)
+
+
+def _after_user_block(stream: IO[bytes]) -> str | None:
+    """An HDF5 file may begin with anything, if that fills 512 bytes, or 1,024, 2,048 and so on."""
+    offset = 512
+    while stream.seek(offset) and (found := stream.read(8)):
+        if found == b"\x89HDF\r\n\x1a\n":
+            return "hdf5"
+        offset *= 2
+    return None
 
 
 def _zip_kind(reading: Reading) -> str:

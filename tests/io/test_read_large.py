@@ -101,6 +101,42 @@ def test_a_sparse_store_that_has_lost_a_chunk_is_refused(tmp_path, part):
         gs.read(tmp_path / "x")
 
 
+def in_small_chunks(folder, matrix):
+    annotated(matrix).write_zarr(folder)
+    group = zarr.open_group(folder / "X", use_consolidated=False)
+    for part in ("data", "indices", "indptr"):
+        group.create_array(part, data=getattr(matrix, part), chunks=(20,), overwrite=True)
+    return folder
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("zeros", ["last values", "many values", "indices", "pointers"])
+def test_a_sparse_store_may_omit_chunks_of_zeros(tmp_path, zeros):
+    values = VALUES.copy()
+    if zeros == "pointers":
+        values[:30] = 0
+    elif zeros == "indices":
+        values[30:] = np.eye(1, 130)
+    matrix = sparse.csr_matrix(values)
+    if zeros == "last values":
+        matrix.data[-20:] = 0
+    elif zeros == "many values":
+        matrix.data[matrix.data < 3] = 0
+    found = gs.read(in_small_chunks(tmp_path / "x", matrix))
+    np.testing.assert_array_equal(dense(found.values), matrix.toarray())
+    assert "chunks, which were read as 0" in found.notes[0]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("part", ["data", "indices", "indptr"])
+@pytest.mark.parametrize("chunk", ["0", "1"])
+def test_a_lost_chunk_among_many_is_refused(tmp_path, part, chunk):
+    folder = in_small_chunks(tmp_path / "x", sparse.csr_matrix(VALUES))
+    next((folder / "X" / part).rglob(chunk)).unlink()
+    with pytest.raises(gs.InputError, match="damaged"):
+        gs.read(folder)
+
+
 @pytest.mark.parametrize("layout", [{"zarr_format": 2}, {}, {"shards": (32, 100)}], ids=str)
 def test_absent_chunks_of_a_dense_store_are_noted(tmp_path, layout):
     stored = zarr.create_array(tmp_path / "x", data=VALUES, chunks=(16, 50), **layout)

@@ -247,3 +247,42 @@ def test_plain_text_loads_no_other_reader(tmp_path):
         "assert not {'h5py', 'anndata', 'python_calamine', 'rdata'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "t.tsv"]).returncode == 0
+
+
+@pytest.mark.parametrize("size", [512, 4096, 1 << 16])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_hdf5_after_a_user_block(tmp_path, size, pack):
+    file = tmp_path / "block.h5ad"
+    with (
+        h5py.File(h5ad(tmp_path / "a.h5ad")) as plain,
+        h5py.File(file, "w", userblock_size=size) as copy,
+    ):
+        for key in plain:
+            plain.copy(key, copy)
+    file.write_bytes(pack(b"<?xml " + file.read_bytes()[6:]))
+    assert read(file).values.tolist() == COUNTS[:, :2].tolist()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "beside"),
+    [
+        ("GSM1_counts.mtx", "GSM1_{}.tsv"),
+        ("GSM1_lung.raw_counts.mtx", "GSM1_lung-{}.txt"),
+        ("GSM1_counts.mtx", "GSM1_counts_{}.tsv"),
+        ("matrix_GSM1.mtx", "{}_GSM1.tsv"),
+        ("GSM1matrix.mtx", "gsm1{}.tsv"),
+        ("GSM1_bc_matrix_counts.mtx", "GSM1_bc_matrix_counts_{}.tsv"),
+    ],
+)
+def test_a_matrix_finds_its_own_features_and_barcodes(tmp_path, matrix, beside):
+    (tmp_path / matrix).write_text(MARKET)
+    for role, names in (("features", IDS), ("barcodes", CELLS)):
+        for decoy in ("GSM10_{}.tsv", "GSM_{}.tsv", "GSM1_liver_{}.tsv"):
+            (tmp_path / decoy.format(role)).write_text("\n".join(names[::-1]))
+    with pytest.raises(InputError, match=r"There is no features\.tsv"):
+        read(tmp_path)
+    for role, names in (("features", IDS), ("barcodes", CELLS)):
+        (tmp_path / beside.format(role)).write_text("\n".join(names))
+        (tmp_path / f"{role}.tsv").write_text("\n".join(names[::-1]))
+    found = read(tmp_path)
+    assert (found.variables, found.samples, found.values.tolist()) == (IDS, CELLS, COUNTS.tolist())

@@ -1,12 +1,16 @@
 """Options for each file, annotation and the choice of samples, in forms and in JSON."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpuscreen as gs
+from gpuscreen.cli import main
 from gpuscreen.results import plain
 from tests.support.probes import PROBES, SYMBOLS, write_study
-from tests.support.service import answer, detail
+from tests.support.service import AUTO, answer, detail
 
 CROSS, DATASETS = "/v1/screens/cross", "/v1/datasets"
 STUDY = {"file": "genes.tsv", "sample_sheet": "sheet.csv", "annotation": "array.chip"}
@@ -134,3 +138,26 @@ def test_the_client_attaches_annotation_and_chooses_samples(server, study, tmp_p
             assert plain(there.tables) == plain(here.tables)
         with pytest.raises(gs.InputError, match="is a folder"):
             client.read(tmp_path / "genes.tsv", annotation=tmp_path)
+
+
+def test_commas_part_names_in_a_form_as_at_the_command_line(server, tmp_path, capsys):
+    random = np.random.default_rng(0)
+    genes = pd.DataFrame(random.normal(size=(40, 21))).add_prefix("s").add_prefix("g", axis=0)
+    odd = 'bad, "very"'
+    genes.rename(columns={"s20": odd}).to_csv(file := tmp_path / "genes.tsv", sep="\t")
+    sheet = pd.DataFrame(random.normal(size=(20, 3)), genes.columns[:20], ["a", "b", "age, y"])
+    sheet.to_csv(sheet_file := tmp_path / "sheet.tsv", sep="\t", index_label="sample")
+    words = {"covariates": 'a,b, "age, y"', "skip_columns": '"bad, ""very""",s0', "top": "5"}
+
+    matrix = gs.read(file, sample_sheet=sheet_file, skip_columns=[odd, "s0"])
+    expected = gs.auto(matrix, covariates=["a", "b", "age, y"], top=5).edges["r"].tolist()
+    files = {"file": file.read_bytes(), "sample_sheet": sheet_file.read_bytes()}
+    edges = answer(server.http.post(AUTO, files=files, data=words))["edges"]
+    assert [edge["r"] for edge in edges] == pytest.approx(expected)
+    flags = [f"--{name.replace('_', '-')}={word}" for name, word in words.items()]
+    for remote in ([], ["--server", server.url]):
+        assert not main(
+            ["auto", str(file), f"--sample-sheet={sheet_file}", *flags, *remote, "--json"]
+        )
+        edges = json.loads(capsys.readouterr().out)["edges"]
+        assert [edge["r"] for edge in edges] == pytest.approx(expected)

@@ -51,10 +51,35 @@ def read_sparse(group: Any, kind: str, shape: Any, reading: Reading) -> Any:
     if kind not in ("csr", "csc") or {indices.dtype.kind, pointers.dtype.kind} - {"i", "u"}:
         raise ValueError("its sparse matrix is of no known kind")
     check_shape(rows, columns, reading.name, streamed=True)
-    # Unless it has no entries or one line, no chunk of a sparse matrix is all zeros.
-    if data.size and min(rows, columns) > 1 and any(map(_absent_chunks, (data, indices, pointers))):
-        raise EOFError("chunks of its sparse matrix are absent")
-    return storage.read_sparse(data, indices, pointers, (rows, columns), kind)
+    matrix = storage.read_sparse(data, indices, pointers, (rows, columns), kind)
+    absent = [_absent_chunks(item) for item in (data, indices, pointers)]
+    if data.size and any(absent):
+        if not _could_be_zeros(matrix, data, absent[0]):
+            raise EOFError("chunks of its sparse matrix are absent")
+        reading.notes.append(_note_on_absent(sum(absent), 0, reading))
+    return matrix
+
+
+def _could_be_zeros(matrix: Any, data: Any, absent_data: int) -> bool:
+    """Whether a sparse matrix makes sense with zeros in the place of its absent chunks."""
+    matrix.sort_indices()
+    # Lost indices or pointers put several entries in one place, or leave some out.
+    if matrix.nnz != data.size or not matrix.has_canonical_format:
+        return False
+    if not absent_data:
+        return True
+    # Zeros are seldom stored. A short last chunk may hold only those; others need a precedent.
+    length = (data.shards or data.chunks)[0]
+    last = data[(data.size - 1) // length * length :]
+    only_the_last = absent_data == 1 and data.size > length and not last.any()
+    return only_the_last or matrix.nnz - np.count_nonzero(matrix.data) > absent_data * length
+
+
+def _note_on_absent(count: int, value: float, reading: Reading) -> str:
+    return (
+        f"{reading.name} has no file for {count:,} of its chunks, which were read as {value}. "
+        "Unless they held only that, copy the store again."
+    )
 
 
 def _absent_chunks(item: Any) -> int:
@@ -114,10 +139,7 @@ def read_values(item: Any, reading: Reading) -> Any:
         _check_real(item, reading)
         checked_size(item, reading)
         if absent := _absent_chunks(item):
-            reading.notes.append(
-                f"{reading.name} has no file for {absent:,} of its chunks, which were read as "
-                f"{item.fill_value or 0}. Unless they held only that, copy the store again."
-            )
+            reading.notes.append(_note_on_absent(absent, item.fill_value or 0, reading))
         return storage.read_dense(item)
     kind = item.attrs.get("encoding-type", item.attrs.get("h5sparse_format"))
     shape = item.attrs.get("shape", item.attrs.get("h5sparse_shape"))

@@ -25,17 +25,32 @@ _GENES = "Gene Expression"
 
 
 def files_of(matrix: Path) -> list[Path]:
-    """The matrix, and the features and barcodes beside it. GEO gives all three one prefix."""
-    prefix = re.escape(MATRIX_FILE.sub("", matrix.name))
+    """The matrix, and the features and barcodes beside it.
+
+    What else their names say must be part of the matrix's name, as in GSM1_features.tsv beside
+    GSM1_counts.mtx. The name that says most is taken.
+    """
+    words = _other_words(MATRIX_FILE.sub("", matrix.name), "matrix")
     found = [matrix]
     for what in ("features|genes", "barcodes"):
-        pattern = re.compile(rf"({prefix}[._-]?)?({what})\.(tsv|txt)(\.\w+)?", re.IGNORECASE)
-        beside = [file for file in matrix.parent.iterdir() if pattern.fullmatch(file.name)]
+        pattern = re.compile(rf"(.*(?:{what}).*)\.(tsv|txt)(\.\w+)?", re.IGNORECASE)
+        beside = {
+            file: its_words
+            for file in matrix.parent.iterdir()
+            if (name := pattern.fullmatch(file.name))
+            and (its_words := _other_words(name[1], what)) in words
+        }
         if not beside:
             names = " or ".join(f"{word}.tsv" for word in what.split("|"))
             raise InputError(f"There is no {names} beside {matrix.name}. Give all three files.")
-        found.append(max(beside, key=lambda file: (len(file.name), file.name)))
+        found.append(max(beside, key=lambda file: (len(beside[file]), len(file.name), file.name)))
     return found
+
+
+def _other_words(name: str, role: str) -> str:
+    """Those that do not give the file's role, spaced so that GSM1 is no part of GSM10."""
+    rest = re.sub(rf"(.*)(?:{role})", r"\1 ", name.lower()).replace("matrix", " ")
+    return " ".join(["", *re.findall(r"[^\s._-]+", rest), ""])
 
 
 def read_tenx(files: list[Path], reading: Reading) -> Matrix:

@@ -25,8 +25,15 @@ export function readingOptions(fields, holds, title) {
 
 export const readingFields = (initial) => new Fields(optionsOf("post", DATASETS), initial);
 
+/** The service parts a list of headings at commas, so each goes in quotes. */
+function addressFor({ columns, skip_columns, ...others }) {
+  const quoted = (names) => [names ?? []].flat().map((name) => `"${name.replaceAll('"', '""')}"`);
+  const headings = { columns: quoted(columns), skip_columns: quoted(skip_columns) };
+  return withQuery(DATASETS, { ...others, ...headings });
+}
+
 /** Read bytes that the service has already. */
-export const readAgain = (parameters) => post(withQuery(DATASETS, parameters));
+export const readAgain = (parameters) => post(addressFor(parameters));
 
 /** Offer the reading options for a file that was received but could not be read. */
 function secondTry(parameters, problem, onStored) {
@@ -69,7 +76,7 @@ export function filePicker({ label, style, prepare, onStored }) {
       // A refusal in the middle of an upload reaches the browser only as a broken connection.
       const { max_body_bytes: most } = (await get("v1/service", signal)).limits;
       if (file.size > most) throw new Error(tooLarge(file, most));
-      const dataset = await upload(withQuery(DATASETS, parameters), body, { signal, onProgress });
+      const dataset = await upload(addressFor(parameters), body, { signal, onProgress });
       fill(status);
       // The file is kept either way, but someone who has moved on is not called back.
       if (status.isConnected) onStored(dataset);
