@@ -1,5 +1,6 @@
 """How strongly a gene must follow an eigengene, judged against genes that were shuffled."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,12 +13,18 @@ from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.threads import for_each
 
-PLACED_BY_CHANCE = 0.015
+PLACED_BY_CHANCE = 0.0125
 """The most of the unrelated genes that may be placed in a module."""
 FALSE_MEMBERS = 0.1
 """The largest share of a module's genes that chance may account for."""
-FEWEST_DECOYS = 10_000
+SHARE_OF_HUB = 0.45
+"""With many samples, nearly any gene follows something significantly. A member's correlation must
+also be this share of the strongest member's."""
+# A small matrix is shuffled several times, up to the first of these limits.
+_MOST_COPIES, _MOST_DECOYS, _MOST_VALUES = 20, 24_000, 1 << 22
 _BINS = 1_024
+# In genes placed. At a cost of 3, the weakest members are false a third of the time.
+_COSTS = np.geomspace(3, 300, 128).tolist()
 
 
 class Nearest(NamedTuple):
@@ -43,7 +50,8 @@ def decoys_of(
     samples that vary more than others stay where they are.
     """
     count, n = genes.shape
-    decoys = memory.empty((count * -(-FEWEST_DECOYS // count), n), np.float32)
+    copies = max(min(_MOST_COPIES, _MOST_DECOYS // count, _MOST_VALUES // genes.size), 1)
+    decoys = memory.empty((copies * count, n), np.float32)
     strata = np.zeros(n, int) if side.strata is None else side.strata
     state = int(np.random.default_rng(seed).integers(2**63))
     shuffle = replace(Shuffle.within(strata, np.arange(len(decoys))), state=state)
@@ -71,29 +79,26 @@ def decoys_of(
 
 
 def cuts(genes: Nearest, decoys: Nearest, modules: int) -> Cuts:
-    """The loosest cuts that keep to both limits, with the same share of false members in each."""
-    found, by_chance = (_counts_above(each, modules) for each in (genes, decoys))
-    by_chance = by_chance / len(decoys.r)
-    false_shares = len(genes.r) * by_chance / np.maximum(found, 1)
-    false_shares = np.minimum.accumulate(np.where(found, false_shares, np.inf), axis=1)
-    low, high = 0.0, 2 * FALSE_MEMBERS
+    """The cuts that place the most genes, less a cost for each false one that keeps the limit."""
+    found = _counts_above(genes, modules)
+    by_chance = _counts_above(decoys, modules) / len(decoys.r)
+    false, hubs = len(genes.r) * by_chance, np.count_nonzero(found, axis=1, keepdims=True)
+    allowed = (false <= FALSE_MEMBERS * found) & (np.arange(_BINS + 1) >= SHARE_OF_HUB * hubs)
+    gains = np.where(allowed, found, -np.inf)
 
-    def at(level: float) -> Cuts:
-        bins = np.count_nonzero(false_shares > level, axis=1)
-        shares = np.pad(by_chance, ((0, 0), (0, 1)))[np.arange(modules), bins]
+    def at(cost: float) -> Cuts:
+        bins = (gains - cost * false).argmax(axis=1)
+        shares = by_chance[np.arange(modules), bins]
         return Cuts(np.where(bins < _BINS, bins / _BINS, np.inf), shares)
 
-    for _ in range(12):
-        level = min((low + high) / 2, FALSE_MEMBERS)
-        fits = at(level).placed_by_chance.sum() <= PLACED_BY_CHANCE
-        low, high = (level, high) if fits else (low, level)
-        if low == FALSE_MEMBERS:
-            break
-    return at(low)
+    def keeps_limit(cost: float) -> bool:
+        return at(cost).placed_by_chance.sum() <= PLACED_BY_CHANCE
+
+    return at(_COSTS[bisect_left(_COSTS, True, hi=len(_COSTS) - 1, key=keeps_limit)])
 
 
 def _counts_above(nearest: Nearest, modules: int) -> np.ndarray:
-    """Modules x bins of |r|: how many genes are in that bin or a higher one."""
+    """Modules x bins of |r|: how many genes are in that bin or a higher one. The last is empty."""
     bins = np.minimum(np.abs(nearest.r) * _BINS, _BINS - 1).astype(np.intp)
-    counts = np.bincount(nearest.module * _BINS + bins, minlength=modules * _BINS)
-    return counts.reshape(modules, _BINS)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    counts = np.bincount(nearest.module * (_BINS + 1) + bins, minlength=modules * (_BINS + 1))
+    return counts.reshape(modules, -1)[:, ::-1].cumsum(axis=1)[:, ::-1]

@@ -12,13 +12,15 @@ from gpuscreen.network.chance import Nearest
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.threads import for_each
 
-ROUNDS = 8
-MERGE_DISTANCE = 0.15
+ROUNDS = 5
+MERGE_DISTANCE = 0.2
 """At resolution 1, modules are one if their eigengenes correlate above 1 less this."""
 SMALLEST_MODULE = (5, 20)
 """In a small matrix and in a large one."""
 _GENES_FOR_EACH = 40
-_POWER_STEPS = 2
+_SMALLEST_COMMUNITY = 4
+_RELATED = 0.4
+_NOISE = 1.25
 
 
 class Placed(NamedTuple):
@@ -41,6 +43,8 @@ class Clustering:
     genes: np.ndarray
     """Unit rows, genes x samples."""
     decoys: np.ndarray
+    samples: int
+    """Less any that were regressed out."""
     signed: bool
     resolution: float
     threads: int
@@ -49,14 +53,14 @@ class Clustering:
 
     def modules(self, communities: np.ndarray) -> Placed:
         smallest = smallest_module(len(self.genes))
-        labels, _ = _large(communities, smallest // 2)
+        labels, _ = _large(communities, _SMALLEST_COMMUNITY)
         weights, by_chance = self._first_weights(labels), np.empty(0)
         for _ in range(ROUNDS):
             if (labels < 0).all():
                 break
             self.check()
-            labels, weights = self._merged(labels, weights)
-            sums, weights = self._components(labels, weights)
+            labels, weights = self._merged(labels, *self._component(labels, weights))
+            sums, weights = self._component(labels, weights)
             nearest = self._nearest(self.genes, sums, labels, weights)
             cuts = chance.cuts(nearest, self._nearest(self.decoys, sums), len(sums))
             passed = np.abs(nearest.r) >= cuts.r[nearest.module]
@@ -87,30 +91,54 @@ class Clustering:
         self._in_parts(multiply, *self.genes.shape)
         return products
 
-    def _components(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each module's first component by the power method, as a sum of genes; and the weights."""
-        sums = self._sums(labels, weights)
-        for _ in range(_POWER_STEPS):
-            weights = self._with_module(labels, _unit(sums))
-            sums = self._sums(labels, weights)
-        return sums, weights
+    def _component(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A step of the power method towards each module's first component.
 
-    def _merged(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        Returns it as a sum of genes, whose length is its variance, and the weights of that sum.
+        """
+        weights = self._with_module(labels, _unit(self._sums(labels, weights)))
+        return self._sums(labels, weights), weights
+
+    def _merged(
+        self, labels: np.ndarray, sums: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Join the two most alike modules, until none are alike."""
-        sums = self._sums(labels, weights).astype(float)
-        units, into, signs = _unit(sums), np.arange(len(sums)), np.ones(len(sums), np.float32)
-        alike = self._strength(units @ units.T)
+        sums, sizes = sums.astype(float), np.bincount(labels + 1)[1:]
+        into, signs = np.arange(len(sums)), np.ones(len(sums), np.float32)
+        units, variances = _unit(sums), np.linalg.norm(sums, axis=1)
+
+        def alike_with(some: slice) -> np.ndarray:
+            r = self._strength(units[some] @ units.T)
+            same = r > merge_above(self.resolution)
+            same |= (r > _RELATED) & self._differ_by_noise(r, variances, sizes, some)
+            return np.where(same, r, 0)
+
+        alike = alike_with(slice(None))
         np.fill_diagonal(alike, 0)
-        while alike.flat[best := alike.argmax()] > merge_above(self.resolution):
-            a, b = divmod(best, len(sums))
+        while alike.flat[best := alike.argmax()]:
+            a, b = divmod(int(best), len(sums))
             sign = np.sign(units[a] @ units[b])
             sums[a] += sign * sums[b]
             signs[into == b] *= sign
             into[into == b] = a
-            units[a], units[b] = _unit(sums[a]), 0
-            alike[a] = alike[:, a] = self._strength(units @ units[a])
+            sizes[a] += sizes[b]
+            units[a], units[b], variances[a] = _unit(sums[a]), 0, np.linalg.norm(sums[a])
+            alike[a] = alike[:, a] = alike_with(slice(a, a + 1))[0]
             alike[b] = alike[:, b] = alike[a, a] = 0
         return _large(np.where(labels < 0, -1, into[labels]), 1)[0], weights * signs[labels]
+
+    def _differ_by_noise(
+        self, r: np.ndarray, variances: np.ndarray, sizes: np.ndarray, some: slice
+    ) -> np.ndarray:
+        """Whether the second component of two modules is no larger than their genes' noise gives.
+
+        Leiden cuts up a large module of weak genes, and noise keeps the parts' eigengenes apart.
+        The largest eigenvalue of noise is at the edge of Marchenko and Pastur's law.
+        """
+        total, count = variances[some, None] + variances, sizes[some, None] + sizes
+        product = variances[some, None] * variances * (1 - r * r)
+        second = (total - np.sqrt(np.maximum(total * total - 4 * product, 0))) / 2
+        return second < _NOISE * (1 - total / count) * (1 + np.sqrt(count / self.samples)) ** 2
 
     def _strength(self, r: np.ndarray) -> np.ndarray:
         return r if self.signed else np.abs(r)

@@ -25,7 +25,7 @@ from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.results import Stopwatch
 from gpuscreen.runtime.threads import single_threaded_blas
 
-NEIGHBOURS = 15
+NEIGHBOURS = 10
 CHANCE_PARTNERS = 1.0
 """Neighbours must be so strong that an unrelated gene has only this many, on average."""
 _LOOSEST_P = 0.001  # Among few genes, that alone would let in weak pairs.
@@ -92,7 +92,13 @@ def _placed(pair_set: PairSet, pairs: Pairs, options: ModuleOptions) -> Placed:
     genes = preparing.unit_rows(side, side.order, scanner.threads)
     decoys = chance.decoys_of(side, genes, side.order, options.seed, scanner.threads)
     placed = Clustering(
-        genes, decoys, options.signed, options.resolution, scanner.threads, scanner.report
+        genes,
+        decoys,
+        side.effective_n,
+        options.signed,
+        options.resolution,
+        scanner.threads,
+        scanner.report,
     ).modules(communities)
     return placed._replace(labels=placed.labels[place])
 

@@ -7,7 +7,7 @@ from gpuscreen.engine.confirm import Pairs
 
 FEWEST_PARTNERS = 3
 """Chance edges form trees and loops, in which not every gene has so many."""
-LEIDEN_RESOLUTION = 2.0
+LEIDEN_RESOLUTION = 2.25
 GENES_AT_RESOLUTION = 12_000
 
 
@@ -31,6 +31,7 @@ def communities(pairs: Pairs, count: int, resolution: float, seed: int) -> np.nd
         graph.data,
         size,
         resolution=resolution * scale,
+        iterations=2,
         seed=seed,
     )
     labels[linked] = [found[node] for node in range(size)]
