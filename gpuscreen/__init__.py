@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gpuscreen.correlation import theory
     from gpuscreen.correlation.result import ScreenResult
     from gpuscreen.correlation.screens import auto, cross, persistent, uscores
+    from gpuscreen.diagnostics.overview import samples
     from gpuscreen.explore.comparison import compare
     from gpuscreen.explore.partners import partners
     from gpuscreen.io import load, read, save
@@ -43,6 +44,7 @@ _HOMES = {
     "persistent": "gpuscreen.correlation.screens",
     "preservation": "gpuscreen.network.preservation",
     "read": "gpuscreen.io",
+    "samples": "gpuscreen.diagnostics.overview",
     "save": "gpuscreen.io",
     "uscores": "gpuscreen.correlation.screens",
 }
@@ -77,6 +79,7 @@ __all__ = [
     "plots",
     "preservation",
     "read",
+    "samples",
     "save",
     "theory",
     "uscores",

@@ -46,6 +46,9 @@ class Run:
     digests: Annotated[list[str], About("SHA-256 of each input file.")] = field(
         default_factory=list
     )
+    files: Annotated[list[str], About("The names of the input files.")] = field(
+        default_factory=list
+    )
     steps: Annotated[list[Step], About("What was done, matrix by matrix.")] = field(
         default_factory=list
     )

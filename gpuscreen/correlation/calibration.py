@@ -19,6 +19,7 @@ from gpuscreen.results import Step
 
 # Where permuted screens set the threshold, its log p-value may be this much below theory's.
 EXTRA_DEPTH = 4.0
+NEARLY_COMPLETE = 0.99
 _GAUSSIAN_ONLY = "calibration='theory', which holds for Gaussian data only."
 UNTESTABLE = "too many ties for any one pair to be significant"
 TOO_FEW_VALUES = "too many missing values for any one pair to be significant"
@@ -27,6 +28,8 @@ TOO_FEW_VALUES = "too many missing values for any one pair to be significant"
 def calibrate(screen: PreparedScreen, scanner: Scanner) -> tuple[PreparedScreen, Calibration]:
     """The screen, less any variables that cannot be tested, and how it is to be judged."""
     kind, nulls = screen.kind, screen.gaussian_nulls()
+    if not screen.options.measure.pairwise:
+        return _given_all_others(screen, scanner)
     if kind.rule.controls == "familywise" and any(
         null.log_p_of(HIGHEST_THRESHOLD) > kind.loosest_log_p for null in nulls
     ):
@@ -40,9 +43,27 @@ def calibrate(screen: PreparedScreen, scanner: Scanner) -> tuple[PreparedScreen,
         steps = [Step("permutations", {"count": count})]
         for sides in screen.grouped(screen.sides):
             if (variances := spread.sample_variances(sides)) is not None:
-                note = spread.note(sides[0], variances, allowed_for=False)
+                note = spread.note(sides[0], variances)
                 steps.append(sides[0].data.step("check spread", note))
     return screen, Calibration(screen.search(scanner, nulls), kind.log_p, count, nulls, steps=steps)
+
+
+def _given_all_others(
+    screen: PreparedScreen, scanner: Scanner
+) -> tuple[PreparedScreen, Calibration]:
+    """No null is known for such a measure, so its pairs are only ranked."""
+    sides, note = screen.sides, None
+    found = screen.options.measure.conditioned([side.vectors for side in sides], sides[0].n)
+    if found.shrinkage > NEARLY_COMPLETE:
+        note = (
+            "Most correlations here are no larger than chance gives, so the shrinkage is all but "
+            "complete. Partial correlations are then tiny, and in the order of the plain ones."
+        )
+    each = zip(sides, found.vectors, strict=True)
+    screen = replace(screen, sides=[replace(s, vectors=v, scale=found.scale) for s, v in each])
+    steps = [Step("shrinkage", {"intensity": found.shrinkage}, note)]
+    search = screen.search(scanner, screen.gaussian_nulls())
+    return screen, Calibration(search, screen.kind.log_p, steps=steps)
 
 
 def _adaptive(
@@ -80,7 +101,7 @@ def _adaptive(
         if (variances := spread.sample_variances(sides)) is not None:
             tails = spread.widened_tails(tails, variances)
             effective[-1] *= spread.effective_share(variances)
-            steps.append(lead.data.step("unequal spread", spread.note(lead, variances, True)))
+            steps.append(lead.data.step("unequal spread"))
         nulls.append(Adaptive(tails, lead.n, fewest))
     worth = effective if any(step.name == "unequal spread" for step in steps) else None
     steps.append(Step("adaptive null", {"methods": sorted(methods)}))

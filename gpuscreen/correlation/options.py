@@ -13,6 +13,7 @@ from gpuscreen.preprocess.options import PreprocessingOptions
 from gpuscreen.preprocess.samples import with_names_as_text
 
 DEFAULT_ALPHA = 0.05
+DEFAULT_TOP = 500
 DEFAULT_MAX_EDGES = 1_000_000
 MaxEdges = Annotated[
     int | None, About("The strongest edges to keep in the result; none keeps all.", at_least=0)
@@ -182,6 +183,8 @@ class ScreenOptions(RunOptions, ThresholdOptions):
 class PairOptions(ScreenOptions):
     """What auto and cross screens take as well."""
 
+    takes_partial = True
+
     top: Annotated[int | None, About("Keep this many pairs, the strongest.", at_least=1)] = None
     neighbours: Annotated[
         int | None,
@@ -199,7 +202,19 @@ class PairOptions(ScreenOptions):
                 "top keeps the strongest pairs of all, and neighbours those of each variable. "
                 "Give only one of them."
             )
+        if not self.measure.pairwise:
+            self._only_ranking()
         super().__post_init__()
+
+    def _only_ranking(self) -> None:
+        for name in ("alpha", "fdr", "permutations", "curve"):
+            if getattr(self, name):
+                raise InputError(
+                    f"method={self.method!r} has no error rates, so it cannot take {name}. "
+                    "Rank its pairs with top, neighbours or rho."
+                )
+        if self.rho is None and not (self.top or self.neighbours):
+            object.__setattr__(self, "top", DEFAULT_TOP)
 
     def edges_asked(self, variables: int) -> int:
         return self.top or (self.neighbours or 0) * variables

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from math import nan
 from typing import Any, get_args
 
 import pandas as pd
@@ -10,8 +11,10 @@ from gpuscreen.correlation.calibration import samples_needed
 from gpuscreen.correlation.diagnostics import Diagnosis, variables_screened
 from gpuscreen.correlation.edges import ScanOutput
 from gpuscreen.correlation.kinds.base import PreparedScreen
+from gpuscreen.correlation.nulls.gaussian import Gaussian
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.result import Poisson, ScreenResult
+from gpuscreen.correlation.summary import typical_threshold
 from gpuscreen.correlation.tables import Tables
 from gpuscreen.correlation.thresholds.base import Calibration, Selection
 from gpuscreen.errors import option_name
@@ -39,18 +42,21 @@ def report(
     edges = tables.edges(pairs, order[: options.max_edges], found.p_values.of_edges)
     roots = found.components.roots() if found.components else None
     lowest = [min(max(float(each.strength.min()), each.r), 1.0) for each in findings.thresholds]
-    chance, false_variables, false_edges = selection.error_rates(findings, options.seed)
+    chance = false_variables = false_edges = nan
+    if options.measure.pairwise:
+        chance, false_variables, false_edges = selection.error_rates(findings, options.seed)
     steps = steps_of(screen, [*diagnosis.steps, *calibration.steps])
     # What changed the values comes first, then what the readers noticed.
     notes = [
         *normalising.notes([side.data for side in sides]),
         *(note for side in sides for note in side.data.matrix.notes),
         *(step.note for step in steps if step.note),
-        *diagnosis.notes,
         *(_probes_of_one_gene(edges) if search.lead.within else ()),
         *hardware.notes,
     ]
     p, p_input = zip(*((len(side), side.data.matrix.p) for side in search.lead.sides), strict=True)
+    thresholds = tables.thresholds(findings.thresholds)
+    rho_c = kind.paper_family.critical_threshold([null.n for null in screen.gaussian_nulls()])
     return ScreenResult(
         kind=kind.name,
         n=[side.n for side in sides] if kind.treatments else sides[0].n,
@@ -58,14 +64,14 @@ def report(
         p_input=p_input[0] if search.lead.within else p_input,
         treatments=kind.treatments,
         rho=min(lowest),
-        thresholds=tables.thresholds(findings.thresholds),
-        rho_c=kind.paper_family.critical_threshold([null.n for null in screen.gaussian_nulls()]),
+        thresholds=thresholds,
+        rho_c=rho_c if options.measure.pairwise else None,
         false_positive_rate=min(chance, options.alpha or 1),
         expected_false_discoveries=search.false_discoveries(false_variables, false_edges),
         expected_false_edges=false_edges,
         attainable=selection.attainable,
         samples_needed=None if selection.attainable else samples_needed(screen),
-        poisson=_poisson(screen, lowest),
+        poisson=_poisson(screen, lowest, thresholds),
         inflation=diagnosis.inflation,
         discoveries=tables.discoveries(findings, found.p_values, roots),
         edges=edges,
@@ -74,6 +80,7 @@ def report(
         dropped=tables.dropped(),
         curve=found.curve,
         background=diagnosis.background,
+        columns=diagnosis.columns,
         lowered_threshold=kind.lowers_threshold,
         effective_samples=calibration.effective_samples,
         **kind.result_fields(findings, tables.named),
@@ -87,6 +94,7 @@ def report(
             options=resolved(options, sides, search.lead.scanner)
             | {"permutations": calibration.permutations or None},
             digests=screen.digests,
+            files=list(dict.fromkeys(filter(None, (side.data.matrix.source for side in sides)))),
             steps=steps,
         ),
     )
@@ -112,11 +120,17 @@ def _probes_of_one_gene(edges: pd.DataFrame) -> Iterator[str]:
             )
 
 
-def _poisson(screen: PreparedScreen, lowest: list[float]) -> Poisson:
+def _poisson(screen: PreparedScreen, lowest: list[float], thresholds: pd.DataFrame) -> Poisson:
+    if not screen.options.measure.pairwise:
+        return Poisson(rate=nan, false_positive_rate=nan, expected_false_discoveries=nan)
     family, nulls = screen.kind.paper_family, screen.gaussian_nulls()
     log_p = [null.log_p_of(rho) for null, rho in zip(nulls, lowest, strict=True)]
+    names = screen.kind.treatments or ()
+    tables = [thresholds[thresholds["treatment"] == name] for name in names] or [thresholds]
+    typical = map(Gaussian.log_p_of, nulls, map(typical_threshold, tables))
     return Poisson(
         rate=family.rate(log_p),
+        rate_at_typical=family.rate(list(typical)),
         false_positive_rate=family.false_positive_rate(log_p),
         expected_false_discoveries=family.expected_discoveries(log_p),
         rho_at_alpha=min(null.thresholds(screen.kind.paper_log_p).item() for null in nulls),

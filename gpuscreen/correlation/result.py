@@ -12,6 +12,7 @@ from gpuscreen.correlation.nulls.background import Background
 from gpuscreen.correlation.summary import headline, summarise
 from gpuscreen.correlation.theory.fields import FalseDiscoveries, FalseEdges, FalsePositiveRate
 from gpuscreen.declare import About
+from gpuscreen.diagnostics.columns import Columns
 from gpuscreen.results import Notes, Result, Run
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ Index = Annotated[int, About("Its position in the input, before anything was dro
 Symbol = Annotated[str | None, About("Its gene symbol, if the matrix has any; empty for none.")]
 SideName = Annotated[Literal["a", "b"] | None, About("Its side, in a cross screen.")]
 Adjusted = Annotated[
-    float, About("P-value, adjusted for the whole screen: familywise, or for fdr.")
+    float,
+    About("P-value, adjusted for the whole screen: familywise, or for fdr. None for partial."),
 ]
 
 
@@ -118,6 +120,9 @@ class Poisson:
     rho_at_alpha: Annotated[
         float | None, About("Their lowest threshold for alpha, or for 0.05.")
     ] = None
+    rate_at_typical: Annotated[
+        float | None, About("The rate at the median pair's threshold, in place of the lowest.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -165,6 +170,7 @@ class ScreenResult(Result):
     overlaps: Annotated[
         list[Overlap] | None, About("The commonest sets of treatments in which to have an edge.")
     ] = None
+    columns: Columns = None
     lowered_threshold: Annotated[
         bool | None,
         About("Whether the rates of hubs or persistent variables assume that no edge is real."),

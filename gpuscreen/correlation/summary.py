@@ -1,4 +1,4 @@
-"""A screen's result in a few lines, for people."""
+"""A screen's result in a few lines, for people: what was found, what to quote, and what next."""
 
 import math
 from typing import TYPE_CHECKING
@@ -7,66 +7,214 @@ import numpy as np
 import pandas as pd
 
 from gpuscreen.correlation.kinds import KINDS
-from gpuscreen.errors import counted, some_of
+from gpuscreen.diagnostics.columns import in_words
+from gpuscreen.errors import counted, option_name, percent, some_of
+from gpuscreen.preprocess.measures import MEASURES
+from gpuscreen.preprocess.wording import what_was_done
 
 if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
 
 SUBSETS_SHOWN = 15
-# At this inflation, shared variation is as large as chance in a typical correlation.
-DOMINANT_INFLATION = 2.0
+# With this many edges in all, and for each discovery, a network is one tangle.
+DENSE_EDGES, DENSE_DEGREE = 10_000, 3
 _UNRELATED = "no two variables are really correlated"
-_CALIBRATIONS = {
-    "adaptive": "Calibrated on your data",
-    "permutation": "By permutation",
-    "theory": "In theory, for Gaussian data",
-}
 
 
 def summarise(result: "ScreenResult") -> str:
     run = result.run
-    lines = [_heading(result), *(_findings(result) if result.attainable else _unattainable(result))]
-    if result.subsets is not None and len(result.subsets):
-        counts = result.subsets["subset"].value_counts(sort=False).head(SUBSETS_SHOWN)
-        lines.append(
-            "With edges in: "
-            + "; ".join(f"{name}: {count:,}" for name, count in counts.items())
-            + "."
-        )
-    critical = "none" if result.rho_c is None else _listed(result.rho_c, ".4f")
-    lines.append(f"Critical threshold: {critical}.")
-    lines.append(
+    parts = {
+        "Found": _found(result),
+        "To quote": _to_quote(result) if result.attainable else None,
+        "With edges in": _subsets(result),
+        "Data": _data(result),
+        "Variance explained by the sample sheet": in_words(result.columns),
+        "Next": _next_step(result),
+        "Hero and Rajaratnam's theory, for independent Gaussian variables": _theory(result),
+    }
+    took = (
         f"Took {sum(run.seconds.values()):.3g} s on the {run.device.upper()} "
         f"({run.kernel} kernel, {run.hardware})."
     )
-    return "\n".join(lines)
+    lines = (f"{label}: {text}" for label, text in parts.items() if text)
+    return "\n".join([_heading(result), *lines, took])
 
 
 def headline(result: "ScreenResult") -> str:
     """One sentence, without terms of art."""
-    options = result.run.options
-    total = sum(result.p) if isinstance(result.p, tuple) else result.p
     if not result.attainable:
         return (
-            f"With so few samples or distinct values, no correlation among {total:,} variables "
-            f"can be told from chance; that takes {_more_samples(result)}."
+            f"With so few samples or distinct values, no correlation among {_total(result):,} "
+            f"variables can be told from chance; that takes {_more_samples(result)}."
         )
     if not len(result.discoveries):
         return (
-            f"None of the {total:,} variables {_claim(result, 'is')} strongly enough to pass "
-            f"({_threshold_in_brief(result)}); weaker correlations may still exist."
+            f"None of the {_total(result):,} variables {_claim(result, 'is')} strongly enough to "
+            f"pass ({_threshold_in_brief(result)}); weaker correlations may still exist."
         )
-    count, pairs = len(result.discoveries), counted(result.n_edges, "pair", "pairs")
-    detail, trust = f"{pairs}, with {_threshold_in_brief(result)}", _trust(result)
-    assumed = ["the data are Gaussian"] if options["calibration"] == "theory" else []
+    if _only_ranks(result):
+        return f"{_ranking(result)}; {_significant(result)}."
+    pairs = counted(result.n_edges, "pair", "pairs")
+    return (
+        f"{_discoveries(result)} ({pairs}{_among_neighbours(result)}, with "
+        f"{_threshold_in_brief(result)}); {_trust(result)}{_assumptions(result)}."
+    )
+
+
+def is_dense(result: "ScreenResult") -> bool:
+    """Whether the edges are too many to be read as a list or drawn as a network."""
+    return result.n_edges > max(DENSE_EDGES, DENSE_DEGREE * len(result.discoveries))
+
+
+def _heading(result: "ScreenResult") -> str:
+    size = " x ".join(f"{p:,}" for p in (result.p if isinstance(result.p, tuple) else [result.p]))
+    files = f" of {' and '.join(result.run.files)}" if 0 < len(result.run.files) <= 2 else ""
+    treatments = f" in treatments {', '.join(result.treatments)}" if result.treatments else ""
+    samples = _listed(result.n, "d")
+    return f"{KINDS[result.kind].title}{files}: {size} variables, {samples} samples{treatments}."
+
+
+def _total(result: "ScreenResult") -> int:
+    return sum(result.p) if isinstance(result.p, tuple) else result.p
+
+
+def _has_error_rates(result: "ScreenResult") -> bool:
+    return MEASURES[result.run.options["method"]].pairwise
+
+
+def _only_ranks(result: "ScreenResult") -> bool:
+    """Whether a pair is kept for its rank, so that no threshold or error rate describes it."""
+    options = result.run.options
+    uncut = not (options["alpha"] or options.get("fdr")) and options["rho"] is None
+    return not _has_error_rates(result) or bool(options.get("neighbours") and uncut)
+
+
+def _found(result: "ScreenResult") -> str:
+    if not result.attainable:
+        return f"nothing, as no |r| below 0.999 reaches alpha = {result.run.options['alpha']:g}."
+    if not len(result.discoveries):
+        return f"no variable {_claim(result, 'is')} strongly enough to pass."
+    kept = f" The strongest {len(result.edges):,} are listed." if result.edges_truncated else ""
+    if _only_ranks(result):
+        return f"{_ranking(result)}.{kept}"
+    pairs = counted(result.n_edges, "pair", "pairs")
+    if result.treatments:
+        pairs = f"{pairs} {'is' if result.n_edges == 1 else 'are'} correlated in all"
+        return f"{_discoveries(result)}, and {pairs}.{kept}"
+    return f"{_discoveries(result)}, in {pairs}{_among_neighbours(result)}.{kept}"
+
+
+def _discoveries(result: "ScreenResult") -> str:
+    count = len(result.discoveries)
+    return (
+        f"{count:,} of {_total(result):,} variables {_claim(result, 'is' if count == 1 else 'are')}"
+    )
+
+
+def _among_neighbours(result: "ScreenResult") -> str:
+    k = result.run.options.get("neighbours")
+    return f" among each one's {k:,} strongest" if k else ""
+
+
+def _ranking(result: "ScreenResult") -> str:
+    options, pairs = result.run.options, counted(result.n_edges, "pair", "pairs")
+    sign = "" if options["sign"] == "both" else f" {options['sign']}"
+    by = "" if _has_error_rates(result) else ", by partial correlation given all other variables"
+    if k := options.get("neighbours"):
+        whose = "named variable" if options.get("variables") else "variable"
+        strongest = counted(k, f"strongest{sign} partner", f"strongest{sign} partners")
+        return f"Each {whose} is listed with its {strongest}{by}: {pairs} in all"
+    links = counted(result.n_edges, f"strongest{sign} direct link", f"strongest{sign} direct links")
+    cut = "" if options["rho"] is None else f", those above {options['rho']:g} in size"
+    return f"The {links} among {_total(result):,} variables{by}{cut}"
+
+
+def _significant(result: "ScreenResult") -> str:
+    if not _has_error_rates(result):
+        return "this is a ranking, with no error rate"
+    count = int((result.edges["p_value"] <= 0.05).sum())
+    of = "those listed" if result.edges_truncated else "them"
+    verb = "is" if count == 1 else "are"
+    return f"{count:,} of {of} {verb} significant at a familywise error rate of 5%"
+
+
+def _to_quote(result: "ScreenResult") -> str:
+    options = result.run.options
+    if not _has_error_rates(result):
+        (shrinkage,) = (s.details["intensity"] for s in result.run.steps if s.name == "shrinkage")
+        return f"a shrinkage intensity of {shrinkage:.3g}; {_significant(result)}."
+    if _only_ranks(result):
+        return f"{_significant(result)}; the rest are only the strongest that their variables have."
+    if options["alpha"]:
+        rate = f"at a familywise error rate of {percent(options['alpha'])}"
+    elif options.get("fdr"):
+        among = "variables and among pairs" if result.treatments else "pairs"
+        rate = f"at a false discovery rate of {percent(options['fdr'])} among {among}"
+    else:
+        return f"{_threshold_in_brief(result)}; {_trust(result)}{_assumptions(result)}."
+    caveat = ""
+    if result.lowered_threshold:
+        caveat = f" Where some are, {KINDS[result.kind].lowered_threshold_caveat}."
+    return f"{_threshold_in_brief(result)}, {rate}{_assumptions(result)}.{caveat}"
+
+
+def _assumptions(result: "ScreenResult") -> str:
+    assumed = ["the data are Gaussian"] if result.run.options["calibration"] == "theory" else []
     if result.lowered_threshold:
         assumed.append(_UNRELATED)
-    if assumed:
-        trust += f", provided that {' and that '.join(assumed)}"
-    if result.inflation >= DOMINANT_INFLATION:
-        trust += ", but many variables move together, which may be biology or a batch effect"
-    claim = _claim(result, "is" if count == 1 else "are")
-    return f"{count:,} of {total:,} variables {claim} ({detail}); {trust}."
+    return f", provided that {' and that '.join(assumed)}" if assumed else ""
+
+
+def _subsets(result: "ScreenResult") -> str | None:
+    if result.subsets is None or not len(result.subsets):
+        return None
+    counts = result.subsets["subset"].value_counts(sort=False).head(SUBSETS_SHOWN)
+    return "; ".join(f"{name}: {count:,}" for name, count in counts.items()) + "."
+
+
+def _data(result: "ScreenResult") -> str:
+    text = what_was_done(result.run, len(result.dropped))
+    if result.effective_samples:
+        worth = _listed(result.effective_samples, ",.0f")
+        text += f" The samples vary unequally, so the thresholds count them as {worth}."
+    return text
+
+
+def _next_step(result: "ScreenResult") -> str | None:
+    options = result.run.options
+    if not result.attainable:
+        return (
+            f"use {_more_samples(result)} or fewer variables. "
+            f"{option_name('rho')} still lists the strongest pairs."
+        )
+    if not len(result.discoveries):
+        fewer = f"test fewer variables with {option_name('most_variable')}"
+        if not options["alpha"]:
+            return f"{fewer}, or loosen the threshold."
+        return f"{fewer}, or allow a share of false findings with {option_name('fdr')}."
+    if result.subsets is not None:
+        return (
+            "an edge in one treatment and not in another may be chance. To test for a change, run "
+            "a differential screen (gs.differential, or gpuscreen differential)."
+        )
+    steps = []
+    if is_dense(result) and not result.bipartite:
+        steps.append("group the genes into modules (gs.modules, or gpuscreen modules)")
+    if is_dense(result) and not (result.treatments or options.get("neighbours")):
+        steps.append(f"keep each one's strongest partners with {option_name('neighbours')}")
+    if steps:
+        return f"these pairs are too many to read, so {', or '.join(steps)}."
+    return "look at the scatter plots of the strongest pairs before you rely on them."
+
+
+def _theory(result: "ScreenResult") -> str | None:
+    if not _has_error_rates(result):
+        return None
+    critical = "none" if result.rho_c is None else _listed(result.rho_c, ".4f")
+    rate, at = result.poisson.rate_at_typical, "that threshold"
+    if rate is None or _only_ranks(result):
+        rate, at = result.poisson.rate, f"|r| above {result.rho:.4f}"
+    return f"critical threshold {critical}; Poisson rate of false findings {rate:.3g}, at {at}."
 
 
 def _claim(result: "ScreenResult", verb: str) -> str:
@@ -85,8 +233,9 @@ def _threshold_in_brief(result: "ScreenResult") -> str:
 
 def typical_threshold(thresholds: pd.DataFrame, share: float = 0.5) -> float:
     """That of the median pair, or the lowest that covers another `share` of the pairs."""
-    table = thresholds.sort_values("rho")
-    return table["rho"][table["pairs"].cumsum() >= table["pairs"].sum() * share].iloc[0]
+    rho, pairs = thresholds["rho"].to_numpy(), thresholds["pairs"].to_numpy()
+    covered = pairs[np.argsort(rho)].cumsum()
+    return float(np.sort(rho)[np.searchsorted(covered, covered[-1] * share)])
 
 
 def _trust(result: "ScreenResult") -> str:
@@ -131,50 +280,6 @@ def _listed(values: float | list[float] | list[int], form: str) -> str:
     )
 
 
-def _heading(result: "ScreenResult") -> str:
-    size = " x ".join(f"{p:,}" for p in (result.p if isinstance(result.p, tuple) else [result.p]))
-    treatments = f" in treatments {', '.join(result.treatments)}" if result.treatments else ""
-    samples = _listed(result.n, "d")
-    return f"{result.kind.capitalize()} screen of {size} variables, {samples} samples{treatments}."
-
-
-def _findings(result: "ScreenResult") -> list[str]:
-    options, poisson = result.run.options, result.poisson
-    kept = f" (the strongest {len(result.edges):,} are kept)" if result.edges_truncated else ""
-    threshold = thresholds_in_words(result)
-    if options.get("fdr"):
-        among = "variables and among edges" if result.treatments else "edges"
-        threshold += f", for a false discovery rate of {options['fdr']:g} among {among}"
-    bound = "at most " if _is_bound(result) else ""
-    # A false discovery rate lowers the threshold because of what was found.
-    unrelated = "at that cut, if nothing were related, " if options.get("fdr") else ""
-    if unrelated and result.treatments:
-        unrelated = "at that cut, "
-    lines = [
-        f"{counted(len(result.discoveries), 'discovery', 'discoveries')} and "
-        f"{counted(result.n_edges, 'edge', 'edges')}{kept} at {threshold}.",
-        f"{_CALIBRATIONS[options['calibration']]}: {unrelated}chance of any false discovery {bound}"
-        f"{result.false_positive_rate:.3g}; {result.expected_false_discoveries:.3g} expected.",
-    ]
-    if result.lowered_threshold:
-        caveat = KINDS[result.kind].lowered_threshold_caveat
-        lines.append(f"That assumes that {_UNRELATED}. Where some are, {caveat}.")
-    # For these the formula describes the lowered threshold, and would mislead beside another.
-    several_edges = result.treatments or options.get("hub_degree", 1) > 1
-    if options["calibration"] != "theory" and not several_edges:
-        its_threshold = (
-            f"threshold {poisson.rho_at_alpha:.4f}; "
-            if options["alpha"] and poisson.rho_at_alpha
-            else ""
-        )
-        lines.append(
-            f"The Poisson formula for Gaussian data: {its_threshold}if every pair were cut at "
-            f"{result.rho:.4f}, chance {poisson.false_positive_rate:.3g} and "
-            f"{poisson.expected_false_discoveries:.3g} expected."
-        )
-    return lines
-
-
 def thresholds_in_words(result: "ScreenResult") -> str:
     table = result.thresholds.sort_values("rho")
     lowest, highest = (f"{rho:.4f}" for rho in table["rho"].iloc[[0, -1]])
@@ -188,12 +293,3 @@ def thresholds_in_words(result: "ScreenResult") -> str:
         f"|r| > {typical} for a typical pair{' of each treatment' if result.treatments else ''} "
         f"({lowest} to {highest}, by the variables' shapes)"
     )
-
-
-def _unattainable(result: "ScreenResult") -> list[str]:
-    alpha = result.run.options["alpha"]
-    remedy = _more_samples(result)
-    return [
-        f"Nothing is discovered: no |r| below 0.999 reaches alpha = {alpha:g}.",
-        f"That needs {remedy} or fewer variables. A fixed rho still lists the strongest pairs.",
-    ]

@@ -69,6 +69,10 @@ class Tables(Labels):
         super().__init__([side.data.matrix for side in search.lead.sides], screen.kind.treatments)
         self._screen, self._search, self._lead = screen, search, search.lead
 
+    def _shown(self, log_p: np.ndarray) -> np.ndarray:
+        """For a measure that has no null, the search's p-values only put the pairs in order."""
+        return log_p if self._screen.options.measure.pairwise else np.full(len(log_p), np.nan)
+
     def named(self, positions: np.ndarray) -> Columns:
         """The columns that identify some of the rows."""
         index = self._lead.rows.index[positions]
@@ -88,7 +92,7 @@ class Tables(Labels):
                 for side, at in enumerate([found[found < count], found[found >= count]])
             )
             columns = {name: _joined([a[name], b[name]]) for name in a}
-        log_p = p_values.of_variables(findings.log_p[found])
+        log_p = p_values.of_variables(self._shown(findings.log_p[found]))
         columns |= {"p_value": np.exp(log_p), "log10_p": log_p / math.log(10)}
         if not self._lead.within:
             columns["side"] = _SIDES[(found >= count).astype(int)]
@@ -155,7 +159,7 @@ class Tables(Labels):
         in_each = self._search.edges_in_each(pairs)
         r, shared = zip(*map(PairSet.r_of, self._search.pair_sets, in_each), strict=True)
         correlations = self._screen.kind.edge_columns(list(r), shared[0])
-        log_p = self._search.log_p(in_each)
+        log_p = self._shown(self._search.log_p(in_each))
         return {
             "source_index": source,
             "target_index": target,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.matrix import Matrix
@@ -36,11 +37,18 @@ class Adjustment:
 
 
 def adjusted(
-    matrices: list[Preprocessed], options: PreprocessingOptions, threads: int
+    matrices: list[Preprocessed],
+    variables: dict[str, pd.Series],
+    options: PreprocessingOptions,
+    threads: int,
 ) -> tuple[list[Preprocessed], Adjustment]:
-    """The residuals of matrices that share their samples, all from the same model."""
+    """The residuals of matrices that share their samples, all from the same model.
+
+    `variables` holds the values of the covariates that are not in the sample sheet.
+    """
     lead, *others = matrices
-    model = covariates.Model.of(lead.matrix, options.covariates)
+    model = covariates.Model.of(lead.matrix, covariates.in_sheet(lead.matrix, options))
+    model = replace(model, columns=model.columns | variables)
     _check_room(lead, model.most_groups - 1)  # Before a column is made for each.
     terms, roots = model.design_matrix(), np.ones(lead.matrix.n)
     _check_room(lead, _orthonormal(terms).shape[1] - 1 + options.remove_pcs)
@@ -59,7 +67,12 @@ def adjusted(
         roots /= roots.max()
         lead = lead.recording("sample weights", lead.about(note), column=column)
     if count := options.remove_pcs:
-        components = _leading_components(_unit_residuals(matrices, terms, roots, threads), count)
+        if count >= (p := sum(len(data.index) for data in matrices)) - 1:
+            raise InputError(
+                f"remove_pcs={count} leaves nothing of {p} variables. "
+                "Remove far fewer than there are."
+            )
+        components = leading_components(_unit_residuals(matrices, terms, roots, threads), count)
         terms = np.hstack([terms, components / roots[:, None]])
         note = lead.about(f"Regressed out the first {count} of the principal components.")
         lead = lead.recording("principal components", note, count=count)
@@ -152,15 +165,12 @@ def _lengths(columns: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
-def _leading_components(units: list[np.ndarray], count: int) -> np.ndarray:
+def leading_components(units: list[np.ndarray], count: int) -> np.ndarray:
+    """Samples x components, orthonormal and the largest first, of some samples x variables."""
     n, p = len(units[0]), sum(block.shape[1] for block in units)
-    if count >= p - 1:
-        raise InputError(
-            f"remove_pcs={count} leaves nothing of {p} variables. Remove far fewer than there are."
-        )
     # From the smaller of the two Gram matrices.
     if n <= p:
-        return np.linalg.eigh(sum(block @ block.T for block in units))[1][:, -count:]
+        return np.linalg.eigh(sum(block @ block.T for block in units))[1][:, : -count - 1 : -1]
     joined = np.hstack(units) if len(units) > 1 else units[0]
     loadings = np.linalg.eigh(joined.T @ joined)[1][:, : -count - 1 : -1]
     return np.linalg.qr(joined @ loadings)[0]

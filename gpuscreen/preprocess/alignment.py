@@ -14,13 +14,21 @@ from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.runtime import storage
 
 
+def labels(a: Matrix, b: Matrix) -> tuple[str, str]:
+    """How messages name two matrices: by their files, if those tell them apart."""
+    if a.source and b.source and a.source != b.source:
+        return a.source, b.source
+    return "matrix a", "matrix b"
+
+
 def on_shared_samples(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix, str | None]:
     """Both with the same samples in the same order, and a note if that took any matching."""
+    of_a, of_b = labels(a, b)
     if a.samples is None or b.samples is None:
         if a.n != b.n:
             raise InputError(
-                f"Matrix a has {a.n:,} samples and matrix b has {b.n:,}. Give the same samples in "
-                "the same order, or name them in both, and check where the variables are."
+                f"There are {a.n:,} samples in {of_a} and {b.n:,} in {of_b}. Give the same samples "
+                "in the same order, or name them in both, and check where the variables are."
             )
         if a.samples is None and b.samples is None:
             return a, b, None
@@ -34,14 +42,15 @@ def on_shared_samples(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix, str | None]
     if len(shared) < 3:
         raise InputError(
             f"The matrices have {len(shared)} sample names in common, and need at least 3. "
-            f"Matrix a has {some_of(a.samples)}; b has {some_of(b.samples)}. Name them alike."
+            f"In {of_a} they are {some_of(a.samples)}; in {of_b}, {some_of(b.samples)}. "
+            "Name them alike."
         )
     how = ", without regard to letter case, punctuation and file suffixes" if loosely else ""
     note = f"Samples were matched by name{how}."
     if len(shared) < max(a.n, b.n):
         note += (
-            f" {len(shared):,} are in both matrices; {a.n - len(shared):,} only in a and "
-            f"{b.n - len(shared):,} only in b were left out."
+            f" {len(shared):,} are in both matrices; {a.n - len(shared):,} only in {of_a} and "
+            f"{b.n - len(shared):,} only in {of_b} were left out."
         )
     return a.take_samples(shared), b.take_samples(in_b[shared]), note
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Protocol, Self, cast
 
@@ -11,16 +12,20 @@ import pandas as pd
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.matrix import Matrix
+from gpuscreen.parsing.names import spellings
 from gpuscreen.parsing.spelling import is_whole, is_zero_padded
 from gpuscreen.preprocess import sample_sheet
 
 Names = str | Sequence[str] | None
+Typed = pd.Categorical | np.ndarray
+"""A column as groups or as a measurement, with NaN where it is blank."""
 Covariates = Annotated[Names, About("Columns of the sample sheet to regress out.")]
 Factors = Annotated[Names, About("Those of the covariates whose numbers name groups.")]
 Continuous = Annotated[Names, About("Those of the covariates whose numbers are measurements.")]
 
 # Taking a measurement for so few groups costs little, and allows for a curved effect.
 FEW_GROUPS = 12
+MOST_USABLE_GROUPS = 200
 # Whole numbers may name groups if this share of the samples have theirs in common with another.
 SHARED_VALUES = 0.75
 # Of a heading's words, any may say that it is a measurement. Only the last names groups, since
@@ -50,17 +55,70 @@ def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
+def in_sheet(matrix: Matrix, options: Options) -> list[str]:
+    """The covariates that are meant as columns of the sample sheet. The others name variables."""
+    names = listed(options.covariates)
+    if not getattr(options, "covariates_may_be_variables", False):
+        return names
+    headings = [] if matrix.sample_info is None else list(map(str, matrix.sample_info.columns))
+    return [name for name in names if spellings(name, headings)]
+
+
+def usable_columns(matrix: Matrix, most: int | None = None) -> dict[str, Typed]:
+    """The first `most` columns of the sample sheet that vary, and do not just label the samples.
+
+    They are read as covariates are, except that numbers which could be either are a measurement.
+    """
+    usable: dict[str, Typed] = {}
+    for heading, values in () if matrix.sample_info is None else matrix.sample_info.items():
+        if len(usable) == most:
+            break
+        column = _as_usable(values, str(heading))
+        present = column[~pd.isna(column)]
+        limit = len(present)
+        if isinstance(column, pd.Categorical):
+            limit = min(2 * len(present) // 3, MOST_USABLE_GROUPS)
+        if len(present) >= 3 and 2 <= len(pd.unique(present)) <= limit:
+            usable[str(heading)] = column
+    return usable
+
+
+def _as_usable(values: pd.Series, name: str) -> Typed:
+    """Each distinct cell is read once, since a sheet may have a row for every cell of a tissue."""
+    numbers: np.ndarray | None = None
+    if values.dtype.kind in "iuf":
+        numbers = values.to_numpy(float, na_value=np.nan)
+        numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+    else:
+        codes, distinct = pd.factorize(values)
+        cells = pd.Series(np.asarray(distinct, object))
+        cells = cells.where(~sample_sheet.blanks(cells), None)
+        if values.dtype != "category" and not _zero_padded(cells):
+            with suppress(InputError):
+                numbers = sample_sheet.as_numbers(cells, name)
+        if numbers is None:
+            groups = _groups(sample_sheet.spelled_alike(cells))
+            return groups.take(codes, allow_fill=True)
+        numbers = np.append(numbers, np.nan)[codes]
+    with suppress(InputError):
+        if _numbers_are_groups(numbers[~np.isnan(numbers)], name):
+            return pd.Categorical(numbers).rename_categories(lambda level: f"{level:.15g}")
+    return numbers
+
+
 def typed(matrix: Matrix, options: Options) -> tuple[Matrix, np.ndarray]:
     """The samples that have every covariate, and their positions in `matrix`.
 
     In the sample sheet of the result, each covariate is a categorical or a column of floats.
     """
+    given = {
+        "covariates": in_sheet(matrix, options),
+        "factors": listed(options.factors),
+        "continuous": listed(options.continuous),
+    }
     names, factors, continuous = (
-        {
-            sample_sheet.heading(matrix, name, option): name
-            for name in listed(getattr(options, option))
-        }
-        for option in ("covariates", "factors", "continuous")
+        {sample_sheet.heading(matrix, name, option): name for name in its_names}
+        for option, its_names in given.items()
     )
     if both := [name for heading, name in factors.items() if heading in continuous]:
         raise InputError(f"Both factors and continuous name {some_of(both)}. Keep it in one.")
@@ -121,9 +179,12 @@ def _measurements(values: pd.Series, name: str) -> np.ndarray:
     return numbers
 
 
-def _groups_or_measurements(values: pd.Series, name: str) -> pd.Categorical | np.ndarray:
-    cells = sample_sheet.as_text(values)
-    if any(is_whole(cell) and is_zero_padded(cell) for cell in cells):
+def _zero_padded(values: pd.Series) -> bool:
+    return any(is_whole(cell) and is_zero_padded(cell) for cell in sample_sheet.as_text(values))
+
+
+def _groups_or_measurements(values: pd.Series, name: str) -> Typed:
+    if _zero_padded(values):
         return _groups(values)
     numbers = sample_sheet.as_numbers(values, name)
     if numbers is None or _numbers_are_groups(numbers[~np.isnan(numbers)], name):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError
-from gpuscreen.preprocess.covariates import Continuous, Covariates, Factors
+from gpuscreen.preprocess.covariates import Continuous, Factors, Names
 from gpuscreen.preprocess.measures import MEASURES, Measure
 from gpuscreen.preprocess.samples import SampleOptions
 
@@ -22,7 +22,15 @@ else:
 
 @dataclass(frozen=True, kw_only=True)
 class PreprocessingOptions(SampleOptions):
-    method: Annotated[Method, About("The measure of correlation.")] = "pearson"
+    takes_partial: ClassVar[bool] = False
+    covariates_may_be_variables: ClassVar[bool] = True
+
+    method: Annotated[
+        Method,
+        About(
+            "The measure of correlation. 'partial' ranks direct links, given all other variables."
+        ),
+    ] = "pearson"
     transform: Annotated[
         Transform | Sequence[Transform],
         About(
@@ -40,7 +48,9 @@ class PreprocessingOptions(SampleOptions):
     one_per_gene: Annotated[
         bool, About("Of the probes that have the same gene symbol, keep the one of highest mean.")
     ] = False
-    covariates: Covariates = None
+    covariates: Annotated[
+        Names, About("Columns of the sample sheet, or variables of the matrix, to regress out.")
+    ] = None
     factors: Factors = None
     continuous: Continuous = None
     remove_pcs: Annotated[
@@ -58,6 +68,11 @@ class PreprocessingOptions(SampleOptions):
     ] = "pairwise"
 
     def __post_init__(self) -> None:
+        if not (self.measure.pairwise or self.takes_partial):
+            raise InputError(
+                f"method={self.method!r} has no error rates, so it only ranks the pairs of an "
+                "auto or a cross screen. Use another method here."
+            )
         if self.adjustments and not self.measure.allows_adjustments:
             raise InputError(
                 f"method={self.method!r} cannot be combined with {self.adjustments[0]}. "

@@ -18,6 +18,7 @@ from gpuscreen.preprocess.options import PreprocessingOptions
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.preprocess.uscores import sparse_scores, unit_scores
+from gpuscreen.preprocess.variable_covariates import variable_covariates
 from gpuscreen.runtime import storage
 from gpuscreen.runtime.arrays import is_sparse
 
@@ -37,6 +38,9 @@ def prepare(
     if options.one_per_gene:
         matrices = _one_per_gene(matrices, options.missing, same_variables, threads)
     matrices = _transformed(matrices, options, same_variables, threads)
+    variables = [
+        variable_covariates(group, options) for group in _in_groups(matrices, not same_variables)
+    ]
     matrices = [data.only_wanted() for data in matrices]
     if count := options.most_variable:
         matrices = [data.checked(options.missing, threads) for data in matrices]
@@ -48,10 +52,10 @@ def prepare(
     placement = placement_for(sum(8 * math.prod(data.values.shape) for data in matrices))
     matrices = [_measured(data, options, threads) for data in matrices]
     sides = []
-    for group in _in_groups(matrices, together=not same_variables):
+    for k, group in enumerate(_in_groups(matrices, together=not same_variables)):
         adjustment = None
         if options.adjustments:
-            group, adjustment = adjusted(group, options, threads)
+            group, adjustment = adjusted(group, variables[k], options, threads)
         for data in _stored_alike(group, options.missing, threads):
             sides.append(_unit_vectors(data, adjustment, options, placement, threads))
     if same_variables:
@@ -121,10 +125,11 @@ def _measured(data: Preprocessed, options: PreprocessingOptions, threads: int) -
     measure = options.measure
     # Making unit vectors finds missing values anyway, but has to start again if it does.
     missing_seen = isinstance(data.values, np.ndarray) and np.isnan(data.values[:2]).any()
-    if not (measure.changes_values or options.adjustments or missing_seen):
+    needs_all = options.adjustments or not measure.allows_missing
+    if not (measure.changes_values or needs_all or missing_seen):
         return data
     data = data.checked(options.missing, threads)
-    if data.has_missing and (options.adjustments or not measure.allows_missing):
+    if data.has_missing and needs_all:
         raise InputError(
             f"{(options.adjustments or [f'method={options.method}'])[0]} needs complete variables, "
             f"and a value is missing at {data.first_cell(np.isnan)}. "

@@ -83,22 +83,25 @@ def _lined_up(option: str, value: Any, data: Any, matrix: Matrix) -> pd.DataFram
 
 def heading(matrix: Matrix, name: str, option: str) -> Hashable:
     """The heading that `name` stands for: the same one or, failing that, one in another case."""
-    info = matrix.sample_info
-    if info is None:
-        raise InputError(
+    headings = [] if matrix.sample_info is None else list(matrix.sample_info.columns)
+    meant = spellings(name, map(str, headings))
+    matches = [heading for heading in headings if str(heading) in meant]
+    if len(matches) != 1:
+        raise InputError(not_found(matrix, name, option, several=bool(matches)))
+    return matches[0]
+
+
+def not_found(matrix: Matrix, name: str, option: str, several: bool = False) -> str:
+    if matrix.sample_info is None:
+        return (
             f"{option} names the column {quoted(name)}, but there is no sample sheet. "
             "Give one as sample_sheet."
         )
-    headings = [str(heading) for heading in info.columns]
-    meant = spellings(name, headings)
-    matches = [k for k, heading in enumerate(headings) if heading in meant]
-    if len(matches) != 1:
-        raise InputError(
-            f"{option} names {quoted(name)}, but the sample sheet has "
-            f"{'several such columns' if matches else 'no such column'}. "
-            f"Choose from {some_of(headings, 12)}."
-        )
-    return info.columns[matches[0]]
+    return (
+        f"{option} names {quoted(name)}, but the sample sheet has "
+        f"{'several such columns' if several else 'no such column'}. "
+        f"Choose from {some_of(list(map(str, matrix.sample_info.columns)), 12)}."
+    )
 
 
 def column(matrix: Matrix, name: str, option: str, blanks_allowed: bool = False) -> pd.Series:
@@ -153,15 +156,25 @@ def _group_keys(names: list[str], distinct: int) -> list[str]:
     ]
 
 
-def with_groups_merged(matrix: Matrix, name: str, option: str) -> Matrix:
-    """Spell alike the groups of a column that differ only in case or spacing, with a note."""
-    found, values = heading(matrix, name, option), column(matrix, name, option, blanks_allowed=True)
+def _usual_spellings(values: pd.Series) -> dict[str, str]:
+    """For each group that differs from a commoner one only in case or spacing, that one."""
     spelled = [group for group in values.value_counts().index if isinstance(group, str)]
     commonest, merged = dict[str, str](), {}
     for group, key in zip(spelled, _group_keys(spelled, len(spelled)), strict=True):
         if commonest.setdefault(key, group) != group:
             merged[group] = commonest[key]
-    if not merged:
+    return merged
+
+
+def spelled_alike(values: pd.Series) -> pd.Series:
+    merged = _usual_spellings(values)
+    return values.astype(object).replace(merged) if merged else values
+
+
+def with_groups_merged(matrix: Matrix, name: str, option: str) -> Matrix:
+    """Spell alike the groups of a column that differ only in case or spacing, with a note."""
+    found, values = heading(matrix, name, option), column(matrix, name, option, blanks_allowed=True)
+    if not (merged := _usual_spellings(values)):
         return matrix
     sheet = cast(pd.DataFrame, matrix.sample_info).copy()
     sheet[found] = values.astype(object).replace(merged).astype(sheet[found].dtype)

@@ -19,7 +19,6 @@ from gpuscreen.preprocess.covariates import Names, listed
 SkipSamples = Annotated[
     Names, About("Samples to leave out, by name or by a pattern such as 'QC*'.")
 ]
-_NAME_GROUPS = ("by", "groups", "covariates")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,10 +123,12 @@ def keeping(
         )
     if len(kept) < matrix.n:
         matrix = replace(matrix.take_samples(kept), notes=[*matrix.notes, *notes])
-    for option in _NAME_GROUPS:
+    for option in ("by", "groups"):
         for name in listed(getattr(options, option, None)):
             matrix = sample_sheet.with_groups_merged(matrix, name, option)
     if not hasattr(options, "covariates"):
         return matrix, kept
+    for name in covariates.in_sheet(matrix, options):
+        matrix = sample_sheet.with_groups_merged(matrix, name, "covariates")
     matrix, complete = covariates.typed(matrix, options)
     return matrix, kept[complete]

@@ -25,6 +25,8 @@ class UnitVectors:
     adjustment: Adjustment | None
     class_bounds: tuple[int, ...]
     """Where each class of variables starts, then where the last one ends."""
+    scale: float = 1.0
+    """A correlation is this times the product of two vectors. Unless it is 1, some are shorter."""
 
     def __len__(self) -> int:
         return len(self.columns)

@@ -54,7 +54,7 @@ def test_unequal_spread_is_named_and_would_fool_the_closed_form():
     result = gs.auto(values)
     assert result.n_edges == 0 < gs.auto(values, calibration="theory").n_edges
     assert result.effective_samples == [pytest.approx(100 * 2.5**2 / 8.5, rel=0.03)]
-    assert any("worth about 7" in note for note in result.notes)
+    assert "the thresholds count them as 7" in result.summary()
     assert "unequal variances" in gs.plots.methods(result).methods
     assert gs.auto(rng.normal(size=(100, 2_000))).effective_samples is None
 

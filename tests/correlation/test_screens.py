@@ -267,7 +267,7 @@ X = np.random.default_rng(0).normal(size=(12, 30))
         (lambda: gs.auto(X, alpha=1e-5, calibration="permutation"), "permutations=100000"),
         (lambda: gs.auto(X, transform=["none", "log2"]), "2 values"),
         (lambda: gs.cross(X), "needs a second matrix"),
-        (lambda: gs.cross(X, X[:9]), "12 samples and matrix b has 9"),
+        (lambda: gs.cross(X, X[:9]), "12 samples in matrix a and 9 in matrix b"),
         (lambda: gs.persistent([X]), "from 2 to 100 treatments"),
         (lambda: gs.persistent([X, X[:, :9]]), "has 30 variables"),
         (lambda: gs.persistent([X, X], top=10), "no option 'top'"),

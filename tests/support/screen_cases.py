@@ -104,6 +104,8 @@ CASES = [
     Case("auto", {"transform": "log1p", "min_mean": 60, "most_variable": 100}, counts),
     Case("auto", {"top": 10}),
     Case("auto", {"neighbours": 3}),
+    Case("auto", {"method": "partial", "neighbours": 2}),
+    Case("auto", {"covariates": ["batch", "g5"], "calibration": "theory"}),
     Case("cross", {"neighbours": 2, "sign": "positive", "fdr": 0.1}, with_missing),
     Case("auto", {"fdr": 0.1}),
     Case("auto", {"sign": "negative", "min_abs_r": 0.9}),

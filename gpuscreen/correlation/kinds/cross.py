@@ -51,7 +51,8 @@ class Cross(Kind):
             return Aligned([Preprocessed.of(a, wanted=named), Preprocessed.of(a, wanted=~named)])
         a, b, note = alignment.on_shared_samples(a, matrices[1])
         a, b = samples.selected_in_both(alignment.with_sheet_of(a, b), b, options, matrices)
-        first, second = Preprocessed.of(a, "matrix a", named), Preprocessed.of(b, "matrix b")
+        of_a, of_b = alignment.labels(a, b)
+        first, second = Preprocessed.of(a, of_a, named), Preprocessed.of(b, of_b)
         return Aligned([first.recording("match samples", note) if note else first, second])
 
     @classmethod

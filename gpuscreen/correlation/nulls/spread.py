@@ -67,19 +67,15 @@ def effective_share(variances: Floats) -> float:
     return float(variances.mean() ** 2 / np.mean(variances**2))
 
 
-def note(side: UnitVectors, variances: Floats, allowed_for: bool) -> str | None:
+def note(side: UnitVectors, variances: Floats) -> str | None:
+    """For a calibration that does not allow for the spread."""
     if (share := effective_share(variances)) >= _NOTABLE_SHARE:
         return None
-    outcome = (
-        "The thresholds allow for that."
-        if allowed_for
-        else "Permutations do not allow for that, so their error rates are too low. "
-        "The default calibration does."
-    )
     return side.data.about(
         f"Some samples vary more than others, up to {math.sqrt(variances.max()):.1f} times as "
         f"much as the average, so the {side.effective_n:,} are worth about "
-        f"{share * side.effective_n:,.0f} equal ones. {outcome}"
+        f"{share * side.effective_n:,.0f} equal ones. Permutations do not allow for that, so "
+        "their error rates are too low. The default calibration does."
     )
 
 

@@ -133,10 +133,13 @@ class _Chooser(NamedTuple):
         """Empty the rows of `owners`, and set their floors at that rank in the sample."""
         scanner, vectors = self.pair_set.scanner, self.side.vectors
         vectors = vectors if len(owners) == len(vectors) else vectors.take(owners)
+        scale = self.side.scale
+        direction = self.pair_set.direction if scale > 0 else -self.pair_set.direction
         floors = nearly_largest(
-            vectors, self.sample, rank, self.pair_set.direction, scanner.placement, scanner.threads
+            vectors, self.sample, rank, direction, scanner.placement, scanner.threads
         )
-        self.partners.restart(owners, np.maximum(floors.clip(max=1) - FLOAT32_MARGIN, lowest))
+        floors = np.minimum((floors - FLOAT32_MARGIN) * abs(scale), 1 - FLOAT32_MARGIN)
+        self.partners.restart(owners, np.maximum(floors, lowest))
 
     def still_short(self, owners: np.ndarray, lowest: float) -> np.ndarray:
         """Those of `owners` that may have further partners below their floors."""

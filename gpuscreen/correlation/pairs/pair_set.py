@@ -116,6 +116,9 @@ class PairSet:
         kernel: MakeKernel | None = None,
     ) -> None:
         columns = None if self.within else self.columns.vectors
+        if (scale := self.rows.scale) != 1:
+            by_class = replace(by_class, values=by_class.values / abs(scale))
+            collectors = [Relay(lambda pairs, _: pairs._replace(r=pairs.r * scale), collectors)]
         self.scanner.scan(self.rows.vectors, columns, by_class, collectors, kernel)
 
     def _scan_with_missing(
@@ -165,7 +168,7 @@ class PairSet:
         if self.incomplete:
             r, shared = missing.correlate(*self.incomplete, i, j)
             return r, shared
-        return products(self.rows.vectors, self.columns.vectors, i, j), None
+        return products(self.rows.vectors, self.columns.vectors, i, j) * self.rows.scale, None
 
     def r_of(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray | None]:
         """`correlate` for pairs that this set handed out."""

@@ -2,6 +2,7 @@
 
 from gpuscreen.preprocess.measures.base import Measure, Pearson
 from gpuscreen.preprocess.measures.bicor import Bicor
+from gpuscreen.preprocess.measures.partial import Partial
 from gpuscreen.preprocess.measures.ranks import RankNormal, Spearman
 
 __all__ = ["MEASURES", "Measure"]
@@ -11,4 +12,5 @@ MEASURES: dict[str, Measure] = {
     "spearman": Spearman(),
     "rank-normal": RankNormal(),
     "bicor": Bicor(),
+    "partial": Partial(),
 }

@@ -1,12 +1,23 @@
 """A measure changes each variable's values, so that their plain correlation is that measure."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from gpuscreen.engine.vectors import AnyVectors, Vectors
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.arrays import Array, dense
 from gpuscreen.runtime.blocks import in_blocks
+
+
+class Conditioned(NamedTuple):
+    """Vectors no longer than 1, whose products times `scale` are the measure."""
+
+    vectors: list[Vectors]
+    scale: float
+    shrinkage: float
 
 
 class Measure(ABC):
@@ -14,6 +25,8 @@ class Measure(ABC):
     """Completes "screened for ..." in the methods text."""
     unit: str
     """What the changed values are, for the axes of a scatter plot."""
+    pairwise = True
+    """False if it depends on all the other variables too. It then has no error rates."""
     changes_values = True
     subtracts_mean = True
     """False if the changed values are to be multiplied as they are, about zero."""
@@ -27,6 +40,10 @@ class Measure(ABC):
     @abstractmethod
     def change(self, rows: np.ndarray) -> None:
         """Change some variables x samples in place. They are float64, with NaN where missing."""
+
+    def conditioned(self, sides: Sequence[AnyVectors], n: int) -> Conditioned:
+        """For a measure that is not `pairwise`, from the unit vectors of all the variables."""
+        raise TypeError(f"{self.description} is a product of unit vectors as they are.")
 
     def apply(self, values: Array, threads: int) -> Array:
         """New samples x variables."""
