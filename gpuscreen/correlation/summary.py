@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 SUBSETS_SHOWN = 15
 # With this many edges in all, and for each discovery, a network is one tangle.
 DENSE_EDGES, DENSE_DEGREE = 10_000, 3
+# At this inflation, shared variation is as large as chance in a typical correlation.
+DOMINANT_INFLATION = 2.0
 _UNRELATED = "no two variables are really correlated"
 
 
@@ -29,6 +31,7 @@ def summarise(result: "ScreenResult") -> str:
         "With edges in": _subsets(result),
         "Data": _data(result),
         "Variance explained by the sample sheet": in_words(result.columns),
+        "Shared variation": _unexplained(result),
         "Next": _next_step(result),
         "Hero and Rajaratnam's theory, for independent Gaussian variables": _theory(result),
     }
@@ -178,6 +181,15 @@ def _data(result: "ScreenResult") -> str:
         worth = _listed(result.effective_samples, ",.0f")
         text += f" The samples vary unequally, so the thresholds count them as {worth}."
     return text
+
+
+def _unexplained(result: "ScreenResult") -> str | None:
+    if result.inflation < DOMINANT_INFLATION or in_words(result.columns):
+        return None
+    cause = "A sample sheet would help to tell which"
+    if result.columns is not None:
+        cause = "No column of the sample sheet explains it"
+    return f"many variables move together, which may be biology or a batch effect. {cause}."
 
 
 def _next_step(result: "ScreenResult") -> str | None:

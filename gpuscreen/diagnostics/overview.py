@@ -118,6 +118,7 @@ def samples(data: Any, *, layer: str | None = None, **options: Any) -> SampleOve
 
 def _table(side: UnitVectors, units: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
     matrix, (shares, outliers) = side.data.matrix, checks.outliers(units)
+    outliers = outliers if len(units) >= checks.FEWEST_VARIABLES else outliers[:0]
     # The sign of a component is arbitrary, and should not differ between machines.
     scores = scores * np.where(scores.max(axis=0) < -scores.min(axis=0), -1, 1)
     own: dict[str, Any] = {

@@ -211,7 +211,7 @@ def test_samples_are_matched_by_name():
     y = pd.DataFrame({"y": [0, 10, 8, 6, 4, 2]}, ["s9", *SAMPLES[::-1]])
     result = gs.cross(x, y, rho=0.5)
     assert (result.n, result.edges["r"].tolist()) == (5, [1])
-    assert any("1 only in b" in note for note in result.notes)
+    assert any("1 only in matrix b" in note for note in result.notes)
     with pytest.raises(gs.InputError, match=r"0 sample names in common.*'s1'.*'t9'"):
         gs.cross(x, y.rename(lambda name: name.replace("s", "t")))
     assert gs.cross(x, y.rename(str.upper), rho=0.5).edges["r"].tolist() == [1]

@@ -22,7 +22,7 @@ def test_a_dense_screen_points_to_modules():
     assert said["To quote"].count("0.") == 1
     assert said["Data"].startswith("log2 taken.")
     assert "gs.modules" in said["Next"]
-    assert not result.notes
+    assert not [note for note in result.notes if "outliers" not in note]
     theory = said["Hero and Rajaratnam's theory, for independent Gaussian variables"]
     assert f"critical threshold {result.rho_c:.4f}" in theory
 

@@ -155,7 +155,8 @@ def test_diagnostics_name_a_batch(rng):
     assert gs.auto(noise).notes == []
     assert any("two clusters" in note for note in gs.auto(values).notes)
     result = gs.auto(gs.Matrix(values, sample_info=sheet))
-    assert any("covariates='run'" in note for note in result.notes)
+    assert "batch effect" in gs.auto(values).summary()
+    assert "the sample sheet: 'run' 5" in result.summary()
     assert result.inflation == pytest.approx(
         23 * (correlations(values) ** 2).sum() / (600 * 599 / 2), rel=0.25
     )

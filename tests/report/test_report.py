@@ -1,7 +1,6 @@
 """Headlines, methods, reports and the view in Jupyter."""
 
 import re
-from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -17,7 +16,6 @@ from tests.support.figures import MARKUP, marked_up, scores, study
 
 M, Z = study(), scores()
 THEORY = {"calibration": "theory"}
-BATCHED = replace(M, values=M.values + 3 * np.resize([0, 1], (M.n, 1)))
 
 
 class Page(HTMLParser):
@@ -46,7 +44,6 @@ class Page(HTMLParser):
         (lambda: gs.auto(M, rho=0.2, **THEORY), ["no error rate", "would give about 60"]),
         (lambda: gs.auto(M.values[:, 8:], alpha=1e-4, **THEORY), ["None of the 52", "weaker"]),
         (lambda: gs.auto(M.values[:4]), ["so few samples", "at least 6 samples"]),
-        (lambda: gs.auto(BATCHED, **THEORY), ["batch effect"]),
         (lambda: gs.persistent(M, by="batch", **THEORY), ["each of the 2 treatments"]),
         (lambda: mixture.detect(Z, test="max"), ["depart from noise", "independent"]),
         (lambda: mixture.detect(Z[60:]), ["No score among 1,940 stands out"]),
