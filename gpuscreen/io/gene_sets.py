@@ -41,7 +41,7 @@ def read_gene_sets(path: PathName) -> GeneSets:
                     )
     if not entries:
         raise InputError(f"{opened.name} has no genes. {_LAYOUT}")
-    sets.source, sets.notes = opened.name, opened.notes
+    sets.source = opened.name
     sets.digest = digest(opened.file) if opened.file.is_file() else None
     return sets
 

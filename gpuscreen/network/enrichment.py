@@ -122,13 +122,12 @@ def enrichment(
     sizes = {
         name: len(np.setdiff1d(screened.gene_of[at], -1)) for name, at in lists.members.items()
     }
-    notes = [*sets.notes, *lists.notes, *filter(None, [step.note])]
+    notes = [*lists.notes, *filter(None, [step.note])]
     if max(sizes.values(), default=0) > MOST_OF_BACKGROUND * len(screened.names):
         notes.append(
             "A list holds over half of the background, so no set can stand out by much. Test a "
             "shorter list, or find modules and test those."
         )
-    made_from = genes.run.digests if isinstance(genes, Result) and hasattr(genes, "run") else []
     return EnrichmentResult(
         sizes=sizes,
         background=len(screened.names),
@@ -136,12 +135,7 @@ def enrichment(
         fdr=chosen.fdr,
         enrichment=table_of(ListSetTest, table),
         notes=notes,
-        run=Run(
-            seconds=timed.seconds,
-            options=asdict(chosen),
-            digests=[*made_from, *filter(None, [sets.digest])],
-            steps=[step],
-        ),
+        run=sets.named_in(Run(seconds=timed.seconds, options=asdict(chosen), steps=[step])),
     )
 
 

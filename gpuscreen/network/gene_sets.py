@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from os import PathLike
 from typing import Any, Self
 
@@ -12,12 +13,14 @@ from scipy import sparse
 
 from gpuscreen.errors import InputError, quoted, some_of
 from gpuscreen.network.p_values import adjusted
-from gpuscreen.results import Step
+from gpuscreen.results import Run, Step
+from gpuscreen.runtime import storage
 
 FEWEST_IN_SET = 3
 LEAST_MATCHED = 0.05
 """Of the screened genes or of the sets' genes, whichever are fewer."""
 LISTED_BELOW = 0.05
+_MOST_PROBES, _TYPICAL_LIST = 6, 100
 
 
 class GeneSets(dict[str, list[str]]):
@@ -25,7 +28,11 @@ class GeneSets(dict[str, list[str]]):
 
     source: str | None = None
     digest: str | None = None
-    notes: Sequence[str] = ()
+
+    def named_in(self, run: Run) -> Run:
+        """With their file among the inputs."""
+        digests, files = filter(None, [self.digest]), filter(None, [self.source])
+        return replace(run, digests=[*run.digests, *digests], files=[*run.files, *files])
 
 
 def as_gene_sets(given: Any) -> GeneSets:
@@ -113,46 +120,57 @@ class Background:
         `variables[k]` is in list `lists[k]`. The table has a row for each test that is below
         `LISTED_BELOW` or `level` before adjusting, and numbers the lists from 0.
         """
-        from scipy.stats import hypergeom  # Slow to import.
-
         total, set_sizes = len(self.names), np.diff(self.members.indptr)
         listed = _incidence(lists, self.gene_of[variables], (count, total))
         list_sizes, shared = np.diff(listed.indptr), (listed @ self.members.T).tocoo()
         tests = int(np.count_nonzero(list_sizes)) * len(set_sizes)
-        # Among thousands of sets, most tests are the same as another.
-        cases = np.column_stack([shared.data, set_sizes[shared.col], list_sizes[shared.row]])
-        cases, case = np.unique(cases, axis=0, return_inverse=True)
-        overlap, set_size, list_size = cases.T
-        p = hypergeom.sf(overlap - 1, total, set_size, list_size)
-        log_p, tiny = np.log(np.maximum(p, 1e-300)), p < 1e-300
-        if tiny.any():
-            log_p[tiny] = hypergeom.logsf(overlap[tiny] - 1, total, set_size[tiny], list_size[tiny])
-        p_value = adjusted(log_p[case], tests)
-        rows = np.flatnonzero(p[case] <= max(LISTED_BELOW, level))
-        rows = rows[np.lexsort((shared.col[rows], shared.row[rows], log_p[case[rows]]))]
-        list_of, set_of, case = shared.row[rows], shared.col[rows], case[rows]
+        log_p = _log_tail(shared.data, total, set_sizes[shared.col], list_sizes[shared.row])
+        rows = np.flatnonzero(log_p <= math.log(max(LISTED_BELOW, level)))
+        list_of, set_of, overlap = shared.row[rows], shared.col[rows], shared.data[rows]
+        size, set_size = list_sizes[list_of], set_sizes[set_of]
         table = {
             "list": list_of.astype(int),
             "gene_set": self.set_names[set_of],
-            "overlap": overlap[case],
-            "size": list_size[case],
-            "set_size": set_size[case],
-            "fold": overlap[case] * total / (list_size[case] * set_size[case]),
-            "p_value": p_value[rows],
-            "p_unadjusted": p[case],
-            "log10_p": log_p[case] / math.log(10),
+            "overlap": overlap,
+            "size": size,
+            "set_size": set_size,
+            "fold": overlap * total / size / set_size,
+            "p_unadjusted": np.exp(log_p[rows]),
+            "log10_p": log_p[rows] / math.log(10),
             "genes": self._shared_genes(listed, list_of, set_of),
         }
-        return pd.DataFrame(table), self._step(tests)
+        if (expected := self._expected_by_probes(listed, list_of, set_of)) is not None:
+            as_if = np.maximum(np.rint(expected * total / size).astype(int), set_size)
+            log_p[rows] = _log_tail(overlap, total, np.minimum(as_if, total), size)
+            table["p_by_probes"] = np.exp(log_p[rows])
+        table["p_value"] = adjusted(log_p, tests)[rows]
+        order = np.lexsort((set_of, list_of, log_p[rows]))
+        return pd.DataFrame(table).take(order), self._step(tests)
+
+    def _expected_by_probes(
+        self, listed: Any, list_of: np.ndarray, set_of: np.ndarray
+    ) -> np.ndarray | None:
+        """The mean overlap, if genes are drawn from among those with as many probes.
+
+        A gene with more probes is more likely to be in any list, and well-studied genes have more.
+        """
+        probes = np.minimum(np.bincount(self.gene_of + 1)[1:], _MOST_PROBES)
+        if probes.min() == probes.max():
+            return None
+        strata = np.equal.outer(probes, np.unique(probes)).astype(float)
+        shares = listed @ strata / strata.sum(axis=0)
+        return np.einsum("ij,ij->i", shares[list_of], (self.members @ strata)[set_of])
 
     def _shared_genes(self, listed: Any, list_of: np.ndarray, set_of: np.ndarray) -> np.ndarray:
         genes = np.empty(len(set_of), object)
-        for number in np.unique(list_of):
-            rows, columns = np.flatnonzero(list_of == number), listed[[number]].indices
-            columns = columns[np.argsort(self.names[columns])]
-            both = self.members[set_of[rows]][:, columns].sorted_indices()
-            names = np.split(self.names[columns[both.indices]], both.indptr[1:-1])
-            genes[rows] = [" ".join(each) for each in names]
+        alphabetical = np.argsort(self.names.astype(str))
+        listed, members = (
+            each[:, alphabetical].sorted_indices() for each in (listed, self.members)
+        )
+        for part in storage.column_parts(_TYPICAL_LIST, len(set_of)):
+            both = (listed[list_of[part]] * members[set_of[part]]).sorted_indices()
+            names, ends = self.names[alphabetical[both.indices]].tolist(), both.indptr.tolist()
+            genes[part] = [" ".join(names[start:stop]) for start, stop in pairwise(ends)]
         return genes
 
     def _step(self, tests: int) -> Step:
@@ -168,6 +186,21 @@ class Background:
             "tests": tests,
         }
         return Step("enrichment", details, note if untested else None)
+
+
+def _log_tail(
+    overlap: np.ndarray, total: int, set_size: np.ndarray, size: np.ndarray
+) -> np.ndarray:
+    """The log of the hypergeometric chance of so large an overlap."""
+    from scipy.stats import hypergeom  # Slow to import.
+
+    # Among thousands of sets, most tests are the same as another.
+    cases, case = np.unique([overlap, set_size, size], axis=1, return_inverse=True)
+    p = hypergeom.sf(cases[0] - 1, total, *cases[1:])
+    log_p, tiny = np.log(np.maximum(p, 1e-300)), p < 1e-300
+    if tiny.any():
+        log_p[tiny] = hypergeom.logsf(cases[0, tiny] - 1, total, *cases[1:, tiny])
+    return log_p[case]
 
 
 def _incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Any:

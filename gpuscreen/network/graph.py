@@ -31,7 +31,6 @@ def communities(pairs: Pairs, count: int, resolution: float, seed: int) -> np.nd
         graph.data,
         size,
         resolution=resolution * scale,
-        iterations=2,
         seed=seed,
     )
     labels[linked] = [found[node] for node in range(size)]

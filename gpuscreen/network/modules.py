@@ -1,10 +1,10 @@
 """Find modules, from start to finish."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gpuscreen.correlation import pipeline, reporting
 from gpuscreen.correlation.diagnostics import diagnose
@@ -12,18 +12,21 @@ from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.tables import Tables
 from gpuscreen.declare import with_options
 from gpuscreen.engine.scan import Progress
+from gpuscreen.errors import option_name
 from gpuscreen.network import chance, clustering, finding, preparing, traits
 from gpuscreen.network.gene_sets import Background, GeneSets, as_gene_sets
 from gpuscreen.network.options import FDR, ModuleOptions
 from gpuscreen.network.result import ModuleSetTest, ModulesResult, table_of
 from gpuscreen.network.tables import ModuleTables
-from gpuscreen.preprocess.counts import normalising
 from gpuscreen.preprocess.unit_vectors import UnitVectors
-from gpuscreen.results import Run, Step, Stopwatch
+from gpuscreen.results import Step, Stopwatch
+from gpuscreen.runtime import storage
+from gpuscreen.runtime.arrays import dense, to_host
 from gpuscreen.runtime.threads import single_threaded_blas
 
 MOST_EDGES = 1_000_000
 ADVISED_SAMPLES = 20
+_GENES_CHECKED, _LARGEST_LOG = 200, 50
 
 
 @with_options(ModuleOptions)
@@ -66,54 +69,70 @@ def _run(sets: GeneSets | None, request: pipeline.Request, scanner: Scanner) -> 
     with scanner.placement.running():
         with timed("prepare"):
             side = preparing.prepared(request, scanner)
-            background = _background(sets, side) if sets else None  # May refuse, before the scan.
-            screen, given = finding.as_screen(side, options), len(side)
-            diagnosis = diagnose(screen)
-        found = finding.find(screen, options, scanner, timed)
-        screen, side, search = found.screen, found.side, found.calibration.search
-        with timed("report"), single_threaded_blas():
-            if sets and len(side) < given:  # Calibrating left some out.
-                background = _background(sets, side)
-            named = Tables(screen, search)
-            tables = ModuleTables(side, named, found.placed, options.signed)
+            # Names that cannot be used are refused before the long part.
+            background = _background(sets, side) if sets else None
             sheet = traits.traits_of(side.data.matrix, options)
-            tests, trait_steps = traits.tested(side, tables.eigengenes, sheet, options.seed)
-            steps = reporting.steps_of(screen, [*diagnosis.steps, *found.calibration.steps])
-            steps += [_step(side, options), *trait_steps]
-            enrichment = None
-            if background:
-                enrichment, step = _enrichment(background, tables.module, side)
-                steps.append(step)
-            notes = [*normalising.notes([side.data]), *side.data.matrix.notes]
-            notes += [*(sets.notes if sets else ()), *(step.note for step in steps if step.note)]
-            strongest = np.argsort(-np.abs(found.pairs.r))[:MOST_EDGES]
-            scanner.finish()
-            return ModulesResult(
-                n=side.n,
-                p=len(side),
-                p_input=side.data.matrix.p,
-                placed_by_chance=float(found.placed.by_chance.sum()),
-                modules=tables.modules(tests, enrichment),
-                genes=tables.genes(),
-                eigengenes=tables.eigengene_table(),
-                traits=tests,
-                enrichment=enrichment,
-                edges=named.edges(found.pairs, strongest, screen.kind.family.adjusted_log_p),
-                expression=tables.expression(),
-                samples=tables.samples(sheet),
-                dropped=named.dropped(),
-                notes=list(dict.fromkeys([*notes, *scanner.hardware.notes])),
-                run=Run(
-                    device=scanner.hardware.device,
-                    kernel=scanner.hardware.kernel,
-                    hardware=scanner.hardware.name,
-                    seconds=timed.seconds,
-                    seed=options.seed,
-                    options=reporting.resolved(options, [side], scanner),
-                    digests=[*screen.digests, *filter(None, [sets.digest if sets else None])],
-                    steps=steps,
-                ),
-            )
+            screen = finding.as_screen(side, options)
+            checks = [*diagnose(screen).steps, *_check_scale(side)]
+        found = finding.find(screen, options, scanner, timed)
+        with timed("report"), single_threaded_blas():
+            if sets and len(found.side) < len(side):  # Calibrating left some out.
+                background = _background(sets, found.side)
+            steps = reporting.steps_of(found.screen, [*checks, *found.calibration.steps])
+            return _report(found, sheet, background, steps, options, timed)
+
+
+def _report(
+    found: finding.Found,
+    sheet: traits.Traits,
+    background: Background | None,
+    steps: list[Step],
+    options: ModuleOptions,
+    timed: Stopwatch,
+) -> ModulesResult:
+    side, search = found.side, found.calibration.search
+    named = Tables(found.screen, search)
+    tables = ModuleTables(side, named, found.placed, options.signed)
+    tests, step = traits.tested(side, tables.eigengenes, sheet, options.seed)
+    steps, enrichment = [*steps, _step(side, options), step], None
+    if background:
+        members, count = np.flatnonzero(tables.module), len(tables.eigengenes)
+        table, step = background.test(tables.module[members] - 1, side.index[members], count, FDR)
+        enrichment = table_of(ModuleSetTest, table.assign(module=table["list"] + 1))
+        steps.append(step)
+    notes, run = preparing.record(side, options, search.lead.scanner, timed, steps)
+    strongest = np.argsort(-np.abs(found.pairs.r))[:MOST_EDGES]
+    search.lead.scanner.finish()
+    return ModulesResult(
+        n=side.n,
+        p=len(side),
+        p_input=side.data.matrix.p,
+        placed_by_chance=float(found.placed.by_chance.sum()),
+        modules=tables.modules(tests, enrichment),
+        genes=tables.genes(),
+        eigengenes=tables.eigengene_table(),
+        traits=tests,
+        enrichment=enrichment,
+        edges=named.edges(found.pairs, strongest, found.screen.kind.family.adjusted_log_p),
+        expression=tables.expression(),
+        samples=tables.samples(sheet),
+        dropped=named.dropped(),
+        notes=notes,
+        run=background.sets.named_in(run) if background else run,
+    )
+
+
+def _check_scale(side: UnitVectors) -> Iterator[Step]:
+    """On a linear scale a few samples dominate each gene, which hides most modules."""
+    drawn = side.columns[:: -(-len(side) // _GENES_CHECKED)]
+    values = to_host(dense(storage.take_variables(side.data.values, drawn)))
+    typical, high = np.quantile(np.nanmax(values, axis=0), [0.5, 0.95])
+    if np.nanmin(values) >= 0 and high > max(_LARGEST_LOG, 3 * typical):
+        note = (
+            "The values look as if they are on a linear scale, such as TPM or intensities. Modules "
+            f"are usually clearer on a log scale: set {option_name('transform')} to 'log1p'."
+        )
+        yield Step("check scale", note=note)
 
 
 def _background(sets: GeneSets, side: UnitVectors) -> Background:
@@ -124,14 +143,6 @@ def _background(sets: GeneSets, side: UnitVectors) -> Background:
     return Background.of(
         sets, *(np.where(screened, np.fromiter(each, object), "") for each in namings)
     )
-
-
-def _enrichment(
-    background: Background, module: np.ndarray, side: UnitVectors
-) -> tuple[pd.DataFrame, Step]:
-    members = np.flatnonzero(module)
-    table, step = background.test(module[members] - 1, side.index[members], module.max(), FDR)
-    return table_of(ModuleSetTest, table.assign(module=table["list"] + 1)), step
 
 
 def _step(side: UnitVectors, options: ModuleOptions) -> Step:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuscreen.correlation import pipeline
+from gpuscreen.correlation import pipeline, reporting
 from gpuscreen.correlation.kinds.auto import Auto
 from gpuscreen.correlation.kinds.base import Aligned, BaseKind
 from gpuscreen.correlation.options import RunOptions
@@ -14,8 +14,10 @@ from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
 from gpuscreen.network.options import ModuleOptions, PreservationOptions
 from gpuscreen.preprocess import sample_sheet
-from gpuscreen.preprocess.covariates import listed
+from gpuscreen.preprocess.counts import normalising
+from gpuscreen.preprocess.covariates import in_sheet, listed
 from gpuscreen.preprocess.unit_vectors import UnitVectors
+from gpuscreen.results import Run, Step, Stopwatch
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.threads import for_each
 
@@ -56,7 +58,9 @@ class Preservation(Modules):
 
 def headings(matrix: Matrix, options: Any, option: str) -> dict[object, str]:
     """The columns of the sample sheet that an option names, each with its name as given."""
-    names = listed(getattr(options, option))
+    names = (
+        in_sheet(matrix, options) if option == "covariates" else listed(getattr(options, option))
+    )
     return {sample_sheet.heading(matrix, name, option): name for name in names}
 
 
@@ -70,6 +74,25 @@ def prepared(request: pipeline.Request, scanner: Scanner) -> UnitVectors:
             + ". Use more samples, and check whether its variables are in rows or in columns."
         )
     return side
+
+
+def record(
+    side: UnitVectors, options: Any, scanner: Scanner, timed: Stopwatch, steps: list[Step]
+) -> tuple[list[str], Run]:
+    """The notes of a result, and how it was made."""
+    matrix, hardware = side.data.matrix, scanner.hardware
+    notes = [*normalising.notes([side.data]), *matrix.notes, *(step.note for step in steps)]
+    return list(dict.fromkeys(filter(None, [*notes, *hardware.notes]))), Run(
+        device=hardware.device,
+        kernel=hardware.kernel,
+        hardware=hardware.name,
+        seconds=timed.seconds,
+        seed=options.seed,
+        options=reporting.resolved(options, [side], scanner),
+        digests=[matrix.digest] if matrix.digest else [],
+        files=[matrix.source] if matrix.source else [],
+        steps=steps,
+    )
 
 
 def unit_rows(side: UnitVectors, positions: np.ndarray, threads: int) -> np.ndarray:

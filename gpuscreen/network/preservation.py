@@ -1,7 +1,7 @@
 """Score given modules in another matrix or group, against random modules of the same size."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gpuscreen.correlation import pipeline, reporting
+from gpuscreen.correlation import pipeline
 from gpuscreen.correlation.diagnostics import variables_screened
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.declare import About, with_options
@@ -21,7 +21,6 @@ from gpuscreen.network.gene_sets import as_names, keys_of
 from gpuscreen.network.options import FDR, PreservationOptions
 from gpuscreen.network.p_values import adjusted
 from gpuscreen.network.result import ModulesResult, OverTable, VarianceExplained, table_of
-from gpuscreen.preprocess.counts import normalising
 from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.results import Notes, Result, Run, Step, Stopwatch
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
@@ -127,20 +126,13 @@ def _run(
     )
     step = Step("preservation", {"permutations": chosen.permutations}, note if unscored else None)
     steps = [*side.data.steps, *variables_screened(side, chosen.measure), step]
-    notes = [*normalising.notes([side.data]), *side.data.matrix.notes]
-    notes += [step.note for step in steps if step.note] + _shared_samples(modules, side)
+    notes, run = preparing.record(side, chosen, scanner, timed, steps)
     return PreservationResult(
         n=side.n,
         p=len(pool),
         modules=table_of(PreservedModule, table),
-        notes=notes,
-        run=Run(
-            seconds=timed.seconds,
-            seed=chosen.seed,
-            options=reporting.resolved(chosen, [side], scanner),
-            digests=[*filter(None, [side.data.matrix.digest])],
-            steps=steps,
-        ),
+        notes=notes + _shared_samples(modules, side),
+        run=replace(run, kernel=None),
     )
 
 

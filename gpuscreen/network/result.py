@@ -98,6 +98,12 @@ class SetTest:
     p_value: OverTable
     p_unadjusted: Annotated[float, About("P-value of the hypergeometric test of this row alone.")]
     log10_p: Annotated[float, About("Base-10 log of p_unadjusted, finite even where that is 0.")]
+    p_by_probes: Annotated[
+        float | None,
+        About(
+            "If genes have unequal numbers of probes, the p-value allowing for it. It is adjusted."
+        ),
+    ] = None
     genes: Annotated[str, About("The genes in both, between spaces.")]
 
 

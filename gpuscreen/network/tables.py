@@ -88,7 +88,7 @@ class ModuleTables:
             "sample (trait)" if name == "sample" else name: (
                 values.astype(object) if isinstance(values, pd.Categorical) else values
             )
-            for name, values in traits.columns.items()
+            for name, values in traits.items()
         }
         return pd.DataFrame({"sample": self._sample_names()} | columns)
 

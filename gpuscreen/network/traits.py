@@ -1,12 +1,10 @@
 """Test each eigengene against each usable column of the sample sheet."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from gpuscreen.errors import InputError, option_name, quoted, some_of
+from gpuscreen.errors import some_of
 from gpuscreen.matrix import Matrix
 from gpuscreen.network.p_values import adjusted
 from gpuscreen.network.preparing import headings
@@ -17,102 +15,55 @@ from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.results import Step
 from gpuscreen.runtime import storage
 
-MOST_GROUPS = 200
 FEWEST_DEGREES = 3
-SHUFFLES = (200, 10_000)
+SHUFFLES = (200, 5_000)
 """With very many samples, and with few."""
 _SHUFFLED_VALUES = 1 << 21
 
-Values = pd.Categorical | np.ndarray
-
-
-class Traits(NamedTuple):
-    """The columns of a sample sheet that can be tested."""
-
-    columns: dict[str, Values]
-    skipped: dict[str, str]
-    """The others, with the reason for each."""
-    notes: list[str]
+Traits = dict[str, covariates.Typed]
 
 
 def traits_of(matrix: Matrix, options: covariates.Options) -> Traits:
-    traits, names = Traits({}, {}, []), [*map(str, matrix.samples or ())]
-    regressed_out, factors, continuous = (
-        headings(matrix, options, option) for option in ("covariates", "factors", "continuous")
-    )
-    for heading, cells in () if matrix.sample_info is None else matrix.sample_info.items():
-        name = str(heading)
-        if heading in regressed_out or [*map(str, cells)] == names:
-            continue
-        try:
-            merged = sample_sheet.with_groups_merged(matrix, name, "traits")
-            values = sample_sheet.column(merged, name, "traits", blanks_allowed=True)
-            is_groups = heading in factors or isinstance(cells.dtype, pd.CategoricalDtype)
-            column = covariates.typed_column(values, name, is_groups, heading in continuous)
-        except covariates.GroupsOrNumbers:
-            column = covariates.typed_column(values, name, False, True)
-            traits.notes.append(
-                f"The trait {quoted(name)} was taken for a measurement. If its numbers name "
-                f"groups, list it in {option_name('factors')}."
-            )
-        except InputError as error:
-            traits.skipped[name] = "cannot be read"
-            traits.notes.append(str(error))
-            continue
-        if reason := _unusable(column):
-            traits.skipped[name] = reason
-        else:
-            traits.columns[name] = column
-    return traits
-
-
-def _unusable(column: Values) -> str | None:
-    sizes = pd.Series(column).value_counts().to_numpy()
-    if len(sizes) < 2:
-        return "does not vary"
-    is_groups = isinstance(column, pd.Categorical)
-    if is_groups and (len(sizes) > MOST_GROUPS or sizes[sizes > 1].sum() < sizes.sum() / 2):
-        return "has too many groups"
-    return None
+    """The usable columns of the sample sheet, other than the covariates."""
+    traits = covariates.usable_columns(matrix)
+    for option in ("factors", "continuous"):
+        for heading, name in headings(matrix, options, option).items():
+            values = sample_sheet.column(matrix, name, option, blanks_allowed=True)
+            column = covariates.typed_column(values, name, True, option == "continuous")
+            traits |= {str(heading): column} if pd.Series(column).nunique() > 1 else {}
+    regressed_out = [*map(str, headings(matrix, options, "covariates"))]
+    return {name: column for name, column in traits.items() if name not in regressed_out}
 
 
 def tested(
     side: UnitVectors, eigengenes: np.ndarray, traits: Traits, seed: int
-) -> tuple[pd.DataFrame, list[Step]]:
+) -> tuple[pd.DataFrame, Step]:
     """A row for each of the `eigengenes`, which are unit rows, and each trait."""
-    parts, skipped, rng = [], dict(traits.skipped), np.random.default_rng(seed)
-    shuffles = int(np.clip(_SHUFFLED_VALUES // side.n, *SHUFFLES))
-    columns = traits.columns if len(eigengenes) else {}
-    orders = np.tile(np.arange(side.n, dtype=np.int32), (shuffles if columns else 0, 1))
-    rng.permuted(orders, axis=1, out=orders)
-    for name, column in columns.items():
-        outcome = _test(side, eigengenes, column, orders)
-        if isinstance(outcome, str):
-            skipped[name] = outcome
-        else:
-            parts.append(outcome.assign(trait=name))
-    table = pd.concat(parts, ignore_index=True) if parts else table_of(TraitTest)
-    p = np.maximum(table["p_unadjusted"], table["p_shuffled"]).to_numpy(float)
+    traits = traits if len(eigengenes) else {}
+    shuffles = int(np.clip(_SHUFFLED_VALUES // side.n, *SHUFFLES)) if traits else 0
+    orders = np.tile(np.arange(side.n), (shuffles, 1))
+    np.random.default_rng(seed).permuted(orders, axis=1, out=orders)
+    outcomes = {name: _test(side, eigengenes, column, orders) for name, column in traits.items()}
+    parts = {name: rows.assign(trait=name) for name, rows in outcomes.items() if rows is not None}
+    table = pd.concat(parts.values(), ignore_index=True) if parts else table_of(TraitTest)
+    p = np.maximum(table["p_unadjusted"].to_numpy(), table["p_shuffled"].to_numpy())
     table["p_value"] = adjusted(np.log(np.maximum(p, np.finfo(float).tiny)))
     order = np.lexsort((-table["r"].abs().to_numpy(), p))
-    details = {"tested": [part["trait"].iloc[0] for part in parts], "shuffles": shuffles}
-    steps = [Step("read traits", note=note) for note in traits.notes]
-    steps.append(Step("traits", details | {"skipped": skipped}, _note(skipped)))
-    return table_of(TraitTest, table.take(order)), steps
-
-
-def _note(skipped: dict[str, str]) -> str | None:
-    by_reason = [
-        f"{some_of([name for name in skipped if skipped[name] == reason], 5)} ({reason})"
-        for reason in dict.fromkeys(skipped.values())
-    ]
-    return f"Columns not tested as traits: {'; '.join(by_reason)}." if skipped else None
+    skipped = [name for name in traits if name not in parts]
+    note = (
+        "Traits that have too few samples, or that go wholly with what was regressed out, were not "
+        f"tested: {some_of(skipped, 8)}."
+    )
+    details = {"tested": list(parts), "shuffles": shuffles, "skipped": skipped}
+    return table_of(TraitTest, table.take(order)), Step(
+        "traits", details, note if skipped else None
+    )
 
 
 def _test(
-    side: UnitVectors, eigengenes: np.ndarray, column: Values, orders: np.ndarray
-) -> pd.DataFrame | str:
-    """The F test of the trait, in a model that has what was regressed out; or why there is none."""
+    side: UnitVectors, eigengenes: np.ndarray, column: covariates.Typed, orders: np.ndarray
+) -> pd.DataFrame | None:
+    """The F test of the trait, in a model that has what was regressed out. None if it cannot be."""
     known = ~pd.isna(column)
     column, fit = column[known], side.adjustment
     roots = fit.root_weights[known] if fit else np.ones(known.sum())
@@ -124,10 +75,12 @@ def _test(
     terms = terms * roots[:, None]
     residuals = terms - design @ (design.T @ terms)
     basis = _basis(residuals, np.linalg.norm(terms))
-    if not (tested_terms := basis.shape[1]):
-        return "was regressed out"
-    if (degrees := len(column) - design.shape[1] - tested_terms) < FEWEST_DEGREES:
-        return "has too few samples"
+    tested_terms = basis.shape[1]
+    if (
+        not tested_terms
+        or (degrees := len(column) - design.shape[1] - tested_terms) < FEWEST_DEGREES
+    ):
+        return None
     values = eigengenes[:, known]
     values = values - values @ design @ design.T
     values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-6)

@@ -38,10 +38,6 @@ _GROUPS = re.compile(
 )
 
 
-class GroupsOrNumbers(InputError):
-    """A column's whole numbers could name groups or be a measurement."""
-
-
 class Options(Protocol):
     @property
     def covariates(self) -> Names: ...
@@ -209,7 +205,7 @@ def _numbers_are_groups(numbers: np.ndarray, name: str) -> bool:
         return True
     if sizes[sizes > 1].sum() < SHARED_VALUES * len(numbers):
         return False
-    raise GroupsOrNumbers(
+    raise InputError(
         f"{quoted(name)} has {len(levels):,} whole numbers among {len(numbers):,} samples, so it "
         f"could name groups or be a measurement. List it in {option_name('factors')} if it names "
         f"groups, such as patients, or in {option_name('continuous')} if it is a measurement, "
