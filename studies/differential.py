@@ -2,11 +2,13 @@
 
     python -m studies.differential splits MATRIX... [--runs 400] [--variables 300]
     python -m studies.differential planted MATRIX...
+    python -m studies.differential decoys MATRIX SAMPLE_SHEET --by COLUMN --compare FIRST SECOND
     python -m studies.differential designs MATRIX
     python -m studies.differential gaussian
 
 splits: random splits of unequal size, whose second group has other means and spreads.
 planted: the same, with some genes cut loose in one group.
+decoys: real groups, with half of the genes shuffled.
 designs: random splits with batches, pairs, zeros or missing values that differ between the groups.
 gaussian: power beside Fisher's test with Bonferroni's cut, or with Benjamini and Hochberg's.
 """
@@ -70,6 +72,11 @@ def fisher_p(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return 2 * special.ndtr(-np.abs(np.nan_to_num(z)))
 
 
+def error(false: Any, rule: dict[str, float]) -> float:
+    """Under alpha, whether any finding is false; under fdr, the share that are."""
+    return false.sum() / max(len(false), 1) if "fdr" in rule else false.any()
+
+
 def rates(errors: list[Any]) -> list[str]:
     return [f"{rate:.3f}" for rate in np.mean(errors, axis=0)]
 
@@ -104,7 +111,6 @@ def with_loose_genes(values: np.ndarray, rng: Random) -> tuple[list[np.ndarray],
 
 
 def planted(given: argparse.Namespace, rng: Random) -> None:
-    """Under alpha, the share of runs with a false finding; under fdr, the mean false share."""
     headings = [f"{level}, {rule}" for rule in ("alpha", "fdr") for level in LEVELS]
     print_heading("Data", "n", *(f"{heading} (true found)" for heading in headings))
     for file in given.files:
@@ -120,13 +126,35 @@ def planted(given: argparse.Namespace, rng: Random) -> None:
                     result.discoveries["index"] >= values.shape[1] // 2,
                     ~modules["module"][modules["significant"]].isin(loosened),
                 ):
-                    errors.append(
-                        false.sum() / max(len(false), 1) if "fdr" in rule else false.any()
-                    )
+                    errors.append(error(false, rule))
                     true.append((~false).sum())
         errors, true = (np.reshape(each, (-1, 6)).mean(axis=0) for each in (errors, true))
-        cells = (f"{error:.3f} ({count:.1f})" for error, count in zip(errors, true, strict=True))
+        cells = (f"{rate:.3f} ({count:.1f})" for rate, count in zip(errors, true, strict=True))
         print_row(file.name.partition(".")[0], len(values), *cells)
+
+
+def decoys(given: argparse.Namespace, rng: Random) -> None:
+    """Real groups, with half of the genes shuffled over all samples, each on its own."""
+    matrix = gs.read(given.files[0], sample_sheet=given.files[1])
+    members = [(matrix.sample_info[given.by] == name).to_numpy() for name in given.compare]
+    variable = np.argsort(-matrix.values.var(axis=0))[: 5 * given.variables]
+    errors, true = [], []
+    for _ in range(given.runs):
+        values = matrix.values[:, rng.permutation(variable)[: given.variables]]
+        half = values.shape[1] // 2
+        values[:, half:] = rng.permuted(values[:, half:], axis=0)
+        for rule in RULES:
+            result = screen([values[rows] for rows in members], rng, modules=False, **rule)
+            for index in result.edges["target_index"], result.discoveries["index"]:
+                errors.append(error(index >= half, rule))
+                true.append((index < half).sum())
+    errors, true = (np.reshape(each, (-1, 4)).mean(axis=0) for each in (errors, true))
+    headings = (
+        f"{level}, {rule} (true found)" for rule in ("alpha", "fdr") for level in LEVELS[:2]
+    )
+    print_heading("Groups", *headings)
+    cells = (f"{rate:.3f} ({count:.1f})" for rate, count in zip(errors, true, strict=True))
+    print_row(" and ".join(given.compare), *cells)
 
 
 def _with_sheet(values: np.ndarray, second: np.ndarray, **columns: np.ndarray) -> Design:
@@ -245,16 +273,14 @@ def gaussian(given: argparse.Namespace, rng: Random) -> None:
                 ):
                     true = (source < count) & (target == source + count)
                     power.append(true.sum() / count)
-                    errors.append(
-                        (~true).sum() / max(len(true), 1) if "fdr" in rule else (~true).any()
-                    )
+                    errors.append(error(~true, rule))
         power, errors = (np.reshape(each, (-1, 4)).mean(axis=0) for each in (power, errors))
-        cells = (f"{found:.3f} ({error:.3f})" for found, error in zip(power, errors, strict=True))
+        cells = (f"{found:.3f} ({rate:.3f})" for found, rate in zip(power, errors, strict=True))
         print_row(f"{n[0]} and {n[1]}", r, *cells)
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (splits, planted, designs, gaussian)}
+    studies = {study.__name__: study for study in (splits, planted, decoys, designs, gaussian)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -263,6 +289,8 @@ def main() -> None:
     parser.add_argument("--variables", type=int, default=300)
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
+    parser.add_argument("--by")
+    parser.add_argument("--compare", nargs=2)
     given = parser.parse_args()
     studies[given.study](given, np.random.default_rng(0))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuscreen.changes import ties
 from gpuscreen.changes.kind import DifferentialOptions
+from gpuscreen.changes.normality import scored_unless_normal
 from gpuscreen.changes.strata import Strata
 from gpuscreen.correlation.pipeline import Request
 from gpuscreen.correlation.theory.changes import FEWEST_SAMPLES
@@ -76,35 +77,18 @@ def prepared_groups(request: Request, threads: int) -> Groups:
     strata.check(names, options.error_rate)
     named = named_variables(matrices[0].matrix, options)
     matrices = _transformed(matrices, options, threads)
-    if options.method == "auto":
+    if options.method == "auto" and any(map(_has_residuals, matrices)):
         # Ranking residuals would order every gene's zeros by depth.
-        method = "pearson" if any(map(_has_residuals, matrices)) else "rank-normal"
-        options = replace(options, method=method)
-    tied = ties.Ties.of(matrices, threads)
-    unusable = tied.too_many(min(data.matrix.n for data in matrices))
-    matrices = [data.without({TOO_FEW_VALUES: unusable[data.index]}) for data in matrices]
-    ranked = options.measure.uses_ranks
-    if ranked:
-        matrices = [ties.with_common_floor(data, tied.at_floor, threads) for data in matrices]
-    sides = _scored(matrices, options, strata, threads)
-
+        options = replace(options, method="pearson")
+    matrices, plain_ranks, steps = _measured(matrices, options, threads)
+    sides = _adjusted(matrices, options, strata, threads)
     incomplete = sides[0].missing_counts + sides[1].missing_counts > 0
     order = np.lexsort((incomplete, ~named[sides[0].index]))
     index, vectors = sides[0].index[order], _side_by_side(sides, order, threads)
-    sides = [_without_values(side) for side in sides]
-    del matrices
+    sides, incomplete = list(map(_without_values, sides)), incomplete[order]
     _check_named(named, index, sides)
-    steps = []
-    if ranked and (floored := int(np.count_nonzero(tied.at_floor[index]))):
-        note = (
-            f"{floored:,} of the variables have many values at their lowest, such as zeros. Each "
-            "was given the same share of tied lowest values in both groups, so that a change in "
-            "detection is no finding."
-        )
-        steps.append(Step("common floor", {"variables": floored}, note))
     if options.remove_pcs:
         steps.append(_remove_components(vectors, options.remove_pcs, sides, threads))
-    plain = (tied.lost[index] < ties.NEGLIGIBLE) & ~incomplete[order]
     groups = Groups(
         names=names,
         sides=sides,
@@ -113,8 +97,10 @@ def prepared_groups(request: Request, threads: int) -> Groups:
         index=index,
         tested=int(named[index].sum()),
         vectors=vectors,
-        incomplete=incomplete[order],
-        reranked=plain & (ranked and not options.remove_pcs and not sides[0].adjustment),
+        incomplete=incomplete,
+        reranked=plain_ranks[index]
+        & ~incomplete
+        & (not (options.remove_pcs or sides[0].adjustment)),
         designs=[
             np.ascontiguousarray(side.adjustment.design.T)
             if side.adjustment
@@ -150,25 +136,56 @@ def _transformed(
 ) -> list[Preprocessed]:
     """Filtered and transformed, with counts normalised in one way for both groups."""
     plain = replace(options, method="pearson", covariates=None, remove_pcs=0, sample_weights=None)
-    done = [side.data for side in _on_host(matrices, plain, threads)]
+    done = [
+        side.data.checked(options.missing, threads) for side in _on_host(matrices, plain, threads)
+    ]
     if options.transform in ("auto", "counts") and len(set(map(_has_residuals, done))) > 1:
         return _transformed(matrices, replace(options, transform="residuals"), threads)
     return done
 
 
-def _scored(
+def _measured(
+    matrices: list[Preprocessed], options: DifferentialOptions, threads: int
+) -> tuple[list[Preprocessed], np.ndarray, list[Step]]:
+    """Also, which variables of the input became scores of ranks with hardly any ties."""
+    tied, measure = ties.Ties.of(matrices, threads), options.measure
+    unusable = tied.too_many(min(data.matrix.n for data in matrices))
+    matrices = [data.without({TOO_FEW_VALUES: unusable[data.index]}) for data in matrices]
+    screened, ranked = (
+        np.intersect1d(*(data.index for data in matrices)),
+        np.full(len(unusable), measure.uses_ranks),
+    )
+    steps = []
+    if measure.uses_ranks and (floored := int(np.count_nonzero(tied.at_floor[screened]))):
+        matrices = [ties.with_common_floor(data, tied.at_floor, threads) for data in matrices]
+        note = (
+            f"{floored:,} of the variables have many values at their lowest, such as zeros. Each "
+            "was given the same share of tied lowest values in both groups, so that a change in "
+            "detection is no finding."
+        )
+        steps.append(Step("common floor", {"variables": floored}, note))
+    if options.method == "auto":
+        matrices, normal = scored_unless_normal(matrices, tied.at_floor == 0, threads)
+        ranked = ~normal
+    elif measure.changes_values:
+        matrices = [replace(data, values=measure.apply(data.values, threads)) for data in matrices]
+    details = {"method": options.method, "ranked": int(ranked[screened].sum())}
+    steps.append(Step("score within groups", details))
+    return matrices, ranked & (tied.lost < ties.NEGLIGIBLE), steps
+
+
+def _adjusted(
     matrices: list[Preprocessed], options: DifferentialOptions, strata: Strata, threads: int
 ) -> list[UnitVectors]:
-    """Each group through the measure, less its covariates."""
+    """Each group less its covariates, with the variables that are usable in both."""
     covariates = Model.of(matrices[0].matrix, options.covariates).columns
-    scoring = PreprocessingOptions(
-        method=options.method,
+    adjusting = PreprocessingOptions(
         transform="none",
         covariates=[name for name in covariates if name not in strata.pairing],
         sample_weights=options.sample_weights,
         missing=options.missing,
     )
-    return _on_host(matrices, scoring, threads)
+    return _on_host(matrices, adjusting, threads)
 
 
 def _side_by_side(sides: list[UnitVectors], order: np.ndarray, threads: int) -> Vectors:

@@ -25,8 +25,8 @@ class DifferentialOptions(RunOptions):
     method: Annotated[
         Literal["auto", "rank-normal", "spearman", "pearson"],
         About(
-            "The measure of correlation. 'auto' is 'rank-normal', which outliers cannot sway, "
-            "or 'pearson' for the residuals of low counts."
+            "The measure of correlation. 'auto' is Pearson's, with rank-based normal scores in "
+            "place of the variables that do not look normal."
         ),
     ] = "auto"
     by: Annotated[

@@ -179,14 +179,14 @@ def _detectable(threshold: float, sizes: Sizes) -> float | None:
 def _steps(
     groups: Groups, kind: Any, nulls: dict[str, PermutationNull], modules: sums.Modules | None
 ) -> list[Step]:
-    strata, options, note = groups.strata, groups.options, None
+    strata, note = groups.strata, None
     if strata.factors:
         within = " and ".join(map(repr, strata.factors))
         note = f"Samples were exchanged between the groups only within {within}."
         if strata.pairing:
             paired = " and ".join(map(repr, strata.pairing))
             note += f" {paired} pairs the samples, and was not regressed out."
-    steps = [Step("score within groups", {"method": options.method}), *groups.steps]
+    steps = list(groups.steps)
     if modules:
         steps.append(Step("pooled modules", {"modules": len(modules.numbers)}))
     details = {

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gpuscreen.correlation import theory
 from gpuscreen.errors import counted, option_name, percent
+from gpuscreen.preprocess.measures import MEASURES
 
 if TYPE_CHECKING:
     from gpuscreen.changes.result import DifferentialResult
@@ -37,7 +38,7 @@ def summarise(result: "DifferentialResult") -> str:
     (first, second), run = result.treatments, result.run
     lines = [
         f"Differential screen of {result.p:,} variables: {second} ({result.n[1]:,} samples) "
-        f"against {first} ({result.n[0]:,}), by {run.options['method']} correlation.",
+        f"against {first} ({result.n[0]:,}), by {_measure(result)}.",
         headline(result),
     ]
     lines += [_level(result, row) for row in result.levels.itertuples()]
@@ -49,6 +50,16 @@ def summarise(result: "DifferentialResult") -> str:
         f"({run.kernel} kernel, {run.hardware})."
     )
     return "\n".join(lines)
+
+
+def _measure(result: "DifferentialResult") -> str:
+    if (method := result.run.options["method"]) != "auto":
+        return MEASURES[method].description
+    (step,) = (step for step in result.run.steps if step.name == "score within groups")
+    return (
+        f"Pearson correlation, with normal scores for the {step.details['ranked']:,} variables "
+        "that do not look normal"
+    )
 
 
 def _trust(level: Any) -> str:
