@@ -34,8 +34,6 @@ def _with_missing(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _request(screen: str, values: np.ndarray, rng: np.random.Generator) -> pipeline.Request:
     options = SCREENS[screen] | {"seed": int(rng.integers(2**31)), "threads": 1, "device": "cpu"}
-    if screen != "theory":
-        options["permutations"] = 199  # Their number changes the power, and not the error rate.
     if screen == "cross":
         return pipeline.request_of(
             KINDS["cross"], np.split(values, [values.shape[1] // 4], axis=1), options

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from gpuscreen.correlation.kinds.base import SPARE_ORDERINGS, PreparedScreen
+from gpuscreen.correlation.kinds.base import PreparedScreen
 from gpuscreen.correlation.nulls import adaptive, spread
-from gpuscreen.correlation.nulls.adaptive import Adaptive, Shapes
+from gpuscreen.correlation.nulls.adaptive import SPARE_ORDERINGS, Adaptive, Shapes
 from gpuscreen.correlation.nulls.gaussian import Gaussian
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.thresholds.base import HIGHEST_THRESHOLD, Calibration
@@ -71,11 +71,12 @@ def _adaptive(
 ) -> tuple[PreparedScreen, Calibration]:
     options, rule, shapes = screen.options, screen.kind.rule, shapes_of(screen, scanner.threads)
     _check_shapes(screen, shapes)
-    if rule.controls and screen.kind.null_suffices(log_orderings):
-        if testable := _testable(screen, shapes):
-            screen, shapes = testable
-        else:
-            log_orderings = 0.0
+    if not adaptive.orderings_suffice(log_orderings, screen.kind.log_p):
+        log_orderings = log_orderings if all(map(adaptive.can_count, shapes)) else 0.0
+    elif rule.controls and (testable := _testable(screen, shapes)):
+        screen, shapes = testable
+    elif rule.controls:
+        log_orderings = 0.0
     count, kind = _permutations(screen, log_orderings), screen.kind
     nulls, shuffled_nulls, steps, effective, methods = [], [], [], [], set[str]()
     for sides, their_shapes in zip(

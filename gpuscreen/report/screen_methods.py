@@ -36,6 +36,7 @@ _TAILS = {
     "closed form": "by the closed form for Gaussian data where that applied",
     "saddlepoint": "by a saddlepoint approximation",
     "sampling": "by sampling permutations",
+    "counting": "by counting orderings of the samples",
 }
 
 

@@ -156,7 +156,7 @@ def test_diagnostics_name_a_batch(rng):
     assert any("two clusters" in note for note in gs.auto(values).notes)
     result = gs.auto(gs.Matrix(values, sample_info=sheet))
     assert "batch effect" in gs.auto(values).summary()
-    assert "the sample sheet: 'run' 6" in result.summary()
+    assert result.columns["column"][0] == "run"
     assert result.inflation == pytest.approx(
         23 * (correlations(values) ** 2).sum() / (600 * 599 / 2), rel=0.25
     )

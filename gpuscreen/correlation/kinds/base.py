@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpuscreen.correlation.nulls.adaptive import orderings_suffice
 from gpuscreen.correlation.nulls.base import Null
 from gpuscreen.correlation.nulls.gaussian import Gaussian
 from gpuscreen.correlation.options import RunOptions, ScreenOptions
@@ -27,9 +28,6 @@ from gpuscreen.preprocess.unit_vectors import UnitVectors
 Columns = dict[str, Any]
 Item = TypeVar("Item")
 
-# The adaptive null is relied on if this many orderings of the samples would reach the threshold,
-# which leaves room for ties.
-SPARE_ORDERINGS = 64
 # By default there are enough permuted screens that this many pass, within these bounds.
 ERRORS_SEEN = 10
 ERRORS_SEEN_WITH_FEW_SAMPLES = 50
@@ -148,25 +146,24 @@ class Kind(BaseKind):
     def paper_log_p(self) -> float:
         return self.paper_family.pair_log_p(self.options.error_rate)
 
-    def null_suffices(self, log_orderings: float) -> bool:
-        """Whether samples with so many orderings are enough to rely on the adaptive null."""
-        return log_orderings - math.log(SPARE_ORDERINGS) >= -self.log_p
-
     def permutations(self, log_orderings: float) -> int:
         """How many permuted screens are run; 0 where the null alone settles the error rates.
 
-        `log_orderings` is that of the samples of the smallest treatment: log n!, unless strata or
-        ties leave fewer.
+        `log_orderings` is that of the samples of the smallest treatment: log n!, unless strata
+        leave fewer, and 0 if the adaptive null cannot be relied on.
         """
         options, errors = self.options, ERRORS_SEEN
         if options.calibration == "theory":
             return 0
         if options.calibration == "adaptive":
-            if self.null_suffices(log_orderings):
+            short = self.sizes[0] * self.sizes[-1] <= SHORT_SCAN
+            # Where a handful of orderings use up the whole rate, classes cannot share it out.
+            coarse = short and not orderings_suffice(log_orderings, math.log(options.error_rate))
+            needed = self.rule.controls and (coarse or not log_orderings)
+            if orderings_suffice(log_orderings, self.log_p) or not (needed or options.permutations):
                 return 0
             # Power hangs steeply on the threshold, which is worth more scans if they are short.
-            short = self.shared == "samples" and self.sizes[0] * self.sizes[-1] <= SHORT_SCAN
-            if options.alpha and short:
+            if options.alpha and short and self.shared == "samples":
                 errors = ERRORS_SEEN_WITH_FEW_SAMPLES
         wanted, (fewest, most) = round(errors / options.error_rate, 6) - 1, DEFAULT_PERMUTATIONS
         return options.permutations or int(max(min(wanted, most), fewest))

@@ -6,21 +6,29 @@ kurtosis, and `estimate_tails` finds one tail curve for each pair of classes, ca
 The method and its limits are in docs/correlation.md, and its accuracy in docs/error-rates.md.
 """
 
+from gpuscreen.correlation.nulls.adaptive.counting import can_count
 from gpuscreen.correlation.nulls.adaptive.curves import Tails
 from gpuscreen.correlation.nulls.adaptive.equivalent import actual_r, equivalent_r
-from gpuscreen.correlation.nulls.adaptive.estimating import estimate_tails
+from gpuscreen.correlation.nulls.adaptive.estimating import (
+    SPARE_ORDERINGS,
+    estimate_tails,
+    orderings_suffice,
+)
 from gpuscreen.correlation.nulls.adaptive.null import Adaptive
 from gpuscreen.correlation.nulls.adaptive.residuals import describe_residuals
 from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, Shapes, describe
 
 __all__ = [
     "CLASSES",
+    "SPARE_ORDERINGS",
     "Adaptive",
     "Shapes",
     "Tails",
     "actual_r",
+    "can_count",
     "describe",
     "describe_residuals",
     "equivalent_r",
     "estimate_tails",
+    "orderings_suffice",
 ]

@@ -37,7 +37,7 @@ class Tails:
     strengths: Floats
     """CLASSES x CLASSES x knots: the strength at each of `log_ps`; 2 where there is no pair."""
     methods: frozenset[str] = frozenset()
-    """How they were found: any of "closed form", "sampling" and "saddlepoint"."""
+    """How they were found: any of "closed form", "sampling", "counting" and "saddlepoint"."""
 
     def thresholds(self, log_p: float) -> Floats:
         """The strength to exceed in each pair of classes; 1 or more where none can."""

@@ -1,12 +1,11 @@
-"""Estimate each block's tail by closed form, saddlepoint or sampling, and tabulate the curves."""
+"""Estimate each block's tail by the method that suits it, and tabulate the curves."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
-from gpuscreen.correlation.nulls.adaptive import overlaps, saddlepoint, sampling
+from gpuscreen.correlation.nulls.adaptive import counting, overlaps, saddlepoint, sampling
 from gpuscreen.correlation.nulls.adaptive.curves import Block, Curve, Tails
 from gpuscreen.correlation.nulls.adaptive.equivalent import FEWEST_SHARED, actual_r
 from gpuscreen.correlation.nulls.adaptive.light import nearly_gaussian
@@ -17,6 +16,7 @@ from gpuscreen.correlation.theory.tail import Floats
 
 _BOTH_LIGHT = (LIGHT, LIGHT)
 SADDLEPOINT_FROM = 5_000  # With fewer samples, sampling is as quick.
+SPARE_ORDERINGS = 64  # This leaves room for ties.
 _SPACING = 0.2  # Between the log p-values of a curve's knots.
 _EXTRA_DEPTH = 1.6
 # Tails are overstated by this much, in logs, at log_q, to offset the sampling error.
@@ -28,6 +28,11 @@ _BEYOND = np.geomspace(1.05, 1e4, 48)
 # Outside light-tailed data a tail can flatten further out, so this share of its slope is used.
 _CLAIMED_SLOPE = 0.5
 _GRID = np.append(0, np.tanh(np.geomspace(1e-4, 7.25, 1_000)))  # Up to 1 - 1e-6.
+
+
+def orderings_suffice(log_orderings: float, log_q: float) -> bool:
+    """Whether enough orderings of the samples reach `log_q` for a random walk to find its way."""
+    return log_orderings - math.log(SPARE_ORDERINGS) >= -log_q
 
 
 def estimate_tails(
@@ -65,7 +70,11 @@ def estimate_tails(
         if light and _BOTH_LIGHT in wanted and (to_rank or nearly_gaussian(a, b, log_q, sign)):
             curves[_BOTH_LIGHT] = Curve(_GRID, _gaussian(a.n, sign), {"closed form"})
         wanted = {block: share for block, share in wanted.items() if block not in curves}
-        if a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2:
+        few = not orderings_suffice(a.log_orderings, log_q)
+        if few and not to_rank and counting.can_count(a):
+            method = "counting"
+            found = counting.count(a, b, wanted, knots[-1], sign, threads, check, seed)
+        elif a.n >= SADDLEPOINT_FROM and len(a.bounds) == 2:
             method = "saddlepoint"
             found = saddlepoint.approximate(a, b, [*wanted], knots[-1], sign, threads, check)
         else:
@@ -80,7 +89,7 @@ def estimate_tails(
 
     # The error is least where one block of light-tailed variables has most of the particles.
     claimed = knots + (_MARGIN_IF_LIGHT if light else _MARGIN) * np.sqrt(knots / log_q)
-    beyond, deepest = claimed[-1] * _BEYOND, -special.gammaln(np.diff(rows.bounds) + 1).sum()
+    beyond, deepest = claimed[-1] * _BEYOND, -rows.log_orderings
     gaussian = _gaussian(rows.n, sign)
     strengths = np.full((CLASSES, CLASSES, 1 + len(claimed) + len(beyond)), 2.0)
     for a, b in shares:

@@ -61,6 +61,11 @@ class Shapes:
         return int(self.bounds[-1])
 
     @property
+    def log_orderings(self) -> float:
+        """The log of the number of ways to shuffle a variable that has no ties."""
+        return float(special.gammaln(np.diff(self.bounds) + 1).sum())
+
+    @property
     def centred(self) -> bool:
         return isinstance(self.vectors, SparseVectors) or self.vectors.dimension < self.n
 
