@@ -9,7 +9,6 @@ from scipy import stats
 
 import gpuscreen as gs
 from gpuscreen.correlation.kinds import KINDS
-from gpuscreen.correlation.kinds.auto import Auto, AutoOptions
 from gpuscreen.correlation.nulls.shuffling import Shuffle
 from studies import findings
 from studies.error_rates import SCREENS, familywise_error
@@ -33,11 +32,9 @@ def test_the_default_holds_its_level_where_theory_does_not(screen):
     assert lowest <= np.mean(rates) <= (1 if screen == "theory" else 0.08)
 
 
-def test_few_samples_are_calibrated_by_permutation(rng):
-    assert gs.auto(rng.normal(size=(9, 300))).run.options["permutations"] == 999
-    assert gs.auto(rng.normal(size=(20, 300))).run.options["permutations"] is None
-    assert Auto(AutoOptions(), [20_000]).permutations(math.lgamma(9 + 1)) == 199
-    assert familywise_error(FAMILIES["t3"], "auto", 9, 300, 5, 200) < 0.08
+@pytest.mark.parametrize("n", [6, 9])
+def test_the_level_holds_with_few_samples(n):
+    assert 0.01 < familywise_error(FAMILIES["t3"], "auto", n, 30 if n == 6 else 300, 4, 200) < 0.08
 
 
 @pytest.mark.parametrize("matrix_file", ["simulated", "golub"], indirect=True)

@@ -202,8 +202,10 @@ def test_a_variable_is_not_paired_with_itself():
     shapes = describe(np.array([[0, 0, 0, 1, 2], [0, 1, 1, 1, 3.0]]).T)
     a, b = shapes.labels
     assert a == b
-    assert estimate_tails(shapes, log_q=-10).thresholds(-10)[a, b] < 0.95
-    assert estimate_tails(shapes, shapes.take([0, 1]), log_q=-10).thresholds(-10)[a, b] >= 1
+    for to_rank in True, False:  # By sampling, and by counting.
+        within = estimate_tails(shapes, log_q=-10, to_rank=to_rank)
+        across = estimate_tails(shapes, shapes.take([0, 1]), log_q=-10, to_rank=to_rank)
+        assert within.thresholds(-3.4)[a, b] < 0.95 < across.thresholds(-4)[a, b]
 
 
 def test_the_seed_decides_the_result_and_threads_do_not():

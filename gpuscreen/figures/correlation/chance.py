@@ -100,7 +100,7 @@ def _kind(result: ScreenResult) -> Kind:
     kind, options = KINDS[result.kind], result.run.options
     special = vars(kind.option_class()).keys() - vars(ScreenOptions()).keys()
     sizes = [result.p] * len(result.treatments) if result.treatments else result.p
-    chosen = kind.option_class(**{name: options[name] for name in special})
+    chosen = kind.option_class(**{name: options[name] for name in special & options.keys()})
     return kind(chosen, np.ravel(sizes).tolist(), result.treatments)
 
 

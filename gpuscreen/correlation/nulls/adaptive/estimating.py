@@ -10,13 +10,12 @@ from gpuscreen.correlation.nulls.adaptive.curves import Block, Curve, Tails
 from gpuscreen.correlation.nulls.adaptive.equivalent import FEWEST_SHARED, actual_r
 from gpuscreen.correlation.nulls.adaptive.light import nearly_gaussian
 from gpuscreen.correlation.nulls.adaptive.moves import NOISE
-from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, LIGHT, Shapes
+from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, LIGHT, Shapes, orderings_suffice
 from gpuscreen.correlation.theory import tail
 from gpuscreen.correlation.theory.tail import Floats
 
 _BOTH_LIGHT = (LIGHT, LIGHT)
 SADDLEPOINT_FROM = 5_000  # With fewer samples, sampling is as quick.
-SPARE_ORDERINGS = 64  # This leaves room for ties.
 _SPACING = 0.2  # Between the log p-values of a curve's knots.
 _EXTRA_DEPTH = 1.6
 # Tails are overstated by this much, in logs, at log_q, to offset the sampling error.
@@ -28,11 +27,6 @@ _BEYOND = np.geomspace(1.05, 1e4, 48)
 # Outside light-tailed data a tail can flatten further out, so this share of its slope is used.
 _CLAIMED_SLOPE = 0.5
 _GRID = np.append(0, np.tanh(np.geomspace(1e-4, 7.25, 1_000)))  # Up to 1 - 1e-6.
-
-
-def orderings_suffice(log_orderings: float, log_q: float) -> bool:
-    """Whether enough orderings of the samples reach `log_q` for a random walk to find its way."""
-    return log_orderings - math.log(SPARE_ORDERINGS) >= -log_q
 
 
 def estimate_tails(

@@ -16,6 +16,8 @@ from gpuscreen.runtime.compiled import kernel
 CLASSES = 6
 TWO_LEVEL, LIGHT = 0, 1
 
+SPARE_ORDERINGS = 64  # This leaves room for ties.
+_MANY_TIES = 20  # Orderings of a variable that are all the same.
 _FEW_SAMPLES = 20
 _CLUMPED = 0.3  # In standard deviations.
 # Scores or moments that differ by less than this are equal but for rounding.
@@ -152,7 +154,7 @@ def describe(
         by_stratum = np.argsort(strata, kind="stable")
         bounds = np.append(0, np.unique(strata, return_counts=True)[1].cumsum())
     sums = _summarise(vectors, n, threads)
-    observed, clumped = n - n_missing, np.zeros(p, bool)
+    observed, (clumped, many_ties) = n - n_missing, np.zeros((2, p), bool)
     moments = sums["cubes"] * np.sqrt(observed), sums["fourths"] * observed
     results = np.empty(p, np.uint8), np.zeros(p, bool), np.arange(p)
     shapes = Shapes(vectors, n_missing, by_stratum, bounds, *moments, *results)
@@ -170,12 +172,21 @@ def describe(
         chosen = doubtful[part]
         log_orderings, shortest_half = _ties(shapes.ordered(chosen), bounds, log_factorials)
         shapes.tied[chosen] = log_orderings < -log_q
+        many_ties[chosen] = log_orderings < log_factorials[observed[chosen]] - math.log(_MANY_TIES)
         clumped[chosen] = shortest_half * math.sqrt(n) < _CLUMPED
 
     in_blocks(sort_block, np.broadcast_to(0, (n, len(doubtful))), threads, vectors.on_gpu)
     clumped &= strata is None and n <= _FEW_SAMPLES
     shapes.classes[:] = _classify(shapes.kurtosis, clumped, n)
+    if strata is None and not orderings_suffice(shapes.log_orderings, log_q):
+        # None is untestable then, and a few of these would raise the threshold of all the others.
+        shapes.classes[many_ties & (shapes.classes == LIGHT)] = TWO_LEVEL
     return shapes
+
+
+def orderings_suffice(log_orderings: float, log_q: float) -> bool:
+    """Whether enough orderings of the samples reach `log_q` for a random walk to find its way."""
+    return log_orderings - math.log(SPARE_ORDERINGS) >= -log_q
 
 
 def _classify(kurtosis: np.ndarray, clumped: np.ndarray, n: int) -> np.ndarray:
