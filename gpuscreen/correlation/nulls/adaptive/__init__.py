@@ -9,14 +9,16 @@ The method and its limits are in docs/correlation.md, and its accuracy in docs/e
 from gpuscreen.correlation.nulls.adaptive.counting import can_count
 from gpuscreen.correlation.nulls.adaptive.curves import Tails
 from gpuscreen.correlation.nulls.adaptive.equivalent import actual_r, equivalent_r
-from gpuscreen.correlation.nulls.adaptive.estimating import (
-    SPARE_ORDERINGS,
-    estimate_tails,
-    orderings_suffice,
-)
+from gpuscreen.correlation.nulls.adaptive.estimating import estimate_tails
 from gpuscreen.correlation.nulls.adaptive.null import Adaptive
 from gpuscreen.correlation.nulls.adaptive.residuals import describe_residuals
-from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, Shapes, describe
+from gpuscreen.correlation.nulls.adaptive.shapes import (
+    CLASSES,
+    SPARE_ORDERINGS,
+    Shapes,
+    describe,
+    orderings_suffice,
+)
 
 __all__ = [
     "CLASSES",
