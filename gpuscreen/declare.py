@@ -79,6 +79,8 @@ class Input:
     required: bool = True
     several: str | None = None
     """What they are called, if it may be a list of matrices or a dict of them by name."""
+    holds: Literal["gene_sets", "genes"] | None = None
+    """What it is, if not the matrix or the scores that are analysed."""
 
     @property
     def file(self) -> str:

@@ -24,17 +24,24 @@ __all__ = [
     "correlations",
     "degrees",
     "detectable",
+    "eigengene",
+    "enrichment",
     "figures",
     "funnel",
     "higher_criticism",
     "histogram",
     "hubs",
     "methods",
+    "module_expression",
+    "module_network",
+    "module_overview",
+    "module_traits",
     "network",
     "overlaps",
     "phase_diagram",
     "phase_transition",
     "power",
+    "preservation",
     "report",
     "report_html",
     "scatter",
@@ -120,6 +127,41 @@ def scatter(
     arrays = {name: values for name, values in given.items() if values is not None}
     options |= _as_text(source=source, target=target)
     return catalogue.draw(result, "scatter", options, data, **arrays).to_plotly()
+
+
+def module_overview(result: Result) -> "Figure":
+    """The modules, with their hubs, sizes, and leading traits and gene sets."""
+    return catalogue.draw(result, "module-overview").to_plotly()
+
+
+def module_traits(result: Result) -> "Figure":
+    """A heat map of each module's correlation with each trait."""
+    return catalogue.draw(result, "module-traits").to_plotly()
+
+
+def module_expression(result: Result, module: int = 1) -> "Figure":
+    """A heat map of one module's leading genes, under its eigengene."""
+    return catalogue.draw(result, "module-expression", {"module": module}).to_plotly()
+
+
+def module_network(result: Result, module: int = 1) -> "Figure":
+    """The hub genes of one module, and the edges among them."""
+    return catalogue.draw(result, "module-network", {"module": module}).to_plotly()
+
+
+def eigengene(result: Result, module: int | None = None, trait: str | None = None) -> "Figure":
+    """A module's eigengene against a trait; by default, the most significant pair."""
+    return catalogue.draw(result, "eigengene", {"module": module, "trait": trait}).to_plotly()
+
+
+def enrichment(result: Result) -> "Figure":
+    """The gene sets that are enriched in modules, or in the lists of `gs.enrichment`."""
+    return catalogue.draw(result, "enrichment").to_plotly()
+
+
+def preservation(result: Result) -> "Figure":
+    """Each module's mean correlation in other samples, beside that of random genes."""
+    return catalogue.draw(result, "preservation").to_plotly()
 
 
 def histogram(result: Result) -> "Figure":

@@ -33,9 +33,9 @@ def agreed(server, cli):
     """The result of a screen of files, once all three doors have given it."""
 
     def screen(kind, paths, sheet=None, **options):
-        options |= FIXED | {"max_edges": 10_000}
+        options |= ({} if kind == "differential" else FIXED) | {"max_edges": 10_000}
         matrices = [gs.read(path, sample_sheet=sheet) for path in paths]
-        arguments = [matrices] if kind == "persistent" and len(paths) > 1 else matrices
+        arguments = [matrices] if kind != "cross" and len(paths) > 1 else matrices
         expected = getattr(gs, kind)(*arguments, **options).to_dict()
 
         names = ["a", "b"] if kind == "cross" else ["file"] * len(paths)
@@ -44,7 +44,9 @@ def agreed(server, cli):
         by_form = server.http.post(f"/v1/screens/{kind}", files=files, data=options).json()
         by_command = cli(kind, *paths, **options, **({"sample_sheet": sheet} if sheet else {}))
         # It comes from BLAS, whose last bits are not the same in every call.
-        same = untimed(expected) | {"inflation": pytest.approx(expected["inflation"], rel=1e-6)}
+        same = untimed(expected)
+        if "inflation" in same:
+            same["inflation"] = pytest.approx(same["inflation"], rel=1e-6)
         assert untimed(by_form) == same
         assert untimed(by_command) == same
         return expected
@@ -110,6 +112,18 @@ def test_simulated_screens(agreed, server, simulated, kind, fields, options):
         # Treatments in files are named after them, and the layout in memory moves a last digit.
         tables = (pd.DataFrame(map(list, map(dict.values, r[name]))) for r in (by_json, expected))
         pd.testing.assert_frame_equal(*tables, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("files", [["a.tsv.gz"], ["a.tsv.gz", "b.tsv.gz"]])
+def test_differential(agreed, server, simulated, files):
+    options = {"top": 20, "permutations": 19} | ({"by": "group"} if len(files) == 1 else {})
+    paths, sheet = [simulated / name for name in files], simulated / "sheet.csv"
+    expected = agreed("differential", paths, sheet, **options)
+    assert len(expected["edges"]) == 20
+    with gs.Client(server.url) as client:
+        stored = [client.read(path, sample_sheet=sheet) for path in paths]
+        assert client.differential(stored, **options).to_dict()["edges"] == expected["edges"]
+        assert client.estimate("differential", stored, **options).scans > 19
 
 
 def test_uscores(server, cli, simulated):

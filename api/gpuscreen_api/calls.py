@@ -16,14 +16,10 @@ SCORE_LISTS = {
     "scores": "Numbers of the `kind` given, likewise.",
 }
 
-Holds = Literal["matrix", "table"]
+Holds = Literal["matrix", "table", "gene_sets", "genes"]
 
 
 class Call(calls.Call):
-    @property
-    def path(self) -> str:
-        return f"/{self.group}/{self.name}"
-
     @property
     def takes_scores(self) -> bool:
         return self.group == "mixture" and bool(self.inputs)
@@ -31,11 +27,18 @@ class Call(calls.Call):
     @property
     def takes_names(self) -> bool:
         """Whether a request may name its matrices in `treatment_names`."""
-        return self.group == "screens" and any(each.several for each in self.inputs)
+        return self.kind is not None and any(each.several for each in self.inputs)
 
-    def holds(self, options: dict[str, Any]) -> Holds:
-        """What the data must be, given these options."""
+    def holds(self, options: dict[str, Any], field: str = "") -> Holds:
+        """What the data must be, given these options; or what the input so named must be."""
+        for each in self.keyword_inputs:
+            if each.name == field and each.holds:
+                return each.holds
         return "table" if self.takes_scores and not wants_matrix(options) else "matrix"
+
+    def checked(self, options: dict[str, Any]) -> Any:
+        """The options of a call that has a kind, with the defaults that follow from them."""
+        return self.options(**self.options.spelled_out(options))  # type: ignore[attr-defined]
 
     def check_together(self, options: dict[str, Any]) -> None:
         """Refuse options that contradict each other, before a large file is read."""

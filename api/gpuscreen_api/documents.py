@@ -106,9 +106,9 @@ class Dataset(Upload):
     notes: list[str]
     """What was left out or assumed."""
     n: int
-    """Samples, or the rows of a table."""
+    """Samples, the rows of a table, or gene sets."""
     p: int
-    """Variables, or the columns of a table."""
+    """Variables, the columns of a table, or the distinct genes of the sets."""
     format: str | None = None
     variables_in: str | None = None
     missing: int | None = None

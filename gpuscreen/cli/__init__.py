@@ -11,13 +11,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-from gpuscreen.calls import SCREENS
+from gpuscreen.calls import TOP_LEVEL
 from gpuscreen.cli.remote import connected
 from gpuscreen.cli.terminal import Parser, add_command, tell
 from gpuscreen.errors import InputError
 from gpuscreen.version import __version__
 
-COMMANDS = SCREENS | {
+COMMANDS = {name: entry.summary for name, entry in TOP_LEVEL.items()} | {
     "uscores": "Turn a matrix into U-scores.",
     "theory": "Thresholds, error rates and power, from sizes alone.",
     "inspect": "Show how a file is read, and what is left out.",
@@ -69,7 +69,8 @@ def _run(arguments: Sequence[str]) -> None:
     for name, summary in COMMANDS.items():
         command = add_command(commands, name, summary)
         if name in arguments[:1]:
-            module = importlib.import_module(f"{__name__}.{'screens' if name in SCREENS else name}")
+            home = "analyses" if name in TOP_LEVEL else name
+            module = importlib.import_module(f"{__name__}.{home}")
             command.set_defaults(command=name, run=module.run)
             module.add_arguments(command)
     try:

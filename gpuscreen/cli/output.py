@@ -106,7 +106,8 @@ class Output:
         self.show(result)
 
     def _tell_of_network(self, result: Any) -> None:
-        kept, total = len(result.edges), getattr(result, "n_edges", 0)
+        kept = len(result.edges) if hasattr(result, "n_edges") else 0
+        total = getattr(result, "n_edges", 0)
         if self.format == "cytoscape":
             tell("In Cytoscape, choose File > Import > Network from File, and cytoscape.graphml.")
         if self.format == "cytoscape" and kept > EDGES_VIEWED:

@@ -20,7 +20,7 @@ from gpuscreen.client.datasets import (
 )
 from gpuscreen.client.jobs import Job
 from gpuscreen.client.orders import order
-from gpuscreen.client.remote import RemoteModule, RemoteScreen, from_json
+from gpuscreen.client.remote import RemoteMethod, RemoteModule, from_json
 from gpuscreen.declare import check_keywords, with_options
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import start_reading
@@ -28,6 +28,7 @@ from gpuscreen.preprocess.samples import SampleOptions, with_names_as_text
 from gpuscreen.runtime.files import PathName
 
 if TYPE_CHECKING:
+    import gpuscreen as gs
     from gpuscreen.correlation import screens
     from gpuscreen.correlation.estimate import Estimate
 
@@ -59,8 +60,10 @@ class Client:
     [[3, 7]]
     """
 
-    if TYPE_CHECKING:  # For editors. At run time, the end of this file adds every screen.
+    if TYPE_CHECKING:  # For editors. At run time, the end of this file adds these.
         auto, cross, persistent = screens.auto, screens.cross, screens.persistent
+        differential = gs.differential
+        modules, enrichment, preservation = gs.modules, gs.enrichment, gs.preservation
 
     def __init__(self, url: str, api_key: str | None = None, *, patience: float = PATIENCE) -> None:
         self._connection = Connection(url, api_key, patience)
@@ -122,6 +125,10 @@ class Client:
         """Store a table or a .npy of scores, for the mixture calls."""
         return self._store(_table_file(path), {}, {"holds": "table", "sheet": sheet})
 
+    def read_gene_sets(self, path: PathName) -> Dataset:
+        """Store a GMT file, to give as `gene_sets`."""
+        return self._store(_table_file(path), {}, {"holds": "gene_sets"})
+
     def _store(self, file: Path, attached: dict[str, Path], options: dict[str, Any]) -> Dataset:
         query = {name: value for name, value in options.items() if value is not None}
         dataset = store_file(self._connection, file, attached, query | {"name": file.name})
@@ -147,7 +154,7 @@ class Client:
         Parameters
         ----------
         call
-            "auto", "cross", "persistent", or a mixture call such as "discover".
+            A screen such as "auto", "modules", or a mixture call such as "discover".
         idempotency_key
             A name for this piece of work. Submitting it again, even from another process, gives
             the same job.
@@ -190,5 +197,5 @@ def _fits_in_a_header(text: str) -> bool:
     return 0 < len(text) < 256 and text.isascii() and text.isprintable() and text == text.strip()
 
 
-for screen in calls.SCREENS:
-    setattr(Client, screen, RemoteScreen(screen))
+for _name in calls.TOP_LEVEL:
+    setattr(Client, _name, RemoteMethod(_name))

@@ -70,16 +70,16 @@ def to_matrix(data: Any) -> Any:
     return replace(matrix, values=to_host(matrix.values))
 
 
-def reference(connection: Connection, data: Any) -> dict[str, str]:
+def reference(connection: Connection, data: Any, holds: str | None = None) -> dict[str, str]:
     """How a request names `data`, which is stored first if need be."""
     if not isinstance(data, Dataset):
-        return {"dataset": store_value(connection, data).id}
+        return {"dataset": store_value(connection, data, holds).id}
     # The same bytes may be stored under another file's name, and the result should use this one.
     return {"dataset": data.id} | ({"name": data.name} if data.name else {})
 
 
-def store_value(connection: Connection, value: Any) -> Dataset:
-    """Store a Matrix, a DataFrame, a Series or a 1-D array, with every name and type kept."""
+def store_value(connection: Connection, value: Any, holds: str | None = None) -> Dataset:
+    """Store anything but a result that `pack` takes, with every name and type kept."""
     if isinstance(value, Matrix) and value.sample_info is not None:
         # Parquet keeps only categories of text, and numbered groups must still be groups.
         info = value.sample_info.copy()
@@ -89,7 +89,7 @@ def store_value(connection: Connection, value: Any) -> Dataset:
     with scratch_file("data") as file:
         with file.open("wb") as stream:
             io.pack(value, stream)
-        return store_file(connection, file, {}, {})
+        return store_file(connection, file, {}, {"holds": holds} if holds else {})
 
 
 def store_file(

@@ -5,16 +5,21 @@ Options are checked before any data is stored, so that a mistake costs no upload
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from gpuscreen.calls import Call
 from gpuscreen.client.connection import Connection
 from gpuscreen.client.datasets import Dataset, reference, refuse_path, to_matrix
-from gpuscreen.client.jobs import Order
+from gpuscreen.client.jobs import Job, Order
 from gpuscreen.declare import check_keywords, check_remote, flattened
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
 from gpuscreen.preprocess import sample_sheet
+
+if TYPE_CHECKING:
+    from gpuscreen.correlation.kinds.base import BaseKind
 
 Options = dict[str, Any]
 
@@ -22,26 +27,70 @@ Options = dict[str, Any]
 def order(call: Call, connection: Connection, arguments: Sequence[Any], options: Options) -> Order:
     """Check the options, store the data, and return the request without sending it."""
     arguments, options = list(arguments), dict(options)
+    if call.keyword_inputs:
+        return Order(
+            connection, f"/v1{call.path}", _named_body(call, connection, arguments, options)
+        )
     for name in list(inspect.signature(call.function).parameters)[: len(call.inputs)]:
         if name in options:  # Data given by keyword, as in cross(a, b=traits).
             arguments.append(options.pop(name))
-    if call.group == "screens":
-        body = _screen_body(call, connection, arguments, options)
+    if call.kind:
+        body = _screen_body(call, call.kind, connection, arguments, options)
     elif call.inputs:
         body = _mixture_body(call, connection, arguments, options)
     elif arguments:
         raise InputError(f"{call.name} takes no data. Give its options by name.")
     else:
         body = check_keywords(call.options, options)
-    return Order(connection, f"/v1/{call.group}/{call.name}", body)
+    return Order(connection, f"/v1{call.path}", body)
+
+
+def _named_body(
+    call: Call, connection: Connection, arguments: list[Any], options: Options
+) -> Options:
+    """For a call that takes gene sets or genes besides a matrix, in whichever order."""
+    from gpuscreen.io.gene_lists import PACKERS  # Slow to import.
+
+    try:
+        given = inspect.signature(call.function).bind_partial(*arguments).arguments | options
+    except TypeError:
+        raise InputError(f"Got {len(arguments)} arguments. Give the options by name.") from None
+    data = {each: given.pop(each.name, None) for each in (*call.inputs, *call.keyword_inputs)}
+    for each, value in data.items():
+        if value is None and each.required:
+            raise InputError(f"{each.name} is required. {each.help}")
+        if value is not None and each.holds and not isinstance(value, Dataset | Job):
+            data[each] = PACKERS[each.holds](value)
+    (matrix,) = (data.pop(each) for each in call.inputs)
+    if call.kind:
+        body = _screen_body(call, call.kind, connection, [matrix], given)
+    else:
+        body = check_remote(call.options, given)
+        if matrix is not None:
+            body[call.inputs[0].name] = reference(connection, _as_background(matrix))
+    for each, value in data.items():
+        if isinstance(value, Job):
+            body[each.name] = {"job": value.wait().id}
+        elif value is not None:
+            body[each.name] = reference(connection, value, each.holds)
+    return body
+
+
+def _as_background(given: Any) -> Any:
+    """Only the names count, so a list of them travels as a matrix of one sample."""
+    if isinstance(given, list | tuple | set) or getattr(given, "ndim", 0) == 1:
+        return Matrix(np.zeros((1, len(given))), list(given))
+    return to_matrix(given)
 
 
 def _screen_body(
-    call: Call, connection: Connection, arguments: list[Any], options: Options
+    call: Call,
+    kind: "type[BaseKind]",
+    connection: Connection,
+    arguments: list[Any],
+    options: Options,
 ) -> Options:
-    from gpuscreen.correlation.kinds import KINDS  # Slow to import.
-
-    kind, (data, names) = KINDS[call.name], flattened(call.inputs, arguments)
+    data, names = flattened(call.inputs, arguments)
     if not data:
         raise InputError("There are no treatments. Give a matrix for each, or one matrix and by.")
     for matrix in data:

@@ -20,8 +20,8 @@ from gpuscreen.client.orders import order
 from gpuscreen.declare import check_keywords, parameters
 
 
-class RemoteScreen:
-    """The method of `Client` for one screen of the registry."""
+class RemoteMethod:
+    """The method of `Client` for one call of the registry."""
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -55,7 +55,7 @@ def headline(result: "ScreenResult") -> str:
             f"None of the {_total(result):,} variables {_claim(result, 'is')} strongly enough to "
             f"pass ({_threshold_in_brief(result)}); weaker correlations may still exist."
         )
-    if _only_ranks(result):
+    if only_ranks(result):
         return f"{_ranking(result)}; {_significant(result)}."
     pairs = counted(result.n_edges, "pair", "pairs")
     return (
@@ -85,7 +85,7 @@ def _has_error_rates(result: "ScreenResult") -> bool:
     return MEASURES[result.run.options["method"]].pairwise
 
 
-def _only_ranks(result: "ScreenResult") -> bool:
+def only_ranks(result: "ScreenResult") -> bool:
     """Whether a pair is kept for its rank, so that no threshold or error rate describes it."""
     options = result.run.options
     uncut = not (options["alpha"] or options.get("fdr")) and options["rho"] is None
@@ -98,7 +98,7 @@ def _found(result: "ScreenResult") -> str:
     if not len(result.discoveries):
         return f"no variable {_claim(result, 'is')} strongly enough to pass."
     kept = f" The strongest {len(result.edges):,} are listed." if result.edges_truncated else ""
-    if _only_ranks(result):
+    if only_ranks(result):
         return f"{_ranking(result)}.{kept}"
     pairs = counted(result.n_edges, "pair", "pairs")
     if result.treatments:
@@ -146,7 +146,7 @@ def _to_quote(result: "ScreenResult") -> str:
     if not _has_error_rates(result):
         (shrinkage,) = (s.details["intensity"] for s in result.run.steps if s.name == "shrinkage")
         return f"a shrinkage intensity of {shrinkage:.3g}; {_significant(result)}."
-    if _only_ranks(result):
+    if only_ranks(result):
         return f"{_significant(result)}; the rest are only the strongest that their variables have."
     if options["alpha"]:
         rate = f"at a familywise error rate of {percent(options['alpha'])}"
@@ -224,7 +224,7 @@ def _theory(result: "ScreenResult") -> str | None:
         return None
     critical = "none" if result.rho_c is None else _listed(result.rho_c, ".4f")
     rate, at = result.poisson.rate_at_typical, "that threshold"
-    if rate is None or _only_ranks(result):
+    if rate is None or only_ranks(result):
         rate, at = result.poisson.rate, f"|r| above {result.rho:.4f}"
     return f"critical threshold {critical}; Poisson rate of false findings {rate:.3g}, at {at}."
 

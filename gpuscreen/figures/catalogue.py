@@ -8,6 +8,7 @@ from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation import bar_charts, chance, network, scatter
 from gpuscreen.figures.mixture import scores, stages
+from gpuscreen.figures.modules import overview, single
 from gpuscreen.figures.theme import Plot
 from gpuscreen.results import Result
 
@@ -48,6 +49,14 @@ class Figure:
     """Whether there is anything to draw with no option."""
     needs_data: bool = False
     diagnostic: bool = False
+    for_each_module: bool = False
+    """Whether a report has one for each."""
+
+    def default(self, result: Result) -> Plot:
+        """Enough of it for its title, caption and alt."""
+        if self.describe:
+            return self.describe(result)
+        return self.draw(result, self.options()) if self.options else self.draw(result)
 
 
 def _of(*tags: str, having: str | None = None) -> Callable[[Result], object]:
@@ -70,6 +79,8 @@ def _links(result: Result) -> object:
 _screen, _found = _of("correlation.screen"), _of("correlation.screen", having="discoveries")
 _against_chance = _of("correlation.screen", having="background")
 _SCREEN, _FOUND = "a correlation screen", "a correlation screen with discoveries"
+_modules, _traits = (_of("network.modules", having=name) for name in ("modules", "traits"))
+_MODULES, _TRAITS = "modules", "modules and a sample sheet"
 _SCORES = "a mixture analysis of scores"
 
 FIGURES = (
@@ -96,6 +107,27 @@ FIGURES = (
     Figure("phase-transition", chance.phase_transition, _against_chance, _SCREEN, diagnostic=True),
     Figure("correlations", chance.correlations, _against_chance, _SCREEN, diagnostic=True),
     Figure("degrees", bar_charts.degrees, _found, _FOUND, diagnostic=True),
+    Figure("module-overview", overview.sizes, _modules, _MODULES),
+    Figure("module-traits", overview.traits, _traits, _TRAITS),
+    Figure("enrichment", overview.enrichment, _has("enrichment"), "a table of enriched gene sets"),
+    Figure("eigengene", single.eigengene, _traits, _TRAITS, single.TraitChoice),
+    Figure(
+        "module-expression",
+        single.expression,
+        _modules,
+        _MODULES,
+        single.ModuleChoice,
+        for_each_module=True,
+    ),
+    Figure(
+        "module-network",
+        single.hub_network,
+        _modules,
+        _MODULES,
+        single.ModuleChoice,
+        for_each_module=True,
+    ),
+    Figure("preservation", overview.preservation, _of("network.preservation"), "a test of it"),
     Figure("histogram", scores.histogram, _has("profile"), _SCORES),
     Figure("higher-criticism", scores.higher_criticism, _has("profile"), _SCORES, diagnostic=True),
     Figure(
@@ -130,7 +162,7 @@ def names(result: Result, with_data: bool = False) -> list[str]:
 
 def entries(result: Result, with_data: bool = False) -> list[Entry]:
     def entry(figure: Figure) -> Entry:
-        plot = (figure.describe or figure.draw)(result)
+        plot = figure.default(result)
         return Entry(
             name=figure.name,
             title=plot.title,

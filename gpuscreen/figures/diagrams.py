@@ -11,11 +11,11 @@ from gpuscreen.figures import arrangement
 from gpuscreen.figures.arrangement import CANVAS
 from gpuscreen.figures.parts import at_least_wide, label, layout, line, points
 from gpuscreen.figures.text import escaped, gene_names, r_text, shortened
-from gpuscreen.figures.theme import AMBER, BLUE, GREY, INK, VERMILLION, Json
+from gpuscreen.figures.theme import AMBER, BLUE, INK, VERMILLION, Json
 
 WHOLE = 500
 PARTNERS_IN_GROUP = 10
-EDGES_SEARCHED = 3_000
+EDGES_SEARCHED = 10_000
 """Groups are sought among so many edges. With more, the weak links of one broad trend prevail."""
 MOST_LABELS = 60
 LABEL_LENGTH = 20
@@ -73,16 +73,17 @@ def fits_whole(edges: pd.DataFrame, bipartite: bool = False) -> bool:
 
 
 def between_genes(edges: pd.DataFrame) -> pd.DataFrame:
-    """Without the pairs of one gene's probes, which lead on any array, unless that leaves none."""
+    """Without the pairs that lead on any array: one gene's probes, and controls with no symbol."""
     if "source_symbol" not in edges or "target_symbol" not in edges:
         return edges
     source, target = (edges[f"{end}_symbol"].to_numpy(object) for end in ("source", "target"))
-    distinct = (source != target) | (source == "")
-    return edges[distinct] if distinct.any() else edges
+    named = (source != "") & (target != "")
+    kept = np.where(named, source != target, named.mean() < 0.5)
+    return edges[kept] if kept.any() else edges
 
 
 def hub_groups(edges: pd.DataFrame, bipartite: bool = False) -> tuple[Graph, list[np.ndarray]]:
-    """Hubs that are not each other's partners, each followed by its own first partners.
+    """Hubs of separate parts of the network, each followed by its own first partners.
 
     Returns the edges within the groups, and each group as rows of the nodes.
     """
@@ -100,7 +101,9 @@ def hub_groups(edges: pd.DataFrame, bipartite: bool = False) -> tuple[Graph, lis
         group_of[[hub, *partners]] = len(groups)
         groups.append(keys[[hub, *partners]])
         every_partner = [targets[sources == keys[hub]], sources[targets == keys[hub]]]
-        free &= ~np.isin(keys, np.concatenate([[keys[hub]], *every_partner]))
+        near = np.isin(keys, np.concatenate([[keys[hub]], *every_partner]))
+        near[ends[near[ends].any(axis=1)]] = True
+        free &= ~near
     one, other = group_of[ends].T
     graph = graph_of(searched[(one == other) & (one >= 0)], bipartite)
     return graph, [graph.nodes.index.get_indexer(pd.Index(group)) for group in groups]
@@ -152,7 +155,7 @@ def in_groups(graph: Graph, groups: list[np.ndarray], details: Sequence[str]) ->
         y = half_view[1] - _GROUP_HEIGHT * (row + 0.56)
         places[hub] = x, y
         places[partners] = places[hub] + arrangement.ring(len(partners)) * [36, 54]
-        heading = f"<b>{escaped(names[hub], 16)}</b> <span style='color:{GREY}'>{detail}</span>"
+        heading = f"<b>{escaped(names[hub], 16)}</b>" + (detail and f", {detail}")
         labels.append(label(heading, x, y + 70))
         labels += _outside(names[partners], places[partners], x, longest, 11)
     return Arranged(places, _canvas(labels, half_view) | at_least_wide(240 * max(columns, 2) + 40))

@@ -12,6 +12,8 @@ TOOLBAR = 36
 """The right margin in pixels, where plotly's toolbar then covers no value."""
 # A figure in a notebook has no config of ours, so its layout also names the cloud button.
 _UNWANTED_BUTTONS = ["sendChartToCloud", "select", "lasso", "autoScale", "zoomIn", "zoomOut"]
+_FEWEST_ROWS = 6
+_DIVERGING = [[0, "#3b83bd"], [0.5, "white"], [1, "#e0661a"]]  # Dark text shows on all of it.
 _ON_PAPER: Json = {"xref": "paper", "yref": "paper"}
 
 
@@ -28,6 +30,19 @@ def axis(title: str = "", **settings: Any) -> Json:
         "tickcolor": PALE_GREY,
         "tickfont": {"size": 12, "color": GREY},
     } | settings
+
+
+def row_axis(names: Sequence[str], **settings: Any) -> Json:
+    """A row for each of the escaped `names`, from the top down."""
+    rows = {"tickvals": list(range(len(names))), "ticktext": list(names)}
+    rows |= {"range": [max(len(names), _FEWEST_ROWS) - 0.4, -0.6]}
+    style = {"showgrid": False, "ticks": "", "ticklabelstandoff": 4}
+    return axis(**rows | style | {"tickfont": {"size": 12, "color": INK}} | settings)
+
+
+def rows_high(count: int, pixels: int = 20) -> int:
+    """The height of a figure with so many rows."""
+    return 90 + pixels * max(count, _FEWEST_ROWS)
 
 
 def log_axis(title: str, low: float, high: float, **settings: Any) -> Json:
@@ -108,6 +123,29 @@ def points(name: str | None, x: Any, y: Any, marker: Json, **more: Any) -> Json:
 
 def bars(name: str | None, x: Any, y: Any, colour: Any, **more: Any) -> Json:
     return {"marker": {"color": colour}} | _trace("bar", name, x, y, more)
+
+
+def end_labels(text: Sequence[str]) -> Json:
+    """Settings that write a text at the end of each bar."""
+    outside = {"textposition": "outside", "cliponaxis": False, "constraintext": "none"}
+    return {"text": list(text), "textfont": {"size": 11}} | outside
+
+
+def heat_map(values: Any, title: str, limit: float, colour: str | None = None) -> Json:
+    """From -`limit` to `limit`, with a key; or from white at 0 to a `colour`, without one."""
+    return {
+        "type": "heatmap",
+        "name": "",
+        "z": values,
+        "zmin": 0 if colour else -limit,
+        "zmax": limit,
+        "colorscale": [[0, "white"], [1, colour]] if colour else _DIVERGING,
+        "showscale": not colour,
+        "colorbar": {"title": {"text": title}, "thickness": 10, "outlinewidth": 0, "len": 0.6},
+        "textfont": {"size": 11, "color": INK},
+        "hoverinfo": "text",
+        "hoverongaps": False,
+    }
 
 
 def _trace(kind: str, name: str | None, x: Any, y: Any, more: Json) -> Json:

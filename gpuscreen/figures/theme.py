@@ -15,6 +15,16 @@ Json = dict[str, Any]
 # The hues are Okabe and Ito's, or near them. No figure tells things apart by colour alone.
 BLUE, VERMILLION, GREEN, AMBER, PURPLE = "#0b62a4", "#d55e00", "#009e73", "#e69f00", "#cc79a7"
 INK, GREY, PALE_BLUE, PALE_GREY, GRID = "#1b2733", "#66727e", "#a9c9e2", "#c9d0d6", "#edf0f3"
+GROUP_MARKS = [
+    (BLUE, "circle"),
+    (AMBER, "square"),
+    (GREEN, "diamond"),
+    (VERMILLION, "triangle-up"),
+    (PURPLE, "triangle-down"),
+    (INK, "x"),
+    ("#56b4e9", "cross"),
+    (GREY, "star"),
+]
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 
 CONFIG: Json = {

@@ -1,13 +1,16 @@
 """Read gene sets from a GMT file."""
 
 import csv
+from typing import TYPE_CHECKING
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.archives import unpacked
 from gpuscreen.io.limits import check_file_fits
 from gpuscreen.io.source import refusing_damage, start_reading, text_blocks
-from gpuscreen.network.gene_sets import GeneSets
 from gpuscreen.runtime.files import PathName, digest
+
+if TYPE_CHECKING:
+    from gpuscreen.network.gene_sets import GeneSets
 
 MOST_ENTRIES = 30_000_000
 """Genes, counted once for each set. All of MSigDB has about 4 million."""
@@ -15,11 +18,13 @@ _BYTES_FOR_EACH_BYTE = 12
 _LAYOUT = "Each line of a GMT file has a set's name, a description and its genes, between tabs."
 
 
-def read_gene_sets(path: PathName) -> GeneSets:
+def read_gene_sets(path: PathName) -> "GeneSets":
     """Read a GMT file, which may be compressed, as a dict of each set's genes.
 
     Each line has a set's name, a description and then its genes, between tabs.
     """
+    from gpuscreen.network.gene_sets import GeneSets  # Reading a matrix need not load this.
+
     opened, sets, entries = start_reading(path), GeneSets(), 0
     with unpacked(opened) as (reading, kind):
         if kind != "text":

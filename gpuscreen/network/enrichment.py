@@ -13,7 +13,7 @@ from gpuscreen.errors import InputError, counted, percent, quoted, some_of
 from gpuscreen.matrix import Matrix, as_matrix, is_anndata
 from gpuscreen.network.gene_sets import Background, as_gene_sets, as_names, keys_of
 from gpuscreen.network.options import EnrichmentOptions
-from gpuscreen.network.result import ModulesResult, SetTest, table_of
+from gpuscreen.network.result import NO_MODULE, ModulesResult, SetTest, table_of
 from gpuscreen.results import Notes, Result, Run, Stopwatch
 
 SETS_DESCRIBED = 8
@@ -94,8 +94,9 @@ def enrichment(
 
     Parameters
     ----------
-    genes : a list of names or symbols, a dict of such lists, or a result
-        A screen gives its discoveries, a mixture call its hits, and `modules` each module.
+    genes : a list of names or symbols, a dict of such lists, a result, or a table
+        A screen gives its discoveries, a mixture call its hits, and `modules` each module. A table
+        has the column `variable`, and may mark its lists in `module` or `selected`.
     gene_sets : the path of a GMT file, or a dict of each set's genes
     background : the matrix that was screened, or a list of all its genes
         Needed for a list and for a screen. For a mixture result it can supply symbols.
@@ -151,6 +152,11 @@ def _lists(genes: Any, background: Any) -> _Lists:
         return _of_table(
             table["id"], table.get("symbol"), {"hits": np.flatnonzero(hits)}, background
         )
+    if isinstance(genes, pd.DataFrame) and (members := _members(genes)) is not None:
+        in_no_list = len(genes) > sum(map(len, members.values()))
+        if in_no_list or {"selected", "membership"} & set(genes):
+            return _of_table(genes["variable"], genes.get("symbol"), members, background)
+        genes = {name: genes["variable"].iloc[rows] for name, rows in members.items()}
     if isinstance(genes, Result) and "discoveries" not in genes.tables:
         raise InputError(
             f"A {type(genes).__name__} selects no genes. Give a list of genes, or the result of a "
@@ -164,8 +170,33 @@ def _lists(genes: Any, background: Any) -> _Lists:
     names, symbols = _names_and_symbols(background)
     if isinstance(genes, Result):
         return _of_screen(genes, names, symbols)
+    if isinstance(genes, pd.DataFrame):
+        left_out = genes["reason"] != "" if "reason" in genes else np.zeros(len(genes), bool)
+        kept = ~pd.Index(names).isin(genes["variable"][left_out].map(str))
+        names, symbols = names[kept], None if symbols is None else symbols[kept]
+        genes = genes["variable"][~left_out]
     given = genes if isinstance(genes, Mapping) else {"genes": genes}
     return _of_names({str(name): each for name, each in given.items()}, names, symbols)
+
+
+def _members(table: pd.DataFrame) -> dict[str, np.ndarray] | None:
+    """The rows of each list that a table marks, if it marks any."""
+    if "variable" not in table:
+        raise InputError("A table of genes needs the column 'variable'. Or give a list of names.")
+    if "selected" in table:
+        marks = table["selected"].map(str).str.lower()  # A file has them as text.
+        if not (known := marks.isin(["true", "false"])).all():
+            raise InputError(
+                f"selected must be true or false, not {quoted(marks[~known].iloc[0])}."
+            )
+        return {"hits": np.flatnonzero(marks == "true")}
+    if "module" not in table:
+        return None
+    return {
+        label if isinstance(label, str) else f"module {label:g}": rows
+        for label, rows in table.groupby("module").indices.items()
+        if str(label) not in NO_MODULE
+    }
 
 
 def _names_and_symbols(background: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -160,5 +160,6 @@ def _step(side: UnitVectors, options: ModuleOptions) -> Step:
         "smallest_module": clustering.smallest_module(len(side)),
         "most_placed_by_chance": chance.PLACED_BY_CHANCE,
         "most_false_members": chance.FALSE_MEMBERS,
+        "share_of_hub": chance.SHARE_OF_HUB,
     }
     return Step("modules", details, note)

@@ -20,7 +20,13 @@ from gpuscreen.network.eigengenes import eigengene
 from gpuscreen.network.gene_sets import as_names, keys_of
 from gpuscreen.network.options import FDR, PreservationOptions
 from gpuscreen.network.p_values import adjusted
-from gpuscreen.network.result import ModulesResult, OverTable, VarianceExplained, table_of
+from gpuscreen.network.result import (
+    NO_MODULE,
+    ModulesResult,
+    OverTable,
+    VarianceExplained,
+    table_of,
+)
 from gpuscreen.preprocess.unit_vectors import UnitVectors
 from gpuscreen.results import Notes, Result, Run, Step, Stopwatch
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
@@ -28,7 +34,6 @@ from gpuscreen.runtime.threads import for_each, single_threaded_blas
 FEWEST_GENES = 3
 STRONG_Z = 10
 """As in Langfelder et al. (2011)."""
-_NO_MODULE = ("0", "0.0", "", "grey")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +61,7 @@ class PreservationResult(Result):
     """Whether the genes of given modules still move together."""
 
     tag = "network.preservation"
+    fdr = FDR
 
     n: Annotated[int, About("Samples.")]
     p: Annotated[int, About("The variables that random modules were drawn from.")]
@@ -155,7 +161,7 @@ def _as_table(modules: Any) -> pd.DataFrame:
             "'module', or a dict of each module's genes."
         )
     labels = table["module"].astype(object)
-    labels = labels.mask(labels.isna() | labels.map(str).isin(_NO_MODULE), 0)
+    labels = labels.mask(labels.isna() | labels.map(str).isin(NO_MODULE), 0)
     if (labels == 0).all():
         raise InputError("There are no modules to score: no gene is in one.")
     if labels.map(lambda label: not isinstance(label, str) and label == int(label)).all():

@@ -10,9 +10,12 @@ import pandas as pd
 from gpuscreen.correlation import network
 from gpuscreen.correlation.result import Dropped, Edge, Index, Name, Symbol
 from gpuscreen.declare import REQUIRED, About, parameters
+from gpuscreen.network.options import FDR
 from gpuscreen.network.summary import headline, summarise
 from gpuscreen.results import Notes, Result, Run
 
+NO_MODULE = ("0", "0.0", "", "grey")
+"""How tables, WGCNA's among them, mark a gene that is in none."""
 NODES_IN_NETWORK = 2_000
 """About as many as Cytoscape lays out in a few seconds."""
 
@@ -131,6 +134,7 @@ class ModulesResult(Result):
     """Modules of co-expressed genes, and what they follow."""
 
     tag = "network.modules"
+    fdr = FDR
 
     n: Annotated[int, About("Samples.")]
     p: Annotated[int, About("Variables screened.")]

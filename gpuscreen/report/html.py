@@ -1,7 +1,7 @@
 """The report: one HTML file that needs nothing else."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from importlib import resources
 from pathlib import Path
@@ -12,23 +12,17 @@ from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import parameters
 from gpuscreen.figures import catalogue
+from gpuscreen.figures.theme import Json
 from gpuscreen.io.writers import input_digests
-from gpuscreen.mixture import Design, Detection, Discovery, Fit, Multistage, Screen
-from gpuscreen.report.methods import methods
+from gpuscreen.report.methods import methods, writeup
 from gpuscreen.report.notebook import overview, templates
 from gpuscreen.results import Result, plain
 from gpuscreen.runtime.files import PathName, publish
 from gpuscreen.version import __version__
 
 ROWS = 20
-_TITLES = {
-    Detection: "Test for any signal",
-    Fit: "Fit of nulls and signals",
-    Discovery: "Discovery of signals",
-    Screen: "Screen of cases",
-    Multistage: "Screen in stages",
-    Design: "Design of a study in stages",
-}
+MOST_MODULES = 30
+"""Those that get figures of their own."""
 
 
 def report(
@@ -39,12 +33,12 @@ def report(
     title: str | None = None,
     inputs: Iterable[PathName] = (),
 ) -> Path:
-    """Write the report of a result: its figures, first rows, methods and options.
+    """Write the report of a result: its findings, then its checks, methods and options.
 
     Parameters
     ----------
     result
-        Of any screen or mixture call.
+        Of any call.
     path
         The HTML file to write, of about 5 MB. It needs no network to open.
     data
@@ -62,8 +56,24 @@ def report(
 
 def report_html(result: Result, *, data: Any = None, title: str | None = None) -> str:
     """What `report` writes, as text."""
-    names = catalogue.names(result, with_data=data is not None)
-    figures = [catalogue.draw(result, name, data=data).to_dict() | {"name": name} for name in names]
+    figures: list[Json] = []
+
+    def drawn(name: str, **options: Any) -> Json:
+        suffix = "".join(f"-{value}" for value in options.values())
+        place = {"name": name + suffix, "number": len(figures) + 1}
+        figures.append(catalogue.draw(result, name, options, data).to_dict() | place)
+        return figures[-1]
+
+    offered = catalogue.offered(result, with_data=data is not None)
+    of_module = [each for each in offered if each.for_each_module]
+    findings = [
+        drawn(each.name) for each in offered if not (each.diagnostic or each.for_each_module)
+    ]
+    checks = [drawn(each.name) for each in offered if each.diagnostic]
+    parts = [
+        (heading, [drawn(each.name, module=number) for each in of_module])
+        for number, heading in (_module_headings(result) if of_module else ())
+    ]
     scripts = [
         resources.files(package).joinpath(file).read_text("utf-8")
         for package, file in [
@@ -78,6 +88,9 @@ def report_html(result: Result, *, data: Any = None, title: str | None = None) -
         **overview(result, ROWS),
         title=title or default_title(result),
         figures=figures,
+        findings=findings,
+        checks=checks,
+        parts=parts,
         cited=methods(result),
         options=_options(run.options) if run else {},
         run=run,
@@ -87,10 +100,14 @@ def report_html(result: Result, *, data: Any = None, title: str | None = None) -
     )
 
 
+def _module_headings(result: Any) -> Iterator[tuple[int, str]]:
+    for row in result.modules.head(MOST_MODULES).to_dict("records"):
+        yield row["module"], f"Module {row['module']} of {len(result.modules):,}: {row['hubs']}"
+
+
 def default_title(result: Result, input_names: Iterable[str | None] = ()) -> str:
-    kind = _TITLES.get(type(result), "Result")
-    if isinstance(result, ScreenResult):
-        kind = KINDS[result.kind].title
+    is_screen = isinstance(result, ScreenResult)
+    kind = KINDS[result.kind].title if is_screen else writeup(result).title  # type: ignore[attr-defined]
     named = ", ".join(dict.fromkeys(filter(None, input_names)))
     return f"{kind}: {named}" if named else kind
 

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from gpuscreen.declare import parameters
 from gpuscreen.figures.text import r_text, shortened
 from gpuscreen.mixture.result import MixtureResult
+from gpuscreen.report.methods import writeup
 from gpuscreen.results import Result
 
 if TYPE_CHECKING:
@@ -20,7 +20,10 @@ ROWS = 5
 MOST_COLUMNS = 16
 MOST_CASES = 1_000_000
 """Beyond this, building the table of cases would keep a notebook waiting for seconds."""
-TABLES = ("discoveries", "edges", "stages", "cases", "components", "plans")
+_TITLES = {
+    "candidate_edges": "Strongest pairs that are not significant",
+    "candidate_genes": "Strongest genes that are not significant",
+}
 _NAME_COLUMNS = ("id", "variable", "partner", "source", "target")
 _LEFT_OUT = re.compile(r"(source_|target_)?index|log10_p|(partner|max_r)_(?!symbol$).*", re.DOTALL)
 
@@ -53,16 +56,19 @@ def templates() -> "Environment":
 
 def as_html(result: Result) -> str:
     many = isinstance(result, MixtureResult) and result.n > MOST_CASES
-    shown = overview(result, ROWS, [name for name in TABLES if name != "cases" or not many])
+    shown = overview(result, ROWS, without="cases" if many else None)
     return templates().get_template("notebook.html").render(shown)
 
 
-def overview(result: Result, rows: int, names: Sequence[str] = TABLES) -> dict[str, Any]:
+def overview(result: Result, rows: int, without: str | None = None) -> dict[str, Any]:
     """What both templates show."""
-    tables = {name: getattr(result, name, None) for name in names}
+    tables = {
+        name: getattr(result, name, None) for name in writeup(result).tables if name != without
+    }
+    headline = result.headline()
     return {
-        "headline": result.headline(),
-        "summary": result.summary().splitlines(),
+        "headline": headline,
+        "summary": [line for line in result.summary().splitlines() if line != headline],
         "notes": getattr(result, "notes", []),
         "tables": [
             _table(result, name, table, rows)
@@ -73,7 +79,7 @@ def overview(result: Result, rows: int, names: Sequence[str] = TABLES) -> dict[s
 
 
 def _table(result: Result, name: str, table: pd.DataFrame, rows: int) -> Table:
-    total = getattr(result, "n_edges", 0) if name == "edges" else len(table)
+    total = getattr(result, "n_edges", len(table)) if name == "edges" else len(table)
     if name == "cases":
         top, which = _leading_cases(result, table, rows), "most significant"
     elif name == "plans":
@@ -85,7 +91,7 @@ def _table(result: Result, name: str, table: pd.DataFrame, rows: int) -> Table:
     declared = parameters(row_type) if row_type else {}
     helps = {heading: field.about.help for heading, field in declared.items()}
     return Table(
-        name.capitalize(),
+        _TITLES.get(name, name.capitalize()),
         f"the {which} {len(top):,} of {total:,}" if len(top) < total else f"all {total:,}",
         [Column(str(key), helps.get(str(key), ""), top[key].dtype.kind in "iuf") for key in shown],
         [[_cell(str(key), row[key], row) for key in shown] for row in top.to_dict("records")],

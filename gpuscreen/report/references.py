@@ -27,15 +27,30 @@ REFERENCES = {
     "Jin and Cai, 2007": "Jin, J. and Cai, T. T. (2007). Estimating the null and the proportion of "
     "nonnull effects in large-scale multiple comparisons. Journal of the American Statistical "
     "Association 102, 495-506.",
+    "Langfelder and Horvath, 2008": "Langfelder, P. and Horvath, S. (2008). WGCNA: an R package "
+    "for weighted correlation network analysis. BMC Bioinformatics 9, 559.",
     "Langfelder and Horvath, 2012": "Langfelder, P. and Horvath, S. (2012). Fast R functions for "
     "robust correlations and hierarchical clustering. Journal of Statistical Software "
     "46(11), 1-17.",
+    "Langfelder, Luo, Oldham and Horvath, 2011": "Langfelder, P., Luo, R., Oldham, M. C. and "
+    "Horvath, S. (2011). Is my network module preserved and reproducible? PLoS Computational "
+    "Biology 7, e1001057.",
+    "Schäfer and Strimmer, 2005": "Schäfer, J. and Strimmer, K. (2005). A shrinkage approach to "
+    "large-scale covariance matrix estimation and implications for functional genomics. "
+    "Statistical Applications in Genetics and Molecular Biology 4, Article 32.",
     "Simes, 1986": "Simes, R. J. (1986). An improved Bonferroni procedure for multiple tests of "
     "significance. Biometrika 73, 751-754.",
     "Smyth, 2004": "Smyth, G. K. (2004). Linear models and empirical Bayes methods for assessing "
     "differential expression in microarray experiments. Statistical Applications in Genetics and "
     "Molecular Biology 3, Article 3.",
+    "Traag, Waltman and van Eck, 2019": "Traag, V. A., Waltman, L. and van Eck, N. J. (2019). From "
+    "Louvain to Leiden: guaranteeing well-connected communities. Scientific Reports 9, 5233.",
     "Wang, Gui, Su, Sabatti and Owen, 2022": "Wang, J., Gui, L., Su, W. J., Sabatti, C. and Owen, "
     "A. B. (2022). Detecting multiple replicating signals using adaptive filtering procedures. "
     "Annals of Statistics 50, 1890-1909.",
+    "Westfall and Young, 1993": "Westfall, P. H. and Young, S. S. (1993). Resampling-Based "
+    "Multiple Testing: Examples and Methods for p-Value Adjustment. Wiley, New York.",
+    "Yekutieli and Benjamini, 1999": "Yekutieli, D. and Benjamini, Y. (1999). Resampling-based "
+    "false discovery rate controlling multiple test procedures for correlated test statistics. "
+    "Journal of Statistical Planning and Inference 82, 171-196.",
 }

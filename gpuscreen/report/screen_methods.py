@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import thresholds_in_words, typical_threshold
+from gpuscreen.correlation.summary import only_ranks, thresholds_in_words, typical_threshold
 from gpuscreen.correlation.thresholds import rule_of
 from gpuscreen.errors import counted, percent
 from gpuscreen.figures.text import r_text
@@ -40,11 +40,27 @@ _TAILS = {
 }
 
 
+def steps_of(result: Any) -> dict[str, dict[str, Any]]:
+    return {step.name: step.details for step in result.run.steps}
+
+
 def sentences(result: ScreenResult) -> Iterator[str]:
-    steps = {step.name: step.details for step in result.run.steps}
+    steps = steps_of(result)
     yield from _screened(result)
-    yield from _preparation(result, steps)
-    if result.attainable:
+    yield from preparation(result)
+    if "shrinkage" in steps:
+        yield (
+            "Each pair was conditioned on all other variables, with the correlation matrix shrunk "
+            f"towards the identity at an estimated intensity of "
+            f"{steps['shrinkage']['intensity']:.3g} (Schäfer and Strimmer, 2005)."
+        )
+    if only_ranks(result):
+        yield (
+            f"{rule_of(result.run.options).description(over_treatments=False)}. This is a "
+            f"ranking, with no error rate. It gave {counted(result.n_edges, 'pair', 'pairs')}, "
+            f"with {thresholds_in_words(result)}."
+        )
+    elif result.attainable:
         yield from _calibration(result, steps)
         yield from _outcome(result)
     else:
@@ -73,6 +89,10 @@ def _screened(result: ScreenResult) -> Iterator[str]:
         f"{result.run.version}, following the correlation screening framework (Hero and "
         "Rajaratnam, 2011)."
     )
+    if options.get("neighbours"):
+        yield "A pair was listed once, if either variable had the other among its strongest."
+    if options.get("neighbours") or only_ranks(result):
+        return
     degree = options.get("hub_degree", 1)
     need = f"at least {degree:,} pairs" if degree > 1 else "at least one pair"
     where = (
@@ -81,8 +101,9 @@ def _screened(result: ScreenResult) -> Iterator[str]:
     yield f"A variable was a discovery if it had {need} above the threshold{where}."
 
 
-def _preparation(result: ScreenResult, steps: dict[str, dict[str, Any]]) -> Iterator[str]:
-    options = result.run.options
+def preparation(result: Any) -> Iterator[str]:
+    """For the result of any call that prepares its matrices as a screen does."""
+    options, steps = result.run.options, steps_of(result)
     yield from samples_chosen(options)
     for name in filter(_TRANSFORMED.__contains__, steps):
         matrices = [step.matrix or "one side" for step in result.run.steps if step.name == name]
@@ -90,7 +111,7 @@ def _preparation(result: ScreenResult, steps: dict[str, dict[str, Any]]) -> Iter
         yield _TRANSFORMED[name].format(of="" if in_all else f" of {listed(matrices)}")
     if options["min_mean"] is not None:
         yield f"Variables needed a mean of at least {options['min_mean']:g}."
-    if len(result.dropped):
+    if len(getattr(result, "dropped", ())):
         reasons = result.dropped["reason"].str.partition(" in treatment ")[0].value_counts()
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
         left_out = counted(len(result.dropped), "was", "were")
@@ -99,7 +120,8 @@ def _preparation(result: ScreenResult, steps: dict[str, dict[str, Any]]) -> Iter
     if count := steps.get("principal components", {}).get("count"):
         terms.append(counted(count, "leading principal component", "leading principal components"))
     if terms:
-        ranked = ", after ranking" if MEASURES[options["method"]].uses_ranks else ""
+        uses_ranks = MEASURES[steps.get("score within groups", options)["method"]].uses_ranks
+        ranked = ", after ranking" if uses_ranks else ""
         yield f"The effects of {listed(terms)} were removed by linear regression{ranked}."
     if column := steps.get("sample weights", {}).get("column"):
         by = "precisions estimated from the data" if column == "auto" else column

@@ -107,7 +107,7 @@ def test_theory(client, name, options):
 
 
 def test_each_call_has_the_signature_and_help_of_the_librarys(client):
-    pairs = [(getattr(client, name), getattr(gs, name)) for name in calls.SCREENS]
+    pairs = [(getattr(client, name), getattr(gs, name)) for name in calls.TOP_LEVEL]
     pairs += [(client.mixture.discover, gs.mixture.discover), (client.theory.plan, gs.theory.plan)]
     for remote, local in pairs:
         assert inspect.signature(remote) == inspect.signature(local)

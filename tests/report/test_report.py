@@ -127,7 +127,7 @@ def test_the_methods_say_how_a_table_became_scores():
 def test_each_reference_is_the_work_that_its_key_names():
     for key, work in REFERENCES.items():
         authors = work.partition(" (")[0]
-        assert re.findall(r"[A-Z][a-z]+", authors) == re.findall(r"[A-Z][a-z]+", key)
+        assert re.findall(r"[A-Z]\w+", authors) == re.findall(r"[A-Z]\w+", key)
         assert f"({key[-4:]})" in work
 
 

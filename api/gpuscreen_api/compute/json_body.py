@@ -13,6 +13,7 @@ from msgspec import Meta, Raw, Struct
 from gpuscreen.declare import About, Input, check_remote
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io import pack
+from gpuscreen.io.gene_lists import PACKERS
 from gpuscreen.matrix import Matrix
 from gpuscreen.mixture.options import MOST_STAGES
 from gpuscreen_api.calls import MOST_MATRICES, SCORE_LISTS, Call
@@ -26,6 +27,10 @@ ONE_SET_OF_SCORES = (
     '"p" and "scores" as a list, or a dataset as "data". A matrix goes with groups or outcome.'
 )
 _A_MATRIX = 'A matrix is the object {"dataset": ID} or {"values": [[...]], "variables_in": "rows"}.'
+_GENES = {
+    "gene_sets": 'Send {"SET": ["GENE", ...], ...}, or a stored GMT file as {"dataset": ID}.',
+    "genes": 'Send a list of genes, lists by name, {"job": ID} or {"dataset": ID}.',
+}
 
 Scalar = str | int | float | bool | None
 Row = list[float | None]
@@ -39,6 +44,10 @@ class StoredData(Struct, forbid_unknown_fields=True):
     dataset: Annotated[str, About("The id of a stored dataset.")]
     name: Annotated[str | None, About("What to call it in this job.")] = None
     sample_info: _SampleInfo = None
+
+
+class FindingsOf(Struct, forbid_unknown_fields=True):
+    job: Annotated[str, About("The id of a job, whose discoveries, hits or modules are meant.")]
 
 
 class WrittenMatrix(Struct, forbid_unknown_fields=True):
@@ -72,8 +81,8 @@ class Source(NamedTuple):
     """One matrix or table of a request."""
 
     field: str
-    data: str | Path
-    """The id of a dataset, or a packed file that is to become one."""
+    data: str | Path | FindingsOf
+    """The id of a dataset, or what is to become one: a packed file, or a job's genes."""
     name: str | None = None
     sample_info: SampleInfo | None = None
 
@@ -90,6 +99,11 @@ def decode_request(body: Path, call: Call, deepest: int, folder: Path) -> JsonRe
     data = []
     for field in call.inputs:
         data += _take_data(members, field, field.required and not call.takes_scores)
+    for field in call.keyword_inputs:
+        if raw := _take(members, field.name).get(field.name):
+            data.append((field.name, _genes(raw, field)))
+        elif field.required:
+            raise InputError(f'"{field.name}" is missing. {_GENES[str(field.holds)]}')
     lists = _take(members, *SCORE_LISTS, "ids") if call.takes_scores else {}
     names = None
     if call.takes_names and (raw := members.pop("treatment_names", None)):
@@ -193,9 +207,21 @@ def _matrix(raw: Raw, place: str) -> StoredData | Matrix:
         raise InputError(f"In {place}: {error}") from error
 
 
+def _genes(raw: Raw, field: Input) -> Any:
+    """Lists by name have no member that is text, which tells them from a reference."""
+    remedy = _GENES[str(field.holds)]
+    given = _decode(raw, Names | dict[str, Names | str], field.name, remedy)
+    if isinstance(given, dict) and any(isinstance(member, str) for member in given.values()):
+        of_job = field.holds == "genes" and "job" in given
+        return _decode(raw, FindingsOf if of_job else StoredData, field.name, remedy)
+    return PACKERS[str(field.holds)](given)
+
+
 def _source(field: str, data: Any, file: Path) -> Source:
     if isinstance(data, StoredData):
         return Source(field, data.dataset, data.name and data.name[:LONGEST_NAME], data.sample_info)
+    if isinstance(data, FindingsOf):
+        return Source(field, data)
     file.parent.mkdir(exist_ok=True)
     pack(data, file)
     return Source(field, file)

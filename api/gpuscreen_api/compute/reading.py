@@ -14,12 +14,14 @@ from gpuscreen.errors import InputError
 from gpuscreen.io import pack, read, read_table, unpack
 from gpuscreen.io.annotation import with_annotation
 from gpuscreen.io.facts import matrix_facts
+from gpuscreen.io.gene_lists import READERS
 from gpuscreen.io.limits import further_shape_check
 from gpuscreen.io.sample_sheets import with_sample_sheet
 from gpuscreen.io.saved import is_packed, write_folder
 from gpuscreen.io.source import refusing_damage
 from gpuscreen.matrix import Matrix
 from gpuscreen.results import plain
+from gpuscreen_api.compute import gene_lists
 from gpuscreen_api.compute.stored import StoredFile, reworded
 from gpuscreen_api.failures import as_failure, over_limit
 
@@ -50,7 +52,9 @@ def parse(
             failure.detail = each.reword(failure.detail)
         raise failure from None
     write_folder(value, folder)
-    return _facts(reworded(value, files))
+    value = reworded(value, files)
+    facts = gene_lists.facts_of_sets(value) if holds == "gene_sets" else _facts(value)
+    return facts | {"holds": holds} if holds in READERS else facts
 
 
 def pack_demo(file: Path) -> None:
@@ -64,6 +68,10 @@ def _check_size(most: int, rows: int, columns: int, name: str) -> None:
 
 
 def _read(file: Path, holds: str, reading: dict[str, Any], memory_limit: str | None) -> Any:
+    if holds in READERS:
+        if reading:
+            raise InputError(f"{min(reading)} is for a matrix, not for {holds}. Leave it out.")
+        return gene_lists.read(file, holds)
     if is_packed(file):
         return _unpacked_data(file, reading)
     if holds == "matrix":

@@ -29,8 +29,9 @@ def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) ->
     """Call the library, with `overrides` from the server's settings, and sync the packed result."""
     call = JOBS[job.kind]
     progress = {"progress": channel.report} if call.inputs else {}
-    result = call.function(*_arguments(job), **job.options | overrides | progress)
-    if call.group == "screens":  # These describe the server, which is not the client's to know.
+    function = call.applied(call.function, job.inputs(), job.treatment_names)
+    result = function(**job.keyword_inputs(), **job.options | overrides | progress)
+    if call.kind:  # These describe the server, which is not the client's to know.
         result.run.options.update(cluster=None, memory_limit=None)
     tables = table_links(result, job.id)
     whole_rows = sum(link["rows"] for name, link in tables.items() if name != "edges")
@@ -45,11 +46,8 @@ def run(job: StoredJob, overrides: dict[str, Any], draft: Path, answer: bool) ->
 
 
 def estimate(job: StoredJob, overrides: dict[str, Any]) -> dict[str, Any]:
-    return gs.estimate(job.kind, *_arguments(job), **job.options | overrides).to_dict()
-
-
-def _arguments(job: StoredJob) -> list[Any]:
-    return JOBS[job.kind].arguments(job.inputs(), job.treatment_names)
+    arguments = JOBS[job.kind].arguments(job.inputs(), job.treatment_names)
+    return gs.estimate(job.kind, *arguments, **job.options | overrides).to_dict()
 
 
 def warm_up(device: str) -> str:

@@ -4,13 +4,14 @@ import functools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.io.gene_lists import unpacked_sets
 from gpuscreen.io.saved import read_folder, unpack
 from gpuscreen.matrix import Matrix
 from gpuscreen_api.failures import Failure
@@ -32,7 +33,7 @@ class StoredFile:
 
 
 def reworded(value: Any, files: list[StoredFile]) -> Any:
-    """A matrix or a table whose source and notes name the files as their owner does."""
+    """A stored value whose source and notes name the files as their owner does."""
 
     def reword(text: str) -> str:
         return functools.reduce(lambda so_far, file: file.reword(so_far), files, text)
@@ -40,6 +41,8 @@ def reworded(value: Any, files: list[StoredFile]) -> Any:
     if isinstance(value, Matrix):
         source = files[0].name or (value.source and reword(value.source))
         return replace(value, source=source, notes=list(map(reword, value.notes)))
+    if isinstance(value, dict):  # gene sets
+        return value | {"source": files[0].name or (value["source"] and reword(value["source"]))}
     if isinstance(value, pd.DataFrame) and "notes" in value.attrs:
         value.attrs["notes"] = list(map(reword, value.attrs["notes"]))
     return value
@@ -104,6 +107,7 @@ class StoredJob:
     sources: list[StoredInput]
     names: list[str | None]
     treatment_names: list[str] | None
+    keyword_sources: dict[str, StoredInput] = field(default_factory=dict)
 
     def result(self) -> Any:
         """The library's own object. It is shared with later calls, so do not change it."""
@@ -131,6 +135,11 @@ class StoredJob:
     def inputs(self) -> list[Any]:
         """The matrices or the scores, in the order of the request."""
         return [source.load() for source in self.sources]
+
+    def keyword_inputs(self) -> dict[str, Any]:
+        """Any gene sets and genes, by the name of their argument."""
+        loaded = {name: source.load() for name, source in self.keyword_sources.items()}
+        return {k: unpacked_sets(v) if isinstance(v, dict) else v for k, v in loaded.items()}
 
     def with_latest_column(self, matrices: list[Matrix], name: str) -> tuple[list[Matrix], str]:
         """The matrices with a column of sample sheets attached since the job, and its heading.

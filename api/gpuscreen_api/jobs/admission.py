@@ -4,8 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from gpuscreen.correlation import needs
-from gpuscreen.correlation.kinds import KINDS
+from gpuscreen.correlation.kinds.base import BaseKind
 from gpuscreen.errors import InputError
+from gpuscreen.io.gene_lists import READERS
 from gpuscreen.mixture.options import InputOptions
 from gpuscreen.preprocess.covariates import Names, listed
 from gpuscreen_api.calls import USCORES, Call
@@ -17,7 +18,9 @@ from gpuscreen_api.storage.records import Lane
 
 # What other steps cost, in the multiply-adds of a scan.
 _PER_PAIR, _PER_VALUE, _PER_EDGE, _PER_SCORE = 8, 2_000, 50_000, 100_000
-_BYTES_PER_SCORED_VALUE = 32
+_PER_TERM = 20
+_EDGES_OF_CLUSTERED = 15
+_BYTES_PER_SCORED_VALUE, _BYTES_PER_GENE = 32, 7
 
 
 class Size(NamedTuple):
@@ -55,10 +58,15 @@ def check_edges(options: dict[str, Any], settings: Settings) -> None:
 
 def _look_up(user: str, call: Call, request: JobRequest, datasets: Datasets) -> list[Dataset]:
     """The datasets of a request. An input without a name is given its dataset's."""
-    found, holds = [], call.holds(request.options)
+    found = []
     for item in request.inputs:
-        dataset = datasets.use(user, item.dataset)
+        dataset, holds = datasets.use(user, item.dataset), call.holds(request.options, item.field)
         item.name = item.name or dataset.name
+        if {holds, dataset.holds} & READERS.keys() and (dataset.holds != holds or item.sample_info):
+            raise InputError(
+                f"{item.name or 'The dataset'} was read with holds={dataset.holds}, and "
+                f"{item.field} takes one read with holds={holds}. Upload it so."
+            )
         if dataset.holds == "matrix" != holds:
             raise InputError(
                 "A matrix needs labels to be scored by. Give groups or outcome, or upload a table "
@@ -75,12 +83,14 @@ def _look_up(user: str, call: Call, request: JobRequest, datasets: Datasets) -> 
 
 def _estimate(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
     """From shapes and options alone. The limits on a running job catch what this misses."""
+    listed_genes = sum(each.bytes for each in datasets if each.holds in READERS) // _BYTES_PER_GENE
+    datasets = [each for each in datasets if each.holds not in READERS]
     values = sum(dataset.n * dataset.p for dataset in datasets)
     if call is USCORES:
         return Size(values * _PER_VALUE, 8 * values)
-    if call.group == "screens":
-        work, memory = _of_scans(call, datasets, options)
-        return Size(work + values * _PER_VALUE, memory)
+    if call.group != "mixture":
+        work, memory = _of_scans(call, call.kind, datasets, options) if call.kind else (0, 0)
+        return Size(work + (values + listed_genes) * _PER_VALUE, memory)
     if call.holds(options) == "table":
         work = _PER_SCORE * sum(dataset.n for dataset in datasets)
     else:
@@ -91,8 +101,13 @@ def _estimate(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
     return Size(work, _BYTES_PER_SCORED_VALUE * values)
 
 
-def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> Size:
+def _of_scans(
+    call: Call, kind_class: type[BaseKind], datasets: list[Dataset], options: dict[str, Any]
+) -> Size:
     sizes = [min(dataset.p, options.get("most_variable") or dataset.p) for dataset in datasets]
+    if call.name == "preservation":  # No pair is scanned: each random module is a sum of genes.
+        sums = call.checked(options).permutations * sizes[0] * datasets[0].n
+        return Size(sums * _PER_TERM, sizes[0] * needs.PER_VARIABLE)
     if len(call.inputs) > 1:
         chosen = options.get("variables")
         first = len(chosen) if isinstance(chosen, list) else 1 if chosen else sizes[0]
@@ -100,10 +115,12 @@ def _of_scans(call: Call, datasets: list[Dataset], options: dict[str, Any]) -> S
     else:
         groups = _samples_by_treatment(datasets, options.get("by"), options.get("compare"))
         sides, pairs = [min(sizes)] * len(groups), min(sizes) ** 2 // 2
-    kind = KINDS[call.name](call.options(**options), sides)
+    kind = kind_class(call.checked(options), sides)
     # With no pair at all, the screen itself says what is wrong.
     scans = kind.scans(kind.permutations(math.lgamma(min(groups) + 1)) if pairs else 0)
-    edges = min(options.get("top") or 0, pairs)
+    edges = min(kind.options.edges_asked(sum(sizes)), pairs)
+    if call.name == "modules":
+        edges = min(_EDGES_OF_CLUSTERED * sizes[0], pairs)
     return Size(
         pairs * (sum(groups) + _PER_PAIR) * scans + edges * _PER_EDGE,
         sum(sizes) * needs.PER_VARIABLE + edges * needs.PER_EDGE,

@@ -14,10 +14,10 @@ from typing import Any
 import structlog
 
 from gpuscreen.errors import InputError
-from gpuscreen_api.calls import Call
+from gpuscreen_api.calls import JOBS, Call
 from gpuscreen_api.compute.running import Outcome
-from gpuscreen_api.compute.stored import StoredJob
-from gpuscreen_api.documents import Job, JobRequest, Page, Problem, TableLink, now
+from gpuscreen_api.compute.stored import StoredInput, StoredJob
+from gpuscreen_api.documents import Job, JobInput, JobRequest, Page, Problem, TableLink, now
 from gpuscreen_api.failures import Failure, over_limit
 from gpuscreen_api.jobs.admission import admit
 from gpuscreen_api.jobs.pace import Pace
@@ -148,12 +148,21 @@ class Jobs:
         return Page[Job](total=len(ids), offset=offset, limit=limit, items=items)
 
     def stored(self, user: str, id: str, kind: str, request: JobRequest) -> StoredJob:
-        sources = [
-            self._datasets.as_input(user, item.dataset, item.name, item.sample_info)
-            for item in request.inputs
-        ]
-        file, names = self._records.result_file(user, id), [i.name for i in request.inputs]
-        return StoredJob(id, kind, request.options, file, sources, names, request.treatment_names)
+        def source(item: JobInput) -> StoredInput:
+            return self._datasets.as_input(user, item.dataset, item.name, item.sample_info)
+
+        keywords = [each.name for each in JOBS[kind].keyword_inputs] if kind in JOBS else []
+        data = [item for item in request.inputs if item.field not in keywords]
+        return StoredJob(
+            id,
+            kind,
+            request.options,
+            self._records.result_file(user, id),
+            list(map(source, data)),
+            [item.name for item in data],
+            request.treatment_names,
+            {item.field: source(item) for item in request.inputs if item.field in keywords},
+        )
 
     def check_room(self, user: str) -> None:
         """Refuse a job that the queue or the storage has no room for."""

@@ -4,8 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from gpuscreen.correlation.options import ScreenOptions
-from gpuscreen_api.calls import JOBS
+from gpuscreen_api.calls import JOBS, Call
 from gpuscreen_api.compute import running
 from gpuscreen_api.documents import now
 from gpuscreen_api.failures import as_failure
@@ -104,18 +103,23 @@ class Runner:
         return active in in_lane and len(in_lane) > 1
 
     def _overrides(self, active: Active, device: Device) -> dict[str, Any]:
-        if JOBS[active.job.kind].group != "screens":
+        if not (call := JOBS[active.job.kind]).kind:
             return {}
         cluster = self._settings.cluster if active.record.lane == "main" else None
-        options = server_options(self._settings, device, active.job.request.options)
+        options = server_options(self._settings, call, device, active.job.request.options)
         return options | {"cluster": cluster}
 
 
-def server_options(settings: Settings, device: Device, given: dict[str, Any]) -> dict[str, Any]:
-    """The options of a screen that the server decides."""
-    wanted, chosen = given.get("max_edges", ScreenOptions.max_edges), given.get("device", "auto")
-    return {
-        "max_edges": settings.max_edges if wanted is None else min(wanted, settings.max_edges),
-        "device": device.default if chosen == "auto" else chosen,
+def server_options(
+    settings: Settings, call: Call, device: Device, given: dict[str, Any]
+) -> dict[str, Any]:
+    """The options that the server decides, for a call that has a kind."""
+    asked = call.checked(given)
+    options: dict[str, Any] = {
+        "device": device.default if asked.device == "auto" else asked.device,
         "memory_limit": settings.memory_limit,
     }
+    if hasattr(asked, "max_edges"):
+        most = settings.max_edges
+        options["max_edges"] = most if asked.max_edges is None else min(asked.max_edges, most)
+    return options

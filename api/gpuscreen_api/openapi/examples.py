@@ -23,6 +23,17 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "values": {"treatments": [_FIRST, _SECOND], **_CUT},
         "dataset": {"data": _STORED, "by": "treatment"},
     },
+    "modules": {"dataset": {"data": _STORED, "gene_sets": _STORED}},
+    "enrichment": {
+        "lists": {
+            "genes": ["A", "B"],
+            "gene_sets": {"all three": ["A", "B", "C"]},
+            "background": _FIRST,
+        }
+    },
+    "preservation": {
+        "dataset": {"modules": {"first": ["TP53", "MDM2", "CDKN1A"]}, "data": _STORED}
+    },
     "uscores": {"values": {"data": _FIRST}},
     "detect": {"z-scores": {"z": _Z}},
     "fit": {"dataset": {"data": _STORED, "column": "z"}},

@@ -18,7 +18,7 @@ from gpuscreen.declare import REQUIRED, Owner, Parameter, description, parameter
 from gpuscreen.io import read
 from gpuscreen.io.per_file import ATTACHMENTS
 from gpuscreen_api.calls import SCORE_LISTS, Call
-from gpuscreen_api.compute.json_body import Row, StoredData, WrittenMatrix
+from gpuscreen_api.compute.json_body import FindingsOf, Names, Row, StoredData, WrittenMatrix
 from gpuscreen_api.documents import Problem, ResultLinks
 
 _BOUNDS = {"above": "gt", "at_least": "ge", "below": "lt", "at_most": "le"}
@@ -94,6 +94,9 @@ def request_body(call: Call, examples: dict[str, Any] | None = None) -> dict[str
         json[field.name] = _field(_DATA, field.help, required=required)
         if field.several:
             json[field.several] = _field(list[_DATA], f"In place of `{field.name}`.")  # type: ignore[valid-type]
+    for field in call.keyword_inputs:
+        files[field.name] = _field(UploadFile, field.help, required=field.required)
+        json[field.name] = _field(_LISTS[str(field.holds)], field.help, required=field.required)
     if call.takes_names:
         json["treatment_names"] = _field(list[str], "By default, the names of the files.")
     if call.takes_scores:
@@ -201,4 +204,9 @@ def _object(title: str, owner: Owner, **kinds: Any) -> Any:
     return _closed_model(title, fields)
 
 
-_DATA = _object("StoredData", StoredData) | _object("Matrix", WrittenMatrix, values=list[Row])
+_STORED = _object("StoredData", StoredData)
+_DATA = _STORED | _object("Matrix", WrittenMatrix, values=list[Row])
+_LISTS = {
+    "gene_sets": _STORED | dict[str, Names],
+    "genes": _STORED | _object("FindingsOf", FindingsOf) | Names | dict[str, Names],
+}

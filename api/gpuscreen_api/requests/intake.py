@@ -19,9 +19,11 @@ from gpuscreen.io.per_file import ATTACHMENTS, Given, Prefixes, for_file
 from gpuscreen.runtime.files import digest
 from gpuscreen_api.calls import MOST_MATRICES, Call
 from gpuscreen_api.compute import reading as reader
+from gpuscreen_api.compute.gene_lists import pack_findings
 from gpuscreen_api.compute.json_body import (
     LONGEST_NAME,
     ONE_SET_OF_SCORES,
+    FindingsOf,
     JsonRequest,
     decode_request,
 )
@@ -32,6 +34,7 @@ from gpuscreen_api.guard import media_type
 from gpuscreen_api.jobs.admission import admit, check_edges
 from gpuscreen_api.processes.child import Returned, TimeLimit
 from gpuscreen_api.requests.forms import Form
+from gpuscreen_api.requests.stored_result import check_succeeded
 from gpuscreen_api.responses import JSON
 from gpuscreen_api.service import Service
 from gpuscreen_api.storage.datasets import dataset_id
@@ -213,7 +216,7 @@ class Intake:
 
     async def _from_form(self, call: Call) -> JobRequest:
         names = [field.file for field in call.inputs]
-        form = await self.form(names)
+        form = await self.form(names + [field.name for field in call.keyword_inputs])
         options = form.options(call.options, beside_reading=bool(names))
         call.check_together(options)
         check_edges(options, self._service.settings)
@@ -226,6 +229,17 @@ class Intake:
                 raise InputError(missing)
             parts += [((len(files) > 1 and field.several) or field.name, part) for part in files]
 
+        further = [(field, form.files(field.name)) for field in call.keyword_inputs]
+        for field, files in further:
+            if field.required and not files:
+                raise InputError(f"{field.name} is missing: curl -F {field.name}=@PATH.")
+
+        lists = []  # These are small, so a fault in one is found before a matrix is read.
+        for field, files in further:
+            for part in files:
+                upload = await self.store_part(part)
+                dataset, _ = await self.dataset(upload, {}, call.holds(options, field.name), {})
+                lists.append(JobInput(field=field.name, dataset=dataset.id, name=upload.name))
         prefixes = Prefixes([part.filename or "" for _, part in parts], call.inputs)
         readings = form.reading_options(prefixes, len(parts))
         tables = [
@@ -237,20 +251,32 @@ class Intake:
             upload, attached = await self.store_part(part), dict(for_file(tables, k))
             dataset, _ = await self.dataset(upload, attached, call.holds(options), readings[k])
             inputs.append(JobInput(field=name, dataset=dataset.id, name=upload.name))
-        return JobRequest(path=f"/v1{call.path}", inputs=inputs, options=options)
+        return JobRequest(path=f"/v1{call.path}", inputs=inputs + lists, options=options)
 
     async def _from_json(self, call: Call) -> JobRequest:
         sources, options, names = await self._decoded(call)
         check_edges(options, self._service.settings)
         inputs = []
         for field, data, name, sample_info in sources:
+            if isinstance(data, FindingsOf):
+                data = await self._packed_findings(data.job)
             if isinstance(data, Path):
                 upload = await self.store_file(data)
-                data = (await self.dataset(upload, {}, call.holds(options), {}))[0].id
+                data = (await self.dataset(upload, {}, call.holds(options, field), {}))[0].id
             inputs.append(JobInput(field=field, dataset=data, name=name, sample_info=sample_info))
         return JobRequest(
             path=f"/v1{call.path}", inputs=inputs, options=options, treatment_names=names
         )
+
+    async def _packed_findings(self, id: str) -> Path:
+        service, draft = self._service, self.draft()
+        check_succeeded(job := await run_in_threadpool(service.jobs.get, self._user, id))
+        stored = await run_in_threadpool(service.jobs.stored, self._user, id, job.kind, job.request)
+        size = stored.result_stat().st_size
+        await service.viewers.call(
+            pack_findings, stored, draft, limit=service.request_limit, size=size
+        )
+        return draft
 
     async def _decoded(self, call: Call) -> JsonRequest:
         """A long body is decoded by a helper, where its memory and time are limited."""

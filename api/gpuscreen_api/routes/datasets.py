@@ -28,7 +28,7 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 def upload_options(
     *,
     name: Annotated[str | None, About("What to call the file. Default: its own name.")] = None,
-    holds: Annotated[Holds, About("A matrix, or a table of scores for mixture calls.")] = "matrix",
+    holds: Annotated[Holds, About("A matrix, a table of scores, a GMT file, or genes.")] = "matrix",
     digest: Annotated[
         str | None, About("In place of the file: `sha256:` and the hash of an earlier upload.")
     ] = None,

@@ -1,4 +1,4 @@
-"""The screens and the mixture calls, each of which is a job."""
+"""The calls of the registry, each of which is a job."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -38,7 +38,12 @@ router = APIRouter()
 
 def _add_route(call: Call) -> None:
     # The web page builds its forms and requests from this.
-    described = {"name": call.name, "group": call.group, "inputs": list(map(asdict, call.inputs))}
+    described = {
+        "name": call.name,
+        "group": call.group,
+        "inputs": list(map(asdict, call.inputs)),
+        "keyword_inputs": list(map(asdict, call.keyword_inputs)),
+    }
 
     @router.post(
         call.path,
@@ -80,7 +85,8 @@ def _add_estimate(call: Call) -> None:
         """From a probe of a second or so. What the screen would refuse, this refuses too."""
         async with intake(request, service, user) as body:
             asked = await body.stored_call(call)
-            overrides = server_options(service.settings, service.lanes["main"][0], asked.options)
+            device = service.lanes["main"][0]
+            overrides = server_options(service.settings, call, device, asked.options)
             return JSONResponse(
                 await service.estimator.call(
                     running.estimate, asked, overrides, limit=service.request_limit

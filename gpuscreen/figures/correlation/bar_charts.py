@@ -8,7 +8,7 @@ from gpuscreen.correlation.kinds.persistent import MOST_OVERLAPS
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.errors import counted
 from gpuscreen.figures.diagrams import by_side, click_data
-from gpuscreen.figures.parts import HEIGHT, axis, bars, layout, line, points
+from gpuscreen.figures.parts import HEIGHT, axis, bars, end_labels, layout, line, points, row_axis
 from gpuscreen.figures.text import escaped, gene_names, r_text, shortened
 from gpuscreen.figures.theme import BLUE, INK, PALE_BLUE, PALE_GREY, Json, Plot
 
@@ -17,9 +17,8 @@ MOST_SINGLE_DEGREES = 40
 
 
 def _end_labels(counts: np.ndarray) -> Json:
-    """Settings that write each bar's count at its end. `_count_axis` leaves room for it."""
-    text = [f"{count:,}" for count in counts]
-    return {"text": text, "textposition": "outside", "cliponaxis": False, "constraintext": "none"}
+    """`_count_axis` leaves room for them."""
+    return end_labels([f"{count:,}" for count in counts])
 
 
 def _count_axis(title: str, most: int, **settings: object) -> Json:
@@ -28,6 +27,8 @@ def _count_axis(title: str, most: int, **settings: object) -> Json:
 
 
 def _meaning_of_degree(result: ScreenResult) -> str:
+    if count := result.run.options.get("neighbours"):
+        return f" (its own strongest, up to {count:,}, and any that count it among theirs)"
     return " in the treatment where it has fewest" if result.treatments else ""
 
 
@@ -46,13 +47,7 @@ def hubs(result: ScreenResult) -> Plot:
         data.append(
             bar | _end_labels(counts) | {"orientation": "h", "customdata": click_data(rows)}
         )
-    names = axis(
-        tickvals=top.index.tolist(),
-        ticktext=[escaped(name, 26) for name in gene_names(top)],
-        range=[max(len(top), 6) - 0.4, -0.6],
-        showgrid=False,
-        tickfont={"size": 12, "color": INK},
-    )
+    names = row_axis([escaped(name, 26) for name in gene_names(top)])
     first = top.iloc[0]
     return Plot(
         "The best-connected variables",
@@ -87,11 +82,14 @@ def degrees(result: ScreenResult) -> Plot:
         x, spare = starts[:-1], max(7 - len(counts), 0)
         across = axis("Partners", range=[least - 0.6, most + spare + 0.6], showgrid=False)
         across |= {"dtick": 1 if len(counts) <= 15 else 5}
+    reading = "Chance gives isolated pairs; modules of variables give many partners."
+    if result.run.options.get("neighbours"):
+        reading = "A long tail means that a few hubs are the strongest partners of many."
     widths = "Each bar covers twice the range of the last. " if doubling else ""
     return Plot(
         "Partners per variable",
         f"The discoveries, by how many partners each has{_meaning_of_degree(result)}. "
-        f"{widths}Chance gives isolated pairs; modules of variables give many partners.",
+        f"{widths}{reading}",
         f"Histogram. The {counted(len(each), 'discovery has', 'discoveries have')} from {least:,} "
         f"to {most:,} partners, with a median of {np.median(each):,g}.",
         [bars(None, x, counts, BLUE, width=0.88, hovertext=text)],

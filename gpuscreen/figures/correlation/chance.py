@@ -10,7 +10,7 @@ from gpuscreen.correlation.nulls.background import Background
 from gpuscreen.correlation.nulls.gaussian import Gaussian
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.result import ScreenResult
-from gpuscreen.correlation.summary import thresholds_in_words, typical_threshold
+from gpuscreen.correlation.summary import only_ranks, thresholds_in_words, typical_threshold
 from gpuscreen.correlation.theory import tail
 from gpuscreen.errors import counted
 from gpuscreen.figures.parts import MOST_PANELS, axis, bars, layout, line, log_axis, panels, points
@@ -44,7 +44,7 @@ def phase_transition(result: ScreenResult) -> Plot:
 
     hover = "%{y:,.4~r} at |r| > %{x:.4f}"
     data = [
-        *_threshold_marks(thresholds, reach),
+        *_threshold_marks(_cut_name(result), thresholds, reach),
         line("Predicted for noise", rho, predicted, GREY, "dash", hovertemplate=f"Noise: {hover}"),
     ]
     if critical:
@@ -127,9 +127,13 @@ def _thresholds_drawn(result: ScreenResult, nulls: list[Gaussian], widest: Gauss
     return [low, typical, high] if high - low > _VISIBLE else [typical] * 3
 
 
-def _threshold_marks(thresholds: list[float], reach: list[float]) -> list[Json]:
+def _cut_name(result: ScreenResult) -> str:
+    return "Weakest pair kept" if only_ranks(result) else "Threshold"
+
+
+def _threshold_marks(name: str, thresholds: list[float], reach: list[float]) -> list[Json]:
     lowest, typical, highest = thresholds
-    marks = [line(f"Threshold, {r_text(typical)}", [typical] * 2, reach, VERMILLION)]
+    marks = [line(f"{name}, {r_text(typical)}", [typical] * 2, reach, VERMILLION)]
     if highest > lowest:
         band = {"fill": "toself", "fillcolor": "rgba(213,94,0,0.12)"}
         x, y = [lowest, lowest, highest, highest], [*reach, *reach[::-1]]
@@ -177,7 +181,10 @@ def correlations(result: ScreenResult) -> Plot:
     names = (result.treatments or [""])[:MOST_PANELS]
     cuts = list(map(typical_threshold, _thresholds_by_treatment(result)[:MOST_PANELS]))
     signs = {"both": (-1, 1), "positive": (1,), "negative": (-1,)}[result.run.options["sign"]]
-    contents = [_histogram(each, cut, signs) for each, cut in zip(backgrounds, cuts, strict=True)]
+    contents = [
+        _histogram(background, _cut_name(result), cut, signs)
+        for background, cut in zip(backgrounds, cuts, strict=True)
+    ]
     reach = min(1.05 * max(*cuts, *(each.reach for each in backgrounds)), 1)
     spread = (
         f"{'In the widest treatment, their' if result.treatments else 'Their'} mean square is "
@@ -200,7 +207,7 @@ def correlations(result: ScreenResult) -> Plot:
     )
 
 
-def _histogram(background: Background, cut: float, signs: tuple[int, ...]) -> list[Json]:
+def _histogram(background: Background, name: str, cut: float, signs: tuple[int, ...]) -> list[Json]:
     edges = np.linspace(-background.reach, background.reach, len(background.counts) + 1)
     below = np.sign(edges) * -np.expm1(
         [tail.log_tail(abs(r), background.effective_n) for r in edges]
@@ -215,7 +222,7 @@ def _histogram(background: Background, cut: float, signs: tuple[int, ...]) -> li
     return [
         bars("Observed", centres, counts, PALE_BLUE, width=width, hovertemplate=hover),
         line("Chance", centres, expected, INK, line={"shape": "spline"}),
-        line("Threshold", at_cuts, [0, top, None] * len(signs), VERMILLION),
+        line(name, at_cuts, [0, top, None] * len(signs), VERMILLION),
     ]
 
 

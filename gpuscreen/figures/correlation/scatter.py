@@ -14,7 +14,7 @@ from gpuscreen.figures.correlation.chance import first_panels
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again, prepared_pair
 from gpuscreen.figures.parts import MOST_PANELS, axis, line, panels, points
 from gpuscreen.figures.text import escaped, gene_name, gene_names, r_text, shortened
-from gpuscreen.figures.theme import AMBER, BLUE, GREEN, GREY, INK, PURPLE, VERMILLION, Json, Plot
+from gpuscreen.figures.theme import GREY, GROUP_MARKS, Json, Plot
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import position
 from gpuscreen.preprocess import sample_sheet
@@ -27,16 +27,6 @@ ALL_NAMED = 12
 """With more samples than this, only outliers are named without pointing at them."""
 OUTLIERS_NAMED = 3
 _SAME_R = 1e-7
-_GROUPS = [
-    (BLUE, "circle"),
-    (AMBER, "square"),
-    (GREEN, "diamond"),
-    (VERMILLION, "triangle-up"),
-    (PURPLE, "triangle-down"),
-    (INK, "x"),
-    ("#56b4e9", "cross"),
-    (GREY, "star"),
-]
 _TRANSFORMED = {
     "none": "",
     "log2": "log2",
@@ -214,10 +204,10 @@ def _groups(treatments: list[Preprocessed], column: str | None) -> list[pd.Categ
         for treatment in treatments
     ]
     names = sorted(pd.concat(each).unique())
-    if len(names) > len(_GROUPS):
+    if len(names) > len(GROUP_MARKS):
         raise InputError(
             f"colour_by names {quoted(column)}, which has {len(names):,} different values. "
-            f"Choose a column with at most {len(_GROUPS)}."
+            f"Choose a column with at most {len(GROUP_MARKS)}."
         )
     return [pd.Categorical(groups, names) for groups in each]
 
@@ -241,7 +231,7 @@ def _marks(
     traces = []
     for code, name in enumerate(groups.categories):
         if (members := drawn & (groups.codes == code)).any():
-            colour, symbol = _GROUPS[code]
+            colour, symbol = GROUP_MARKS[code]
             marker = {"color": colour, "symbol": symbol, "size": size, "opacity": 0.8}
             text = [escaped(sample, 60) for sample in samples[members]]
             x, y = values[members].T

@@ -6,6 +6,7 @@ data/. Nothing is pickled, and the tag alone decides which class is built.
 
 import json
 import os
+import pkgutil
 import zipfile
 from collections.abc import Iterable
 from functools import partial
@@ -30,6 +31,25 @@ FORMAT_VERSION = 2
 
 _FORMAT = "gpuscreen result"
 _MANIFEST = "saved.json"
+_CLASSES = {
+    "matrix": "matrix:Matrix",
+    "correlation.screen": "correlation.result:ScreenResult",
+    "correlation.estimate": "correlation.estimate:Estimate",
+    "correlation.differential": "changes.result:DifferentialResult",
+    "diagnostics.samples": "diagnostics.overview:SampleOverview",
+    "network.modules": "network.result:ModulesResult",
+    "network.enrichment": "network.enrichment:EnrichmentResult",
+    "network.preservation": "network.preservation:PreservationResult",
+    "mixture.boundaries": "mixture:Boundaries",
+    "mixture.design": "mixture:Design",
+    "mixture.detection": "mixture:Detection",
+    "mixture.discovery": "mixture:Discovery",
+    "mixture.fit": "mixture:Fit",
+    "mixture.limit_law": "mixture:LimitLaw",
+    "mixture.multistage": "mixture:Multistage",
+    "mixture.screen": "mixture:Screen",
+}
+"""Where the class of each tag is, within the package."""
 
 
 def save(result: Result, folder: PathName, *, inputs: Iterable[PathName] = ()) -> Path:
@@ -38,7 +58,7 @@ def save(result: Result, folder: PathName, *, inputs: Iterable[PathName] = ()) -
     Parameters
     ----------
     result
-        The result of a screen, of `estimate` or of a mixture call.
+        The result of any call.
     folder
         Created if need be. A result saved there earlier is replaced.
     inputs
@@ -78,10 +98,10 @@ def load(path: PathName) -> Any:
 
 
 def pack(value: Any, file: PathName | IO[bytes]) -> None:
-    """Write a result, a Matrix, a DataFrame, a Series or an array as one file, losing nothing.
+    """Write a result, a Matrix, a DataFrame, a Series, an array or a dict as one file.
 
-    The file is a zip, which `load` reads and the service takes as an upload. Packing a value again
-    gives the same bytes.
+    Nothing is lost. The file is a zip, which `load` reads and the service takes as an upload.
+    Packing a value again gives the same bytes.
 
     Examples
     --------
@@ -145,29 +165,15 @@ def read_folder(folder: Path, *, trusted: bool = False) -> Any:
 
 
 def _class_of(tag: str) -> type:
-    """The class that has this tag. Only its own package is imported, since each is slow to load."""
-    classes: list[Any] = [Matrix]
-    if tag == "correlation.screen":
-        from gpuscreen.correlation.result import ScreenResult
-
-        classes = [ScreenResult]
-    elif tag == "correlation.estimate":
-        from gpuscreen.correlation.estimate import Estimate
-
-        classes = [Estimate]
-    elif tag.startswith("mixture."):
-        from gpuscreen import mixture
-
-        classes = [getattr(mixture, name) for name in mixture.__all__]
-    for candidate in classes:
-        if getattr(candidate, "tag", None) == tag:
-            return candidate
-    raise InputError(f"This gpuscreen does not know a saved {quoted(tag)}. Upgrade gpuscreen.")
+    """Only the class's own package is imported, since each is slow to load."""
+    if tag not in _CLASSES:
+        raise InputError(f"This gpuscreen does not know a saved {quoted(tag)}. Upgrade gpuscreen.")
+    return pkgutil.resolve_name(f"gpuscreen.{_CLASSES[tag]}")
 
 
 def _saved_form(value: Any, *, packed: bool) -> tuple[dict[str, Any], dict[str, StreamWriter]]:
     """The manifest, and what writes each of the files that it names."""
-    if not isinstance(value, Result | Matrix | pd.DataFrame | pd.Series | np.ndarray):
+    if not isinstance(value, Result | Matrix | pd.DataFrame | pd.Series | np.ndarray | dict):
         raise InputError(
             "Expected a result, a Matrix, a DataFrame, a Series or an array, not a "
             f"{type(value).__name__}."

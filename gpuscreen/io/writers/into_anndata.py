@@ -16,13 +16,14 @@ def add_to_anndata(
 ) -> None:
     """Add `result` to `data` in place, replacing an earlier result under the same key.
 
-    `var` gets the columns of the discoveries or the cases, each named ``KEY_COLUMN``; ``varp[KEY]``
-    the edges of an auto or persistent screen as a sparse matrix of r; ``uns[KEY]`` the summary.
+    `var` gets the columns of the discoveries, genes or cases, each named ``KEY_COLUMN``;
+    ``varp[KEY]`` the edges within one matrix, as a sparse matrix of r or of its change;
+    ``obsm[KEY]`` the eigengenes of modules; and ``uns[KEY]`` the summary.
 
     Parameters
     ----------
     result
-        The result of a screen or of a mixture call.
+        The result of a screen, of `modules` or of a mixture call.
     data
         An AnnData that has all the variables of the result, in any order.
     key
@@ -38,11 +39,10 @@ def add_to_anndata(
     >>> data.var["gpuscreen_discovered"].tolist()
     [True, True]
     """
-    tables = result.tables
-    rows = tables.get("discoveries", tables.get("cases"))
+    tables, rows = result.tables, result.variable_table
     if rows is None:
         raise InputError("This result says nothing about single variables. Write it as tables.")
-    is_screen = "discoveries" in tables  # A mixture's cases may carry columns of any name.
+    is_screen = "cases" not in tables  # A mixture's cases may carry columns of any name.
     if side not in (("a", "b") if is_screen and "side" in rows else (None,)):
         raise InputError("Give side='a' or side='b' for a cross screen, and for no other result.")
     rows = rows[rows["side"] == side] if side else rows
@@ -52,9 +52,10 @@ def add_to_anndata(
 
     found = rows.drop(columns=[label, "index", "side"], errors="ignore").set_axis(at)
     columns = {name: _var_column(column, data.n_vars) for name, column in found.items()}
-    if is_screen:
+    if "discoveries" in tables:
         columns["discovered"] = np.isin(np.arange(data.n_vars), at)
     edges = None if side else _edges(result, inputs, data)
+    eigengenes = _eigengenes(tables["eigengenes"], data) if "eigengenes" in tables else None
 
     earlier = data.uns.get(key, {})
     stale = list(earlier.get("columns", [])) if isinstance(earlier, dict) else []
@@ -63,6 +64,9 @@ def add_to_anndata(
     data.varp.pop(key, None)
     if edges is not None:
         data.varp[key] = edges
+    data.obsm.pop(key, None)
+    if eigengenes is not None:
+        data.obsm[key] = eigengenes
     fields = {k: v for k, v in result.to_dict(dict.fromkeys(tables, 0)).items() if k not in tables}
     data.uns[key] = {k: v for k, v in fields.items() if isinstance(v, str | int | float)} | {
         "summary": repr(result),
@@ -89,6 +93,20 @@ def _positions(names: pd.Series, indices: pd.Series, inputs: int, known: pd.Inde
             "Give the one that was screened."
         )
     return at
+
+
+def _eigengenes(table: pd.DataFrame, data: Any) -> pd.DataFrame:
+    """In the order of the AnnData's samples, and missing for those that were not analysed."""
+    names, values = pd.Index(table["sample"].map(str)), table.drop(columns="sample")
+    unnamed = table["sample"].dtype.kind == "i" and len(table) == data.n_obs
+    if unnamed or names.equals(data.obs_names):
+        return values.set_axis(data.obs_names)
+    if not (names.is_unique and names.isin(data.obs_names).any()):
+        raise InputError(
+            f"The samples of the eigengenes, such as {some_of(names[:3].tolist())}, cannot be "
+            "matched to the AnnData's by name. Give the one that the modules were found in."
+        )
+    return values.set_axis(names).reindex(data.obs_names)
 
 
 def _var_column(column: pd.Series, size: int) -> Any:
@@ -119,5 +137,6 @@ def _edges(result: Result, inputs: int, data: Any) -> Any:
         pd.concat([edges["source" + suffix], edges["target" + suffix]]) for suffix in ("", "_index")
     )
     at = _positions(names, indices, inputs, data.var_names)
-    both_ways = np.tile(edges["r"].to_numpy(), 2), (at, np.roll(at, len(edges)))
+    weights = edges["difference" if "difference" in edges else "r"]
+    both_ways = np.tile(weights.to_numpy(), 2), (at, np.roll(at, len(edges)))
     return sparse.csr_matrix(both_ways, (data.n_vars, data.n_vars))

@@ -22,29 +22,30 @@ _GRAPHML_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
 
 
 def whole(result: Any, allow_truncated: bool = False) -> "Network":
-    variables = _variables(result)
-    edges = result.edges if allow_truncated else all_edges(result)
-    return Network(*linked_tables(variables, edges, result.p_input))
+    return Network(*_tables(result, allow_truncated))
 
 
 def for_viewing(result: Any, most: int) -> "Network":
     """The strongest edges overall would all lie in one clump, so each variable gives its own."""
-    variables, edges = _variables(result), result.edges
-    if len(edges) <= most and not getattr(result, "edges_truncated", False):
-        return whole(result)
-    bipartite = "side" in variables
-    ends = 2 * edges[["source_index", "target_index"]].to_numpy() + [0, bipartite]
+    truncated = getattr(result, "edges_truncated", False)
+    # A result may know better which of its variables to show, as modules do their hubs.
+    chooses = hasattr(result, "to_network_tables") and not truncated
+    nodes, edges = result.to_network_tables() if chooses else _tables(result, allow_truncated=True)
+    if len(edges) <= most and not truncated:
+        return Network(nodes, edges)
+    ends = edges[["source", "target"]].to_numpy()
     ranks = pd.Series(ends.ravel()).groupby(ends.ravel(), sort=False).cumcount().to_numpy()
     kept = np.sort(np.argsort(np.minimum(ranks[::2], ranks[1::2]), kind="stable")[:most])
-    keys = 2 * variables["index"] + (variables["side"] == "b" if bipartite else 0)
-    linked = variables[np.isin(keys, ends[kept])]
-    return Network(*linked_tables(linked, edges.iloc[kept], result.p_input))
+    linked, rows = np.unique(ends[kept], return_inverse=True)
+    source, target = rows.reshape(-1, 2).T
+    return Network(nodes.iloc[linked], edges.iloc[kept].assign(source=source, target=target))
 
 
-def _variables(result: Any) -> pd.DataFrame:
+def _tables(result: Any, allow_truncated: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     if "edges" not in result.tables:
         raise InputError("This result has no network. Write it as tables.")
-    return result.variable_table
+    edges = result.edges if allow_truncated else all_edges(result)
+    return linked_tables(result.variable_table, edges, result.p_input)
 
 
 class Network:
@@ -56,12 +57,11 @@ class Network:
             while name in names:  # Escaping a character can make two names alike.
                 name += "'"
             names[name] = None
-        self._nodes = nodes.assign(name=pd.Series(list(names), dtype=object))
+        self._nodes = nodes.assign(name=pd.Series(list(names), nodes.index, object))
         self._edges = edges.assign(
             **{end: _labelled(edges[end].to_numpy(), list(names)) for end in ("source", "target")}
         )
-        signs = _labelled((edges["r"].to_numpy() < 0).astype(int), ["positive", "negative"])
-        self._edges.insert(2, "interaction", pd.Series(signs, edges.index))
+        self._edges.insert(2, "interaction", _interactions(edges))
 
     def cytoscape_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Nodes and edges, under the headings that Cytoscape recognises when it imports them."""
@@ -88,6 +88,12 @@ class Network:
             for element in elements:
                 stream.writelines(_elements(*element))
             stream.write(b"</graph>\n</graphml>\n")
+
+
+def _interactions(edges: pd.DataFrame) -> Any:
+    if "change" in edges:
+        return edges["change"]
+    return _labelled((edges["r"].to_numpy() < 0).astype(int), ["positive", "negative"])
 
 
 def _labelled(codes: np.ndarray, labels: list[str]) -> pd.Categorical:

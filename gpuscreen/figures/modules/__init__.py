@@ -1,0 +1,1 @@
+"""Figures of modules, of enrichment and of preservation."""
