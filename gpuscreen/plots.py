@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Methods",
+    "changed_genes",
+    "changed_modules",
     "correlations",
     "degrees",
     "detectable",
@@ -42,6 +44,7 @@ __all__ = [
     "phase_transition",
     "power",
     "preservation",
+    "r_against_r",
     "report",
     "report_html",
     "scatter",
@@ -65,8 +68,8 @@ def correlations(result: ScreenResult) -> "Figure":
 
 
 @with_options(NetworkOptions)
-def network(result: ScreenResult, variable: Hashable | None = None, **options: Any) -> "Figure":
-    """The strongest part of a screen's network, or the neighbourhood of one variable.
+def network(result: Result, variable: Hashable | None = None, **options: Any) -> "Figure":
+    """A screen's network or its hubs, a network of changes, or the neighbourhood of one variable.
 
     Examples
     --------
@@ -96,7 +99,7 @@ def overlaps(result: ScreenResult) -> "Figure":
 
 @with_options(ScatterOptions)
 def scatter(
-    result: ScreenResult,
+    result: Result,
     data: Any,
     source: Hashable | None = None,
     target: Hashable | None = None,
@@ -127,6 +130,21 @@ def scatter(
     arrays = {name: values for name, values in given.items() if values is not None}
     options |= _as_text(source=source, target=target)
     return catalogue.draw(result, "scatter", options, data, **arrays).to_plotly()
+
+
+def r_against_r(result: Result) -> "Figure":
+    """Each pair's correlation in one group of a differential screen, against that in the other."""
+    return catalogue.draw(result, "r-against-r").to_plotly()
+
+
+def changed_genes(result: Result) -> "Figure":
+    """The genes whose correlations change most between the groups."""
+    return catalogue.draw(result, "changed-genes").to_plotly()
+
+
+def changed_modules(result: Result) -> "Figure":
+    """The mean correlation within each module, in each group."""
+    return catalogue.draw(result, "changed-modules").to_plotly()
 
 
 def module_overview(result: Result) -> "Figure":

@@ -116,6 +116,7 @@ class DifferentialResult(Result):
     """Which correlations change between two groups, and how far to trust that."""
 
     tag = "correlation.differential"
+    bipartite = False
 
     kind: Annotated[Literal["differential"], About("The screen.")] = "differential"
     treatments: Annotated[list[str], About("The names of the two groups, the reference first.")]

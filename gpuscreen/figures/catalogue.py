@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.figures import changes
 from gpuscreen.figures.correlation import bar_charts, chance, network, scatter
 from gpuscreen.figures.mixture import scores, stages
 from gpuscreen.figures.modules import overview, single
@@ -76,37 +77,25 @@ def _links(result: Result) -> object:
     return _found(result) and _has("edges")(result)
 
 
-_screen, _found = _of("correlation.screen"), _of("correlation.screen", having="discoveries")
-_against_chance = _of("correlation.screen", having="background")
+def _changed_genes(result: Result) -> object:
+    return any(
+        _of(_DIFFERENTIAL, having=name)(result) for name in ("discoveries", "candidate_genes")
+    )
+
+
+def _against_chance(result: Any) -> object:
+    """Partial correlations are not on the scale of these figures."""
+    return _of("correlation.screen", having="background")(result) and chance.is_pairwise(result)
+
+
+_DIFFERENTIAL, _CHANGES = "correlation.differential", "a differential screen"
+_found = _of("correlation.screen", having="discoveries")
 _SCREEN, _FOUND = "a correlation screen", "a correlation screen with discoveries"
 _modules, _traits = (_of("network.modules", having=name) for name in ("modules", "traits"))
 _MODULES, _TRAITS = "modules", "modules and a sample sheet"
 _SCORES = "a mixture analysis of scores"
 
 FIGURES = (
-    Figure(
-        "network",
-        network.network,
-        _links,
-        "a correlation screen with edges",
-        network.NetworkOptions,
-        network.describe,
-    ),
-    Figure("hubs", bar_charts.hubs, _found, _FOUND),
-    Figure(
-        "scatter",
-        scatter.scatter,
-        _screen,
-        _SCREEN,
-        scatter.ScatterOptions,
-        scatter.describe,
-        has_default=_links,
-        needs_data=True,
-    ),
-    Figure("overlaps", bar_charts.overlaps, _has("overlaps"), "a persistent screen"),
-    Figure("phase-transition", chance.phase_transition, _against_chance, _SCREEN, diagnostic=True),
-    Figure("correlations", chance.correlations, _against_chance, _SCREEN, diagnostic=True),
-    Figure("degrees", bar_charts.degrees, _found, _FOUND, diagnostic=True),
     Figure("module-overview", overview.sizes, _modules, _MODULES),
     Figure("module-traits", overview.traits, _traits, _TRAITS),
     Figure("enrichment", overview.enrichment, _has("enrichment"), "a table of enriched gene sets"),
@@ -128,6 +117,47 @@ FIGURES = (
         for_each_module=True,
     ),
     Figure("preservation", overview.preservation, _of("network.preservation"), "a test of it"),
+    Figure("r-against-r", changes.r_against_r, _of(_DIFFERENTIAL), _CHANGES),
+    Figure(
+        "network",
+        network.network,
+        _links,
+        "a correlation screen with edges",
+        network.NetworkOptions,
+        network.describe,
+    ),
+    Figure(
+        "network",
+        changes.network,
+        _of(_DIFFERENTIAL, having="edges"),
+        f"{_CHANGES} with edges",
+        network.NetworkOptions,
+    ),
+    Figure(
+        "network",
+        single.neighbours,
+        _modules,
+        _MODULES,
+        network.NetworkOptions,
+        has_default=lambda result: False,
+    ),
+    Figure("hubs", bar_charts.hubs, _found, _FOUND),
+    Figure(
+        "scatter",
+        scatter.scatter,
+        _of("correlation.screen", _DIFFERENTIAL, "network.modules"),
+        f"{_SCREEN}, or modules",
+        scatter.ScatterOptions,
+        scatter.describe,
+        has_default=lambda result: not _modules(result) and scatter.has_pair(result),
+        needs_data=True,
+    ),
+    Figure("changed-genes", changes.genes, _changed_genes, _CHANGES),
+    Figure("changed-modules", changes.modules, _of(_DIFFERENTIAL, having="modules"), _CHANGES),
+    Figure("overlaps", bar_charts.overlaps, _has("overlaps"), "a persistent screen"),
+    Figure("phase-transition", chance.phase_transition, _against_chance, _SCREEN, diagnostic=True),
+    Figure("correlations", chance.correlations, _against_chance, _SCREEN, diagnostic=True),
+    Figure("degrees", bar_charts.degrees, _found, _FOUND, diagnostic=True),
     Figure("histogram", scores.histogram, _has("profile"), _SCORES),
     Figure("higher-criticism", scores.higher_criticism, _has("profile"), _SCORES, diagnostic=True),
     Figure(

@@ -19,7 +19,7 @@ EDGES_SEARCHED = 10_000
 """Groups are sought among so many edges. With more, the weak links of one broad trend prevail."""
 MOST_LABELS = 60
 LABEL_LENGTH = 20
-_FEW_LINES = 100
+_FEW_LINES, _MARKED_LINES = 100, 40
 _SHORT_LABEL = 12
 _GROUP_HEIGHT = 160
 _NARROWEST = (0.8, 1)  # Labels stay apart in a figure this much smaller than the canvas.
@@ -48,6 +48,7 @@ class Lines(NamedTuple):
     members: np.ndarray
     colour: str
     dash: str = "solid"
+    opacity: float | None = None
 
 
 def end_keys(edges: pd.DataFrame, bipartite: bool = False) -> np.ndarray:
@@ -92,12 +93,14 @@ def hub_groups(edges: pd.DataFrame, bipartite: bool = False) -> tuple[Graph, lis
     sources, targets = end_keys(edges, bipartite).T.copy()
     names, keys = np.array(gene_names(nodes, with_id=False)), nodes.index.to_numpy()
     free, group_of = np.ones(len(nodes), bool), np.full(len(nodes), -1)
+    # A gene with many probes counts as one partner.
+    genes = np.sort(pd.factorize(names)[0][ends], axis=1)
+    distinct, most = ends[~pd.Index(genes @ [len(nodes), 1]).duplicated()], 3 * _columns(names)
     groups: list[np.ndarray] = []
-    while len(groups) < 3 * _columns(names) and len(left := ends[free[ends].all(axis=1)]):
+    while len(groups) < most and len(left := distinct[free[distinct].all(axis=1)]):
         hub = np.bincount(left.ravel()).argmax()
         touching = left[(left == hub).any(axis=1)]
-        partners = touching[touching != hub]
-        partners = partners[~pd.Index(names[partners]).duplicated()][:PARTNERS_IN_GROUP]
+        partners = touching[touching != hub][:PARTNERS_IN_GROUP]
         group_of[[hub, *partners]] = len(groups)
         groups.append(keys[[hub, *partners]])
         every_partner = [targets[sources == keys[hub]], sources[targets == keys[hub]]]
@@ -130,16 +133,22 @@ def freely(graph: Graph) -> Arranged:
     return Arranged(places, _canvas(labels, _HALF_VIEW) | at_least_wide(640))
 
 
-def in_ring(nodes: pd.DataFrame, centre: str | None = None) -> Arranged:
-    """Clockwise from the top, around the name `centre` if there is one."""
+def in_ring(nodes: pd.DataFrame) -> Arranged:
+    """Clockwise from the top."""
     places = arrangement.ring(len(nodes)) * CANVAS * [0.3, 0.5]
     every_nth = math.ceil(len(nodes) / MOST_LABELS) or 1
     names = gene_names(nodes, with_id=False)
     labels = _outside(names[::every_nth], places[::every_nth], 0, LABEL_LENGTH, 12)
-    if centre is not None:
-        text = f"<b>{escaped(centre, LABEL_LENGTH)}</b>"
-        labels.append(label(text, 0, 0, yshift=20, bgcolor="white"))
     return Arranged(places, _canvas(labels, _HALF_VIEW))
+
+
+def around(nodes: pd.DataFrame, key: int, name: str) -> Arranged:
+    """The node that has this key and name in the middle, and the others in a ring."""
+    others, places = nodes.index != key, np.zeros((len(nodes), 2))
+    places[others], canvas = in_ring(nodes[others])
+    text = f"<b>{escaped(name, LABEL_LENGTH)}</b>"
+    canvas["annotations"].append(label(text, 0, 0, yshift=20, bgcolor="white"))
+    return Arranged(places, canvas)
 
 
 def in_groups(graph: Graph, groups: list[np.ndarray], details: Sequence[str]) -> Arranged:
@@ -196,19 +205,24 @@ def edge_traces(
     """By default the lines show the sign of r, and pointing at one gives its value."""
     edges, segments, traces = graph.edges, places[graph.ends], []
     few = len(edges) <= _FEW_LINES
-    for name, members, colour, dash in kinds or by_sign(edges):
+    for name, members, colour, dash, opacity in kinds or by_sign(edges):
         if members.any():
             breaks = np.full((members.sum(), 1, 2), np.nan)
             x, y = np.hstack([segments[members], breaks]).reshape(-1, 2).T.round(1)
-            traces.append(line(name, x, y, colour, dash, 1.2, opacity=0.6 if few else 0.4))
+            opacity = opacity or (0.6 if few else 0.4)
+            traces.append(line(name, x, y, colour, dash, 1.3, opacity=opacity))
     if details is None:
         details = [f"r = {r_text(r, 4)}" for r in edges["r"]]
-    each = zip(gene_names(edges, "source"), gene_names(edges, "target"), details, strict=True)
-    text = [f"{escaped(one)} and {escaped(other)}<br>{detail}" for one, other, detail in each]
+    text = pair_texts(edges, details)
     # Lines cannot be pointed at, so each has a mark at its middle.
     x, y = segments.mean(axis=1).T.round(1)
-    marker = {"size": 4, "color": INK, "opacity": 0.3 if few else 0}
+    marker = {"size": 4, "color": INK, "opacity": 0.3 if len(edges) <= _MARKED_LINES else 0}
     return [*traces, points(None, x, y, marker, hovertext=text, customdata=pair_click_data(edges))]
+
+
+def pair_texts(edges: pd.DataFrame, details: Sequence[str]) -> list[str]:
+    each = zip(gene_names(edges, "source"), gene_names(edges, "target"), details, strict=True)
+    return [f"{escaped(one)} and {escaped(other)}<br>{detail}" for one, other, detail in each]
 
 
 def node_traces(

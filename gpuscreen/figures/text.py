@@ -6,6 +6,7 @@ import pandas as pd
 
 # Besides HTML, plotly reads %{...} as a template, and in Jupyter $...$ as mathematics.
 _ESCAPES = {ord(special): f"&#{ord(special)};" for special in "&<>%$"}
+_HUBS_NAMED, _ROOM_FOR_HUBS = 3, 27
 
 
 def shortened(name: object, most: int = 40) -> str:
@@ -36,3 +37,21 @@ def gene_names(table: pd.DataFrame, heading: str = "variable", with_id: bool = T
     """`gene_name` for a column of a result's table."""
     symbols = table.get("symbol" if heading == "variable" else f"{heading}_symbol", repeat(None))
     return [gene_name(*pair, with_id) for pair in zip(table[heading], symbols, strict=False)]
+
+
+def hub_names(modules: pd.DataFrame) -> list[str]:
+    """For an axis: as many of each module's hubs as there is room for, then its number."""
+
+    def first_hubs(hubs: str) -> str:
+        names = hubs.split(", ")
+        lists = (", ".join(names[:count]) for count in range(_HUBS_NAMED, 0, -1))
+        fitting = next((each for each in lists if len(each) <= _ROOM_FOR_HUBS), names[0])
+        return escaped(fitting, _ROOM_FOR_HUBS)
+
+    each = zip(modules["module"], modules["hubs"], strict=True)
+    return [f"{first_hubs(hubs)}  <b>{number}</b>" for number, hubs in each]
+
+
+def first_of(shown: int, total: int, what: str) -> str:
+    """A sentence to add to a caption, if some are not shown."""
+    return f" The first {shown:,} of {total:,} {what} are shown." if shown < total else ""

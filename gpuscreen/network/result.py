@@ -135,6 +135,7 @@ class ModulesResult(Result):
 
     tag = "network.modules"
     fdr = FDR
+    kind, treatments, bipartite = "modules", None, False  # as the figures of pairs ask of a screen
 
     n: Annotated[int, About("Samples.")]
     p: Annotated[int, About("Variables screened.")]

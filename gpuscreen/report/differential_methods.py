@@ -23,8 +23,15 @@ def sentences(result: "DifferentialResult") -> Iterator[str]:
         named = counted(levels[1]["tested"], "variable", "variables")
         yield f"Only the pairs of {named} were tested."
     yield from preparation(result)
-    measure = MEASURES[steps["score within groups"]["method"]].description
-    yield f"The measure was {measure}, computed within each group."
+    scoring = steps["score within groups"]
+    if scoring["method"] != "auto":
+        yield f"The measure was {MEASURES[scoring['method']].description}, within each group."
+    else:
+        ranked = counted(scoring["ranked"], "variable", "variables")
+        yield (
+            "The measure was Pearson correlation within each group, with rank-based normal scores "
+            f"in place of the {ranked} that failed a test of normality in either."
+        )
     if floored := steps.get("common floor", {}).get("variables"):
         yield (
             f"For {counted(floored, 'variable', 'variables')} with many values at their lowest, "

@@ -120,7 +120,7 @@ def preparation(result: Any) -> Iterator[str]:
     if count := steps.get("principal components", {}).get("count"):
         terms.append(counted(count, "leading principal component", "leading principal components"))
     if terms:
-        uses_ranks = MEASURES[steps.get("score within groups", options)["method"]].uses_ranks
+        uses_ranks = options["method"] in MEASURES and MEASURES[options["method"]].uses_ranks
         ranked = ", after ranking" if uses_ranks else ""
         yield f"The effects of {listed(terms)} were removed by linear regression{ranked}."
     if column := steps.get("sample weights", {}).get("column"):

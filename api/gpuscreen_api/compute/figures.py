@@ -48,4 +48,4 @@ def network_file(stored: StoredJob, file: Path) -> Path:
 
 
 def _screened(stored: StoredJob) -> list[Any] | None:
-    return stored.inputs() if JOBS[stored.kind].group == "screens" else None
+    return stored.inputs() if JOBS[stored.kind].kind else None

@@ -14,7 +14,7 @@ from gpuscreen.correlation.summary import only_ranks, thresholds_in_words, typic
 from gpuscreen.correlation.theory import tail
 from gpuscreen.errors import counted
 from gpuscreen.figures.parts import MOST_PANELS, axis, bars, layout, line, log_axis, panels, points
-from gpuscreen.figures.text import escaped, r_text
+from gpuscreen.figures.text import escaped, first_of, r_text
 from gpuscreen.figures.theme import BLUE, GREY, INK, PALE_BLUE, VERMILLION, Json, Plot
 
 POINTS = 200
@@ -226,8 +226,10 @@ def _histogram(background: Background, name: str, cut: float, signs: tuple[int, 
     ]
 
 
+def is_pairwise(result: ScreenResult) -> bool:
+    """False where r is a partial correlation, which the pair's own values do not give."""
+    return not any(step.name == "shrinkage" for step in result.run.steps)
+
+
 def first_panels(result: ScreenResult) -> str:
-    count = len(result.treatments or ())
-    return (
-        f" The first {MOST_PANELS} of {count} treatments are shown." if count > MOST_PANELS else ""
-    )
+    return first_of(MOST_PANELS, len(result.treatments or ()), "treatments")

@@ -10,7 +10,7 @@ from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError, counted
 from gpuscreen.figures import diagrams
-from gpuscreen.figures.correlation.chance import first_panels
+from gpuscreen.figures.correlation.chance import first_panels, is_pairwise
 from gpuscreen.figures.diagrams import Graph, end_keys, graph_of
 from gpuscreen.figures.parts import MOST_PANELS
 from gpuscreen.figures.text import gene_names, r_text, shortened
@@ -118,21 +118,34 @@ def _hubs_and_partners(result: ScreenResult) -> Plot:
 
 def _how_to_read(result: ScreenResult) -> str:
     each = " that passes in every treatment" if result.treatments else ""
-    return f"A line is a correlated pair{each}, and a larger point has more partners in the screen."
+    pair = "correlated pair" if is_pairwise(result) else "direct link, by partial correlation"
+    return f"A line is a {pair}{each}, and a larger point has more partners in the screen."
 
 
 def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
     """The key and name of the variable asked for."""
-    if options.variable is not None and options.index is not None:
-        raise InputError("variable and index each name the centre. Give one of them.")
-    if options.side and not result.bipartite:
-        raise InputError("side is for cross screens. Leave it out.")
     labels = ["variable", "symbol"]
     known = _discovered(result).filter(labels)
     if result.run.options.get("hub_degree", 1) > 1:
         beyond_hubs = ~np.isin(end_keys(result.edges, result.bipartite), known.index).all(axis=1)
         others = graph_of(result.edges[beyond_hubs], result.bipartite).nodes
         known = known.combine_first(others.filter(labels))
+    return _among(known, options, result.bipartite)
+
+
+def edges_of(edges: pd.DataFrame, options: NetworkOptions) -> tuple[pd.DataFrame, int, str]:
+    """Those of the variable asked for, with its key and name, where only edges are on record."""
+    if options.index is not None:  # Spares naming every end.
+        edges = edges[(end_keys(edges) == 2 * options.index).any(axis=1)]
+    key, name = _among(graph_of(edges).nodes, options, bipartite=False)
+    return edges[(end_keys(edges) == key).any(axis=1)], key, name
+
+
+def _among(known: pd.DataFrame, options: NetworkOptions, bipartite: bool) -> tuple[int, str]:
+    if options.variable is not None and options.index is not None:
+        raise InputError("variable and index each name the centre. Give one of them.")
+    if options.side and not bipartite:
+        raise InputError("side is for cross screens. Leave it out.")
     if options.side:
         known = known[known.index % 2 == (options.side == "b")]
     if options.variable is not None:
@@ -144,7 +157,7 @@ def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
         raise InputError(
             f"Both sides have a variable at index {options.index}. Give side."
             if len(known)
-            else f"The variable at index {options.index} has no edge. Choose a discovery."
+            else f"The variable at index {options.index} has no edge. Choose another."
         )
     return int(known.index[0]), gene_names(known)[0]
 
@@ -156,8 +169,7 @@ def _neighbourhood(result: ScreenResult, centre: tuple[int, str], count: int) ->
     found, graph = _discovered(result), graph_of(edges, result.bipartite)
     if not len(edges):
         graph = graph._replace(nodes=found.loc[[key]])
-    is_partner, places = graph.nodes.index != key, np.zeros((len(graph.nodes), 2))
-    places[is_partner], layout = diagrams.in_ring(graph.nodes[is_partner], name)
+    places, layout = diagrams.around(graph.nodes, key, name)
 
     name, degree = shortened(name), found["degree"].get(key, 0)
     shown = f"{counted(len(edges), 'partner', 'partners')} of {name}"

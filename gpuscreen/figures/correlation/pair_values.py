@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuscreen.correlation.kinds import KINDS
+from gpuscreen import calls
 from gpuscreen.correlation.pairs.scanner import Scanner
-from gpuscreen.correlation.pipeline import Request, prepared, request_of
+from gpuscreen.correlation.pipeline import Request, request_of, unit_vectors
 from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError, counted, quoted
+from gpuscreen.preprocess.covariates import in_sheet, listed
 from gpuscreen.preprocess.options import PreprocessingOptions
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.preprocess.transforms import FOR_COUNTS
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.arrays import dense, to_host
+from gpuscreen.runtime.threads import default_threads
 
 GIVE_THE_SAME = "Give the data exactly as it was screened."
 _PREPARATION_OPTIONS = (*parameters(PreprocessingOptions), "by", "compare", "variables")
@@ -28,7 +30,8 @@ def aligned_again(result: ScreenResult, data: Any, per_sample: dict[str, Any]) -
     # A list of lists of numbers is one matrix.
     if not isinstance(given, list | tuple) or (given and _is_row(given[0])):
         given = [given]
-    kind, options, names = KINDS[result.kind], result.run.options, result.treatments
+    kind: Any = calls.call(result.kind).kind
+    options, names = result.run.options, result.treatments
     allowed = [len(names)] if names and not options["by"] else [1]
     if result.bipartite:
         allowed = [1, 2] if options["variables"] else [2]
@@ -69,7 +72,10 @@ def prepared_pair(
             "This result's counts were thinned, which gpuscreen no longer does, so their values "
             "cannot be drawn. Run the screen again."
         )
-    if not options.remove_pcs and options.sample_weights != "auto":
+    if not options.measure.pairwise:
+        options = replace(options, method="pearson")
+    by_variables = set(listed(options.covariates)) - set(in_sheet(matrices[0].matrix, options))
+    if not (options.remove_pcs or options.sample_weights == "auto" or by_variables):
         # No other variable is needed, except to measure sequencing depth.
         options = replace(options, most_variable=None)
         matrices = [
@@ -80,14 +86,31 @@ def prepared_pair(
             matrices = [data.only_wanted() for data in matrices]
     request = request._replace(options=options, matrices=matrices)
     with memory.limited(result.run.options.get("memory_limit")):
-        sides = prepared(request, Scanner(options, None)).sides
+        if result.kind == "differential":
+            return _scores_by_group(request, pair)
+        sides = unit_vectors(request, Scanner(options, None))
     columns = []
     for side, ends in zip(sides, wanted, strict=True):
-        if not np.isin(ends, side.index).all():
-            raise InputError(f"This pair cannot be correlated in data. {GIVE_THE_SAME}")
+        _check_prepared(ends, side.index)
         block = side.columns_of(side.data.values)[:, np.searchsorted(side.index, ends)]
         columns.append(to_host(dense(block)).astype(float))
     return [np.hstack(columns)] if result.bipartite else columns
+
+
+def _scores_by_group(request: Request, pair: tuple[int, int]) -> list[np.ndarray]:
+    from gpuscreen.changes.groups import prepared_groups  # No other result needs that package.
+
+    # Whether there are enough samples for the error rate was settled by the screen.
+    options = replace(request.options, variables=None, alpha=0.5)
+    groups = prepared_groups(request._replace(options=options), default_threads())
+    _check_prepared(pair, groups.index)
+    vectors = groups.vectors.values[[np.flatnonzero(groups.index == k)[0] for k in pair]]
+    return np.split(vectors.T, groups.n[:1])
+
+
+def _check_prepared(ends: tuple[int, ...], index: np.ndarray) -> None:
+    if not np.isin(ends, index).all():
+        raise InputError(f"This pair cannot be correlated in data. {GIVE_THE_SAME}")
 
 
 def _check_screened(

@@ -10,7 +10,7 @@ from gpuscreen.correlation.result import ScreenResult
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures import arrangement, diagrams
-from gpuscreen.figures.correlation.chance import first_panels
+from gpuscreen.figures.correlation.chance import first_panels, is_pairwise
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again, prepared_pair
 from gpuscreen.figures.parts import MOST_PANELS, axis, line, panels, points
 from gpuscreen.figures.text import escaped, gene_name, gene_names, r_text, shortened
@@ -55,22 +55,53 @@ def describe(result: ScreenResult) -> Plot:
     """The text of the default scatter, which needs no data."""
     edge = _first_edge(result)
     names = gene_names(edge, "source") + gene_names(edge, "target")
-    return _described(result, names, edge["r"].item())
+    return _described(result, names, _recorded(result, edge), edge)
+
+
+def _tables(result: Any) -> list[pd.DataFrame]:
+    return [result.edges, *([result.candidate_edges] if _compares(result) else [])]
+
+
+def has_pair(result: ScreenResult) -> bool:
+    return any(map(len, _tables(result)))
 
 
 def _first_edge(result: ScreenResult) -> pd.DataFrame:
-    leading = result.edges.head(diagrams.EDGES_SEARCHED)
+    leading = next(filter(len, _tables(result))).head(diagrams.EDGES_SEARCHED)
     return (leading if result.bipartite else diagrams.between_genes(leading)).head(1)
 
 
-def _described(result: ScreenResult, names: list[str], r: float) -> Plot:
-    options = result.run.options
+def _compares(result: ScreenResult) -> bool:
+    return result.kind == "differential"
+
+
+def _recorded(result: ScreenResult, edge: pd.DataFrame) -> list[float]:
+    """The r of one edge, in each treatment."""
+    return [edge[heading].item() for heading in [f"r_{k}" for k in result.treatments or ()] or "r"]
+
+
+def _described(result: ScreenResult, names: list[str], r: list[float], edge: pd.DataFrame) -> Plot:
+    """`edge` has the pair's row, if it has one."""
     pair = " and ".join(map(shortened, names))
-    stated = f"r = {r_text(r, 4)}" + (" in the weakest treatment" if result.treatments else "")
+    stated = f"r = {r_text(min(r, key=abs), 4)}" + (" in the weakest treatment" if r[1:] else "")
+    if _compares(result):
+        each = zip(r, result.treatments or (), strict=True)
+        stated = " and ".join(f"r = {r_text(x)} in {shortened(name)}" for x, name in each)
     caption = f"Each point is a sample, with the values that were correlated: {stated}."
+    if not is_pairwise(result):
+        stated = f"partial r = {edge['r'].item():.3g}" if len(edge) else "no direct link is listed"
+        caption = (
+            "Each point is a sample. These are the plain values, which the other variables move "
+            f"too; given all of those, {stated}."
+        )
+    if _compares(result) and len(edge):
+        verdict = "significant" if edge["significant"].item() else "not significant"
+        caption += f" The change is {verdict} (adjusted p = {edge['p_value'].item():.2g})."
     if _adjusted(result):
         caption += " They are residuals, scaled to an SD of 1"
-        caption += " after weighting the samples." if options["sample_weights"] else "."
+        caption += " after weighting the samples." if result.run.options["sample_weights"] else "."
+    elif _compares(result):
+        caption += " Each variable is scaled within each group, so its level does not show."
     if not _centred(result):
         caption += " They are already centred, so r and the line are measured about 0."
     caption += first_panels(result)
@@ -84,7 +115,8 @@ def _adjusted(result: ScreenResult) -> bool:
 def _centred(result: ScreenResult) -> bool:
     """Whether the screen took away each variable's plain mean."""
     options = result.run.options
-    return not options["sample_weights"] and MEASURES[options["method"]].subtracts_mean
+    by_measure = _compares(result) or MEASURES[options["method"]].subtracts_mean
+    return by_measure and not options["sample_weights"]
 
 
 def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_sample: Any) -> Plot:
@@ -102,7 +134,9 @@ def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_samp
     contents, found = [], []
     for k, values in enumerate(prepared_pair(result, request, pair)):
         shared = np.flatnonzero(~np.isnan(values).any(axis=1))
-        values = values[shared] * (np.sqrt(len(values) - 1) if _adjusted(result) else 1)
+        values = values[shared] * (
+            np.sqrt(len(values) - 1) if _adjusted(result) or _compares(result) else 1
+        )
         r, fitted = _fit(values, _centred(result), names)
         found.append(r)
         if k < MOST_PANELS:
@@ -110,10 +144,10 @@ def scatter(result: ScreenResult, data: Any, options: ScatterOptions, **per_samp
             marks = _marks(values, samples[shared], groups[k][shared], len(treatments))
             contents.append([line(None, fitted[:, 0], fitted[:, 1], GREY, width=1.2), *marks])
 
-    weakest = min(found, key=abs)
-    plot = _described(result, names, weakest)
+    edge = _checked_edge(result, pair, found)
+    plot = _described(result, names, found, edge)
     caption = plot.caption
-    if not _is_edge(result, pair, weakest):
+    if not len(edge):
         caption += " This pair is not in the table of edges."
     if np.max(result.n) > (most := MOST_POINTS // len(contents)):
         caption += f" At most {most:,} samples are drawn, picked at random; r is that of all."
@@ -132,7 +166,7 @@ def _pair(
     result: ScreenResult, matrices: tuple[Matrix, Matrix], options: ScatterOptions
 ) -> tuple[int, int]:
     ends = [(options.source, options.source_index), (options.target, options.target_index)]
-    if ends == [(None, None)] * 2 and len(result.edges):
+    if ends == [(None, None)] * 2 and has_pair(result):
         edge = _first_edge(result)
         return edge["source_index"].item(), edge["target_index"].item()
     found = []
@@ -153,11 +187,21 @@ def _pair(
     return found[0], found[1]
 
 
-def _is_edge(result: ScreenResult, pair: tuple[int, int], r: float) -> bool:
-    source, target = pair if result.bipartite else sorted(pair)
-    edges = result.edges
-    recorded = edges["r"][(edges["source_index"] == source) & (edges["target_index"] == target)]
-    if len(recorded) and abs(abs(recorded.iloc[0]) - abs(r)) > _SAME_R:
+def _checked_edge(result: ScreenResult, pair: tuple[int, int], r: list[float]) -> pd.DataFrame:
+    """The pair's row, if it has one, which the correlations in the data must agree with."""
+    for table in _tables(result):
+        source, target = table["source_index"].to_numpy(), table["target_index"].to_numpy()
+        same = (source == pair[0]) & (target == pair[1])
+        if not result.bipartite:
+            same |= (source == pair[1]) & (target == pair[0])
+        if len(edge := table[same]):
+            break
+    if not (len(edge) and is_pairwise(result)):
+        return edge
+    recorded, found = max(
+        zip(_recorded(result, edge), r, strict=True), key=lambda x: abs(x[0] - x[1])
+    )
+    if abs(recorded - found) > _SAME_R:
         # Only a migrated step has no details.
         if any(step.name == "log-normalise" and not step.details for step in result.run.steps):
             raise InputError(
@@ -165,9 +209,9 @@ def _is_edge(result: ScreenResult, pair: tuple[int, int], r: float) -> bool:
                 "differ for these data, so its values cannot be drawn. Run the screen again."
             )
         raise InputError(
-            f"This edge has r = {recorded.iloc[0]:.7f}, but in data it is {r:.7f}. {GIVE_THE_SAME}"
+            f"This edge has r = {recorded:.7f}, but in data it is {found:.7f}. {GIVE_THE_SAME}"
         )
-    return bool(len(recorded))
+    return edge
 
 
 def _fit(values: np.ndarray, centre: bool, names: list[str]) -> tuple[float, np.ndarray]:
@@ -268,5 +312,6 @@ def _axis_title(result: ScreenResult, name: str, end: int) -> str:
     if result.bipartite:
         transforms = [np.broadcast_to(options["transform"], 2)[end]]
     unit = _TRANSFORMED[transforms[0]] if len(transforms) == 1 else "transformed"
-    unit = "residual" if _adjusted(result) else MEASURES[options["method"]].unit or unit
-    return escaped(name, 28) + (f" ({unit})" if unit else "")
+    unit = "score" if _compares(result) else MEASURES[options["method"]].unit or unit
+    unit = "residual" if _adjusted(result) else unit
+    return escaped(name, 28) + (unit and (f", {unit}" if name.endswith(")") else f" ({unit})"))

@@ -19,7 +19,7 @@ from gpuscreen.figures.parts import (
     row_axis,
     rows_high,
 )
-from gpuscreen.figures.text import escaped, shortened
+from gpuscreen.figures.text import escaped, first_of, hub_names, shortened
 from gpuscreen.figures.theme import BLUE, GREEN, GREY, INK, PALE_BLUE, PALE_GREY, Json, Plot
 
 if TYPE_CHECKING:
@@ -28,22 +28,7 @@ if TYPE_CHECKING:
     from gpuscreen.network.result import ModulesResult
 
 MOST_MODULES, MOST_TRAITS, MOST_SETS = 50, 12, 30
-_HUBS_NAMED, _ROOM = 3, 27
 _EVIDENCE = {"strong": (BLUE, "circle"), "moderate": (PALE_BLUE, "square"), "none": (INK, "x")}
-
-
-def _first_of(shown: int, total: int, what: str) -> str:
-    return f" The first {shown:,} of {total:,} {what} are shown." if shown < total else ""
-
-
-def _module_names(modules: pd.DataFrame) -> list[str]:
-    def first_hubs(hubs: str) -> str:
-        names = hubs.split(", ")
-        lists = [", ".join(names[:count]) for count in range(_HUBS_NAMED, 0, -1)]
-        return escaped(next((each for each in lists if len(each) <= _ROOM), names[0]), _ROOM)
-
-    each = zip(modules["module"], modules["hubs"], strict=True)
-    return [f"{first_hubs(hubs)}  <b>{number}</b>" for number, hubs in each]
 
 
 def _clicks(numbers: pd.Series) -> list[Json]:
@@ -84,7 +69,7 @@ def sizes(result: "ModulesResult") -> Plot:
         ),
         points(None, [None], [0], {}, yaxis="y2"),  # Plotly draws no axis that has no trace.
     ]
-    left = row_axis(_module_names(modules))
+    left = row_axis(hub_names(modules))
     right = row_axis(follows) | {"overlaying": "y", "side": "right", "showline": False}
     caption = (
         "Each module, named by its hub genes, with its size and, in brackets, the share of its "
@@ -96,7 +81,7 @@ def sizes(result: "ModulesResult") -> Plot:
     return Plot(
         "The modules",
         f"{caption} {result.p - placed:,} of {result.p:,} genes are in none."
-        + _first_of(len(modules), len(result.modules), "modules"),
+        + first_of(len(modules), len(result.modules), "modules"),
         f"Bar chart of {counted(len(modules), 'module', 'modules')}, of {modules['size'].min():,} "
         f"to {modules['size'].max():,} genes.",
         data,
@@ -144,15 +129,15 @@ def traits(result: "ModulesResult") -> Plot:
     return Plot(
         "Modules and traits",
         caption
-        + _first_of(len(names), len(every), "traits")
-        + _first_of(len(modules), len(result.modules), "modules"),
+        + first_of(len(names), len(every), "traits")
+        + first_of(len(modules), len(result.modules), "modules"),
         f"Heat map of {shape[0]:,} modules by {counted(shape[1], 'trait', 'traits')}, of which "
         f"{counted(passed.sum(), 'cell is', 'cells are')} significant. The first is module "
         f"{records[0]['module']} with {shortened(records[0]['trait'])}.",
         data,
         layout(
             headings | {"tickfont": {"size": 12, "color": INK}},
-            row_axis(_module_names(modules), showline=False, range=[shape[0] - 0.5, -0.5]),
+            row_axis(hub_names(modules), showline=False, range=[shape[0] - 0.5, -0.5]),
             height=rows_high(len(modules)),
             **at_least_wide(330 + 76 * len(names)),
         ),
@@ -245,7 +230,7 @@ def preservation(result: "PreservationResult") -> Plot:
         "Preservation of the modules",
         "The mean correlation here of each module's genes, whose number is in brackets, beside "
         "that of as many random genes. z is the distance in standard deviations of the random ones."
-        + _first_of(len(modules), len(result.modules), "modules"),
+        + first_of(len(modules), len(result.modules), "modules"),
         f"Dot chart. {result.headline()}",
         data,
         layout(

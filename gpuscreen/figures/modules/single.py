@@ -9,6 +9,7 @@ import pandas as pd
 from gpuscreen.declare import About
 from gpuscreen.errors import InputError, counted, quoted, some_of
 from gpuscreen.figures import diagrams
+from gpuscreen.figures.correlation.network import PARTNERS, NetworkOptions, edges_of
 from gpuscreen.figures.parts import axis, bars, heat_map, layout, points, row_axis, rows_high
 from gpuscreen.figures.text import escaped, gene_names, shortened
 from gpuscreen.figures.theme import BLUE, GREY, GROUP_MARKS, INK, PALE_GREY, Json, Plot
@@ -132,6 +133,28 @@ def hub_network(result: "ModulesResult", choice: ModuleChoice) -> Plot:
             *diagrams.node_traces(hubs, places, weights, details),
         ],
         canvas | {"height": 420},
+    )
+
+
+def neighbours(result: "ModulesResult", options: NetworkOptions) -> Plot:
+    if options.variable is None and options.index is None:
+        raise InputError("Name a gene in variable or index, or draw a module's network.")
+    edges, key, name = edges_of(result.edges, options)
+    graph = diagrams.graph_of(edges.head(options.edges or PARTNERS))
+    places, canvas = diagrams.around(graph.nodes, key, name)
+    modules = result.genes.set_index("index")["module"][graph.nodes["index"]].to_numpy()
+    same = (modules == modules[graph.nodes.index == key]) & (modules > 0)
+    details = [f"Module {k}" if k else "In no module" for k in modules]
+    shown = f"{len(graph.edges):,} of the {len(edges):,} neighbours of {shortened(name)}"
+    return Plot(
+        f"The partners of {shortened(name)}",
+        f"{shown}, in order of strength, clockwise from the top. Larger points share its module.",
+        f"Network diagram. {shown}.",
+        [
+            *diagrams.edge_traces(graph, places),
+            *diagrams.node_traces(graph.nodes, places, same, details),
+        ],
+        canvas,
     )
 
 
