@@ -219,7 +219,7 @@ def _remove_components(
     n, values = [side.n for side in sides], vectors.values
     values *= np.sqrt(np.repeat(n, n))
     pooled = Preprocessed.of(Matrix(values.T))
-    (pooled,), _ = adjusted([pooled], PreprocessingOptions(remove_pcs=count), threads)
+    (pooled,), _ = adjusted([pooled], {}, PreprocessingOptions(remove_pcs=count), threads)
     values[...] = pooled.values.T
     for half in np.hsplit(values, n[:1]):
         half /= np.maximum(np.sqrt(np.vecdot(half, half)), 1e-300)[:, None]
