@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
     r: np.ndarray
 
     def take(self, positions: np.ndarray) -> "Pairs":
-        return Pairs(self.i[positions], self.j[positions], self.r[positions])
+        return Pairs(*(column.take(positions) for column in self))
 
     def where(self, wanted: np.ndarray) -> "Pairs":
         count = np.count_nonzero(wanted)

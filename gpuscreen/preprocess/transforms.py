@@ -10,6 +10,7 @@ from scipy import special
 
 from gpuscreen.errors import InputError, counted, option_name
 from gpuscreen.preprocess import counts
+from gpuscreen.preprocess.counts.depths import Depths, measured_depths
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.runtime import storage
 from gpuscreen.runtime.blocks import entrywise, per_variable
@@ -43,7 +44,7 @@ def one_for_each(transform: str | Sequence[str], matrices: int) -> list[str]:
 
 def with_depths(
     data: Preprocessed, transform: str, missing: str, threads: int
-) -> tuple[Preprocessed, counts.Depths | None]:
+) -> tuple[Preprocessed, Depths | None]:
     """The data, and the depths of its samples if it holds counts that `transform` may normalise."""
     verdict = "yes" if transform in FOR_COUNTS else "no"
     if transform == "auto":
@@ -58,7 +59,7 @@ def with_depths(
         )
     if not len(data.index):
         return data, None
-    depths = counts.depths(data.values)
+    depths = measured_depths(data.values, threads)
     if verdict == "perhaps" and depths.unequal and depths.factors.any():
         raise InputError(
             f"The values of {data.name} are whole numbers whose overall level differs "

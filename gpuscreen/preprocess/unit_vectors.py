@@ -78,8 +78,12 @@ class UnitVectors:
         return storage.take_variables(values, self.columns)
 
     def classes(self, positions: np.ndarray) -> np.ndarray:
+        return self._classes.take(positions)
+
+    @cached_property
+    def _classes(self) -> np.ndarray:
         sizes = np.diff(self.class_bounds)
-        return np.repeat(np.arange(len(sizes), dtype=np.uint8), sizes)[positions]
+        return np.repeat(np.arange(len(sizes), dtype=np.uint8), sizes)
 
     def take(
         self, positions: np.ndarray, class_bounds: tuple[int, ...] | None = None, threads: int = 1

@@ -203,9 +203,9 @@ def test_a_variable_is_not_paired_with_itself():
     a, b = shapes.labels
     assert a == b
     for to_rank in True, False:  # By sampling, and by counting.
-        within = estimate_tails(shapes, log_q=-10, to_rank=to_rank)
+        within = estimate_tails(shapes, log_q=-10, to_rank=to_rank).strengths[a, b]
         across = estimate_tails(shapes, shapes.take([0, 1]), log_q=-10, to_rank=to_rank)
-        assert within.thresholds(-3.4)[a, b] < 0.95 < across.thresholds(-4)[a, b]
+        assert within[within < 2].max() < 0.95 < across.thresholds(-4)[a, b]
 
 
 def test_the_seed_decides_the_result_and_threads_do_not():

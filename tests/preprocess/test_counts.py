@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse, stats
 
 import gpuscreen as gs
-from gpuscreen.preprocess.counts import are_counts, fitted_depths
+from gpuscreen.preprocess.counts import are_counts
+from gpuscreen.preprocess.counts.depths import fitted_depths
 from gpuscreen.runtime import storage
 from studies import artefacts
 from studies.null_data import negative_binomial, unequal_depths

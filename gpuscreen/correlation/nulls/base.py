@@ -8,6 +8,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+Classes = int | np.ndarray
+"""One class for all pairs, or one for each."""
+
 
 class Null(ABC):
     @abstractmethod
@@ -15,7 +18,9 @@ class Null(ABC):
         """The strength to exceed for each pair of classes, or one for all."""
 
     @abstractmethod
-    def log_p(self, strength: np.ndarray, row_class: int, column_class: int) -> np.ndarray: ...
+    def log_p(
+        self, strength: np.ndarray, row_class: Classes, column_class: Classes
+    ) -> np.ndarray: ...
 
     @abstractmethod
     def equivalent(self, size: np.ndarray, shared: np.ndarray) -> np.ndarray:

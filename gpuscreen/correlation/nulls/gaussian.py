@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuscreen.correlation.nulls import same_tail
-from gpuscreen.correlation.nulls.base import Null
+from gpuscreen.correlation.nulls.base import Classes, Null
 from gpuscreen.correlation.nulls.same_tail import STRONGEST
 from gpuscreen.correlation.theory import tail
 
@@ -26,13 +26,13 @@ class Gaussian(Null):
     def log_p_of(self, strength: float) -> float:
         return tail.log_tail(min(strength, STRONGEST), self.n) + self._log_share
 
-    def log_p(self, strength: np.ndarray, row_class: int = 0, column_class: int = 0) -> np.ndarray:
+    def log_p(
+        self, strength: np.ndarray, row_class: Classes = 0, column_class: Classes = 0
+    ) -> np.ndarray:
         return tail.log_tail(np.minimum(strength, STRONGEST), self.n) + self._log_share
 
     def equivalent(self, size: np.ndarray, shared: np.ndarray) -> np.ndarray:
         return same_tail.on_all_samples(size, shared, self.n)
 
     def actual(self, strength: float, shared: np.ndarray) -> np.ndarray:
-        return np.array(
-            [same_tail.on_fewer_samples(strength, self.n, count) for count in shared.tolist()]
-        )
+        return same_tail.on_fewer_samples(strength, self.n, shared)

@@ -1,8 +1,10 @@
 """Correlations on different numbers of Gaussian samples that have the same null tail."""
 
 import functools
+import math
 
 import numpy as np
+from scipy import special
 
 from gpuscreen.correlation.nulls import adaptive
 from gpuscreen.correlation.theory import tail
@@ -12,6 +14,7 @@ from gpuscreen.runtime.compiled import kernel
 # A computed r of 1 is only known to be this close to it, which keeps its p-value above 0.
 STRONGEST = 1 - RESOLUTION / 2
 
+_UNDERFLOW = -600
 _NEWTON_STEPS = 12
 _SETTLED = 1e-7  # After a step this small beside 1 - r, about its square is left.
 # With more samples there would be too many tables, and correlating a pair outweighs solving for it.
@@ -22,9 +25,13 @@ _CELL_SHIFT = 48
 _FIRST_CELL, _CELL_OF_ONE = (np.array([1 - STRONGEST, 1]).view(np.int64) >> _CELL_SHIFT).tolist()
 
 
-@functools.lru_cache(maxsize=4_096)
-def on_fewer_samples(rho: float, n: int, shared: int) -> float:
-    return rho if n == shared else tail.rho_at(tail.log_tail(rho, n), shared)
+def on_fewer_samples(rho: float, n: int, shared: np.ndarray) -> np.ndarray:
+    """For each number of `shared` samples, the |r| that is as unlikely as `rho` is on `n`."""
+    if (log_p := tail.log_tail(rho, n)) > _UNDERFLOW:
+        found = np.sqrt(special.betainccinv(0.5, (shared - 2) / 2, math.exp(log_p)))
+    else:
+        found = np.array([tail.rho_at(log_p, count) for count in shared.tolist()])
+    return np.where(shared == n, rho, found)
 
 
 def on_all_samples(size: np.ndarray, shared: np.ndarray, n: int) -> np.ndarray:
@@ -32,9 +39,8 @@ def on_all_samples(size: np.ndarray, shared: np.ndarray, n: int) -> np.ndarray:
     strength, counts = size.copy(), np.flatnonzero(np.bincount(shared)[3:n]) + 3
     if n > _MOST_TABULATED:
         incomplete = np.flatnonzero((shared >= 3) & (shared < n) & (size > 0))
-        strength[incomplete] = _solved(
-            np.minimum(size[incomplete], STRONGEST), shared[incomplete], n
-        )
+        r, fewer = np.minimum(size[incomplete], STRONGEST), shared[incomplete]
+        strength[incomplete] = _solved(r, fewer, _log_tails(r, fewer), n)
     elif len(counts):
         slots = np.full(n + 1, -1)
         slots[counts] = np.arange(len(counts))
@@ -51,17 +57,28 @@ def _table(shared: int, n: int) -> np.ndarray:
     sizes = 1 - (edges[:-1] + widths * (1 + np.polynomial.chebyshev.chebpts1(_DEGREE + 1)) / 2)
     places = (1 - sizes - edges[:-1]) / widths  # Near 1, rounding has moved them.
     powers = places[..., None] ** np.arange(_DEGREE, -1, -1)
-    solved = _solved(sizes.ravel(), np.full(sizes.size, shared), n).reshape(sizes.shape)
+    solved = _solved(sizes, np.full(sizes.shape, shared), tail.log_tail(sizes, shared), n)
     return np.linalg.solve(powers, solved[..., None])[..., 0]
 
 
-def _solved(size: np.ndarray, shared: np.ndarray, n: int) -> np.ndarray:
-    """The log tail is concave, so Newton's method closes in from above after one step."""
-    wanted, guess = np.empty(len(size)), adaptive.equivalent_r(size, shared, n)
-    order, counts = np.argsort(shared), np.bincount(shared)
-    for count in np.flatnonzero(counts).tolist():
-        alike, order = np.split(order, [counts[count]])
-        wanted[alike] = tail.log_tail(size[alike], count)
+def _log_tails(size: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Directly, since `tail.log_tail` would build a table for each number of samples."""
+    a, squares = (shared - 2) / 2, size * size
+    tails, weak = np.empty(len(size)), a * squares < 1
+    tails[weak] = 1 - special.betainc(0.5, a[weak], squares[weak])
+    tails[~weak] = special.betainc(a[~weak], 0.5, ((1 - size) * (1 + size))[~weak])
+    far = np.flatnonzero(tails < math.exp(_UNDERFLOW))
+    logs = np.log(np.maximum(tails, math.exp(_UNDERFLOW)))
+    logs[far] = list(map(tail.log_tail, size[far].tolist(), shared[far].tolist()))
+    return logs
+
+
+def _solved(size: np.ndarray, shared: np.ndarray, wanted: np.ndarray, n: int) -> np.ndarray:
+    """The |r| on `n` samples with each `wanted` log tail, which is that of `size` on `shared`.
+
+    The log tail is concave, so Newton's method closes in from above after one step.
+    """
+    guess = adaptive.equivalent_r(size, shared, n)
     for _ in range(_NEWTON_STEPS):
         reached = tail.log_tail(guess, n)
         log_slope = (n - 4) / 2 * np.log1p(-guess * guess) - reached

@@ -199,10 +199,8 @@ class PairSet:
         return i, j + (j >= i) if self.within else j
 
     def log_p(self, pairs: Pairs) -> np.ndarray:
-        log_p = np.empty(len(pairs.r))
-        for a, b, members in self._by_classes(pairs):
-            log_p[members] = self.null.log_p(np.abs(pairs.r[members]), a, b)
-        return log_p
+        classes = self.rows.classes(pairs.i), self.columns.classes(pairs.j)
+        return self.null.log_p(np.abs(pairs.r), *classes)
 
     def replay(self, pairs: Pairs, collectors: Sequence[Collector]) -> None:
         """Hand `collectors` pairs that were kept from a scan."""

@@ -17,6 +17,7 @@ import numpy as np
 
 from gpuscreen.correlation.nulls.adaptive import CLASSES
 from gpuscreen.correlation.options import ScreenOptions
+from gpuscreen.correlation.pairs import strongest
 from gpuscreen.correlation.pairs.pair_set import Threshold
 from gpuscreen.correlation.pairs.search import LOG_P_MARGIN, Findings, Search
 from gpuscreen.correlation.pairs.treatments import PersistentSearch, TreatmentTallies
@@ -34,6 +35,7 @@ from gpuscreen.engine.tiles import Tile
 
 # A treatment with fewer edges than this for each variable keeps them, and is scanned only once.
 EDGES_HELD = 4
+_SAMPLE_HITS, _MOST_DRAWN = 4, 20_000
 _BISECTIONS = 60
 _DEEPEST = -200.0
 
@@ -48,8 +50,13 @@ def select(
     thresholds = search.thresholds(loosest, options.min_r)
     tallies, held = TreatmentTallies(search, thresholds, []), []
     for tally, threshold in zip(tallies.each, thresholds, strict=True):
-        tally.pair_set.scan(threshold, [*tally.collectors, edges := Strongest(EDGES_HELD * p)])
-        held.append(edges.held() if len(edges) < EDGES_HELD * p else None)
+        # Where a sample shows that there are too many to hold, counting them is far quicker.
+        pair_set, room = tally.pair_set, EDGES_HELD * p
+        draws = min(math.ceil(_SAMPLE_HITS * pair_set.count / (room + 1)), _MOST_DRAWN)
+        drawn = strongest.sample(pair_set, options.seed, draws, threshold)
+        room = 0 if np.count_nonzero(drawn.r) > 2 * _SAMPLE_HITS else room
+        pair_set.scan(threshold, [*tally.collectors, edges := Strongest(room)])
+        held.append(edges.held() if len(edges) < room else None)
     by_treatment, permuted = _by_treatment(tallies.findings()), None
     if count := calibration.permutations:
         shuffled = search.against(calibration.shuffled_nulls)

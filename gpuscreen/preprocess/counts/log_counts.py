@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuscreen.preprocess import counts
+from gpuscreen.preprocess.counts.depths import by_gene, fit, measured_depths
 from gpuscreen.preprocess.counts.normalising import log_normalised
 from gpuscreen.preprocess.preprocessed import Preprocessed
 
@@ -27,7 +28,7 @@ def log_counts(data: Preprocessed) -> LogCounts | None:
     values, verdict = data.values, counts.are_counts(data.values, data.matrix.format)
     if verdict == "no" or (verdict == "perhaps" and values.shape[1] < counts.FEWEST_VARIABLES):
         return None
-    depths = counts.depths(values)
+    depths = measured_depths(values)
     if verdict == "perhaps" and not depths.unequal:
         return None
     factors = depths.factors if depths.unequal else np.ones(len(values))
@@ -58,8 +59,8 @@ def log_counts(data: Preprocessed) -> LogCounts | None:
 
 def _residuals(values: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Negative binomial Pearson residuals, with the centre and spread that the logs would have."""
-    _, expected, dispersion = counts.fit(values, factors, np.zeros(len(factors)))
-    means = (expected / factors[:, None]).max(axis=0, initial=0)
+    means, dispersion = fit(by_gene(values), factors)
+    expected = means * factors[:, None]
     residuals = (values - expected) / np.sqrt(expected + dispersion * expected**2 + 1e-300)
     spread = np.sqrt(means + dispersion * means**2) / (1 + means)
     return (np.log1p(means) + spread * residuals) / math.log(2)

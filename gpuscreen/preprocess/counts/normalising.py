@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from gpuscreen.errors import InputError
-from gpuscreen.preprocess import counts
-from gpuscreen.preprocess.counts import LEAST_MEAN_COUNT, Depths, residuals
+from gpuscreen.preprocess.counts import LEAST_MEAN_COUNT, residuals
+from gpuscreen.preprocess.counts.depths import Depths, fitted_depths, times_seen
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.results import Step
-from gpuscreen.runtime.blocks import entrywise, per_variable
+from gpuscreen.runtime.blocks import entrywise
 
 # Logs of scaled counts suit data in which this share of the genes has LEAST_MEAN_COUNT.
 LEAST_SHARE_KEPT = 0.1
@@ -42,9 +42,9 @@ def normalised(
         data = log_normalised(data.without(too_low).only_wanted(), factors, threads)
         return data.recording("log-normalise", None, least_mean=least, **details)
 
-    depths = counts.fitted_depths(data.values) if depths.by_ratios else depths
+    depths = fitted_depths(data.values, threads) if depths.by_ratios else depths
     fewest = residuals.fewest_seen(data.matrix.n)
-    seen = per_variable(lambda block: (block > 0).sum(axis=0), data.values, threads)
+    seen = times_seen(data.values, threads)
     too_low = {"constant": seen == 0}
     if min_mean is not None:
         too_low[f"mean normalised count below {min_mean:g}"] = means < min_mean

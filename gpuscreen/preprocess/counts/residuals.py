@@ -1,12 +1,14 @@
 """Pearson residuals of counts, which keep the information in low counts of very unequal depth."""
 
+import math
+
 import numpy as np
 
-from gpuscreen.preprocess import counts
-from gpuscreen.runtime import storage
+from gpuscreen.preprocess.counts.depths import Depths, by_gene, fit_gene
+from gpuscreen.runtime import memory
 from gpuscreen.runtime.arrays import Array
 from gpuscreen.runtime.blocks import in_blocks
-from gpuscreen.runtime.threads import single_threaded_blas
+from gpuscreen.runtime.compiled import kernel
 
 # One read in a shallow cell would otherwise outweigh all the other cells.
 CLIP = 4
@@ -25,31 +27,52 @@ def fewest_seen(n: int) -> int:
     return min(FEWEST_SEEN, -(-2 * n // 3))
 
 
-def pearson_residuals(values: Array, depths: counts.Depths, threads: int) -> np.ndarray:
+def pearson_residuals(values: Array, depths: Depths, threads: int) -> np.ndarray:
     """(x - e) / sqrt(e + a e^2), clipped, for a gene's expected counts e and its dispersion a.
 
     `depths` must be the fitted ones. The result is dense, with NaN where `values` have it.
     """
     factors, variances = depths.factors, depths.errors**2
-    trend, share = _trend_basis(factors), len(factors) / (len(factors) + _SAMPLES_FOR_TREND)
-    errors, result = _depth_errors(depths)[:, None], storage.new_like(values)
+    share = len(factors) / (len(factors) + _SAMPLES_FOR_TREND)
+    trend = np.ascontiguousarray(_trend_basis(factors).T) * math.sqrt(share)
+    errors, result = _depth_errors(depths), memory.empty(values.shape[::-1])
 
     def fit_block(part: slice) -> None:
-        block = values[:, part]
-        observed, expected, dispersions = counts.fit(block, factors, variances)
-        scales = 1 / np.sqrt(expected * (1 + dispersions * expected) + 1e-300)
-        residuals = np.clip((observed - expected) * scales, -CLIP, CLIP)
-        residuals -= trend @ (share * (trend.T @ residuals))
-        residuals += errors * expected * scales
-        means = expected.mean(axis=0)
-        residuals *= np.sqrt((1 + dispersions * means) / (1 + _COMMON_DISPERSION * means))
-        if isinstance(block, np.ndarray):
-            residuals[np.isnan(block)] = np.nan
-        result[:, part] = residuals
+        _residuals(by_gene(values[:, part]), factors, variances, trend, errors, result[part])
 
-    with single_threaded_blas():
-        in_blocks(fit_block, values, threads)
-    return result
+    in_blocks(fit_block, values, threads)
+    return result.T
+
+
+@kernel(error_model="numpy", fastmath={"reassoc", "contract"})
+def _residuals(
+    genes: np.ndarray,
+    factors: np.ndarray,
+    variances: np.ndarray,
+    trend: np.ndarray,
+    errors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    n = len(factors)
+    clipped = np.empty(n)
+    for g in range(len(genes)):
+        counts, row = genes[g], out[g]
+        rate, dispersion, total = fit_gene(counts, factors, variances)
+        for k in range(n):
+            expected = rate * factors[k]
+            scale = 1 / math.sqrt(expected * (1 + dispersion * expected) + 1e-300)
+            residual = min(max((counts[k] - expected) * scale, -CLIP), CLIP)
+            clipped[k] = 0.0 if math.isnan(counts[k]) else residual
+            row[k] = counts[k] if math.isnan(counts[k]) else residual + errors[k] * expected * scale
+        for term in trend:
+            size = 0.0
+            for k in range(n):
+                size += term[k] * clipped[k]
+            for k in range(n):
+                row[k] -= size * term[k]
+        spread = math.sqrt((n + dispersion * total) / (n + _COMMON_DISPERSION * total))
+        for k in range(n):
+            row[k] *= spread
 
 
 def _trend_basis(factors: np.ndarray) -> np.ndarray:
@@ -60,7 +83,7 @@ def _trend_basis(factors: np.ndarray) -> np.ndarray:
     return basis[:, sizes > 1e-9 * sizes[0]]
 
 
-def _depth_errors(depths: counts.Depths) -> np.ndarray:
+def _depth_errors(depths: Depths) -> np.ndarray:
     """Noise to add to each log depth, as large as the error of its estimate.
 
     Depths that are estimated from p genes leave those correlated by about -1 / p, which many

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuscreen.correlation.nulls.base import Classes
 from gpuscreen.correlation.theory.tail import Floats
 from gpuscreen.runtime.compiled import kernel
 
@@ -54,23 +55,28 @@ class Tails:
         strengths[reachable] = change(strengths[reachable])
         return replace(self, strengths=strengths)
 
-    def log_tail(self, strength: Floats, a: int, b: int) -> Floats:
+    def log_tail(self, strength: Floats, a: Classes, b: Classes) -> Floats:
         """The natural log of the tail at each strength, for row class `a` and column class `b`."""
-        strength = np.asarray(strength, np.float64)
-        logs = np.empty(strength.shape)
-        _interpolate(strength.ravel(), self.strengths[a, b], self.log_ps, logs.ravel())
+        strength, (classes, _, knots) = np.asarray(strength, np.float64), self.strengths.shape
+        blocks, logs = np.empty(strength.shape, np.uint8), np.empty(strength.shape)
+        blocks[...] = a * classes + b
+        curves = self.strengths.reshape(-1, knots)
+        _interpolate(strength.ravel(), blocks.ravel(), curves, self.log_ps, logs.ravel())
         return logs
 
 
 @kernel(error_model="numpy")
-def _interpolate(values: Floats, knots: Floats, log_ps: Floats, out: Floats) -> None:
+def _interpolate(
+    values: Floats, blocks: np.ndarray, curves: Floats, log_ps: Floats, out: Floats
+) -> None:
     """Like `numpy.interp`, whose branching search is several times slower on unsorted values."""
+    knots, one = np.uint64(curves.shape[1]), np.uint64(1)
     for i in range(len(values)):
-        passed = 0
-        for k in range(len(knots)):
-            passed += knots[k] < values[i]
-        if 0 < passed < len(knots):
-            part = (values[i] - knots[passed - 1]) / (knots[passed] - knots[passed - 1])
-            out[i] = log_ps[passed - 1] + part * (log_ps[passed] - log_ps[passed - 1])
-        else:
-            out[i] = log_ps[max(passed - 1, 0)]
+        block, value, below, span = blocks[i], values[i], np.uint64(0), knots - one
+        while span > one:
+            half = span >> one
+            below += half * np.uint64(curves[block, below + half] < value)
+            span -= half
+        low, high = curves[block, below], curves[block, below + one]
+        part = min((value - low) / (high - low), 1.0) if value > low else 0.0
+        out[i] = log_ps[below] + part * (log_ps[below + one] - log_ps[below])

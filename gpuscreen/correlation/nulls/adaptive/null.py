@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuscreen.correlation.nulls.adaptive.curves import Tails
 from gpuscreen.correlation.nulls.adaptive.equivalent import actual_r, equivalent_r
-from gpuscreen.correlation.nulls.base import Null
+from gpuscreen.correlation.nulls.base import Classes, Null
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Adaptive(Null):
     def thresholds(self, log_p: float) -> np.ndarray:
         return self.tails.thresholds(log_p)
 
-    def log_p(self, strength: np.ndarray, row_class: int, column_class: int) -> np.ndarray:
+    def log_p(self, strength: np.ndarray, row_class: Classes, column_class: Classes) -> np.ndarray:
         return self.tails.log_tail(strength, row_class, column_class)
 
     def equivalent(self, size: np.ndarray, shared: np.ndarray) -> np.ndarray:
