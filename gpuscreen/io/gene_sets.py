@@ -1,30 +1,27 @@
 """Read gene sets from a GMT file."""
 
 import csv
-from typing import TYPE_CHECKING
+import re
 
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.archives import unpacked
 from gpuscreen.io.limits import check_file_fits
 from gpuscreen.io.source import refusing_damage, start_reading, text_blocks
+from gpuscreen.network.gene_sets import GeneSets
 from gpuscreen.runtime.files import PathName, digest
-
-if TYPE_CHECKING:
-    from gpuscreen.network.gene_sets import GeneSets
 
 MOST_ENTRIES = 30_000_000
 """Genes, counted once for each set. All of MSigDB has about 4 million."""
 _BYTES_FOR_EACH_BYTE = 12
+_DECIMAL = re.compile(r"-?\d+[.,]\d+")
 _LAYOUT = "Each line of a GMT file has a set's name, a description and its genes, between tabs."
 
 
-def read_gene_sets(path: PathName) -> "GeneSets":
+def read_gene_sets(path: PathName) -> GeneSets:
     """Read a GMT file, which may be compressed, as a dict of each set's genes.
 
     Each line has a set's name, a description and then its genes, between tabs.
     """
-    from gpuscreen.network.gene_sets import GeneSets  # Reading a matrix need not load this.
-
     opened, sets, entries = start_reading(path), GeneSets(), 0
     with unpacked(opened) as (reading, kind):
         if kind != "text":
@@ -58,4 +55,7 @@ def _parsed(line: str, place: str) -> tuple[str, list[str]]:
     name, _, *cells = map(str.strip, next(csv.reader([line], delimiter="\t")))
     if not name:
         raise InputError(f"{place} has no name for its set. {_LAYOUT}")
-    return name, list(filter(None, cells))
+    genes = list(filter(None, cells))
+    if genes and all(map(_DECIMAL.fullmatch, genes[:3])):
+        raise InputError(f"{place} has numbers such as {quoted(genes[0])}, not genes. {_LAYOUT}")
+    return name, genes

@@ -11,8 +11,9 @@ from gpuscreen.declare import About, check_keywords, with_options
 from gpuscreen.engine.scan import Progress
 from gpuscreen.errors import InputError, counted, percent, quoted, some_of
 from gpuscreen.matrix import Matrix, as_matrix, is_anndata
-from gpuscreen.network.gene_sets import Background, as_gene_sets, as_names, keys_of
+from gpuscreen.network.gene_sets import as_gene_sets, as_names, keys_of
 from gpuscreen.network.options import EnrichmentOptions
+from gpuscreen.network.overlaps import Background
 from gpuscreen.network.result import NO_MODULE, ModulesResult, SetTest, table_of
 from gpuscreen.results import Notes, Result, Run, Stopwatch
 
@@ -225,20 +226,27 @@ def _of_table(
 
 def _of_screen(result: Any, names: np.ndarray, symbols: np.ndarray | None) -> _Lists:
     """The discoveries, among the variables that the screen did not leave out."""
-    found, dropped = result.discoveries, result.dropped
-    sizes = np.ravel(result.p_input)
-    for side, size in zip("ab", sizes, strict=False):
-        ours = found[found["side"] == side] if len(sizes) > 1 else found
-        index = ours["index"].to_numpy(int)
-        if size == len(names) and names[index].tolist() == [*map(str, ours["variable"])]:
-            left_out = dropped[dropped["side"] == side] if len(sizes) > 1 else dropped
-            kept = np.setdiff1d(np.arange(size), left_out["index"])
-            members = {"discoveries": np.searchsorted(kept, index)}
-            return _Lists(names[kept], None if symbols is None else symbols[kept], members, [])
-    # Treatments and sides may have been matched, or cut from one matrix.
+    found, dropped, sizes = result.discoveries, result.dropped, np.ravel(result.p_input)
+
+    def of_sides(table: pd.DataFrame, sides: list[str]) -> pd.DataFrame:
+        return table[table["side"].isin(sides)] if len(sizes) > 1 else table
+
+    def is_background(side: str, size: int) -> bool:
+        ours = of_sides(found, [side])
+        named = [*map(str, ours["variable"])]
+        return size == len(names) and names[ours["index"].to_numpy(int)].tolist() == named
+
+    if sides := [
+        side for side, size in zip("ab", sizes, strict=False) if is_background(side, size)
+    ]:
+        kept = np.setdiff1d(np.arange(len(names)), of_sides(dropped, sides)["index"])
+        members = {"discoveries": np.flatnonzero(np.isin(kept, of_sides(found, sides)["index"]))}
+        return _Lists(names[kept], None if symbols is None else symbols[kept], members, [])
+    # Treatments may have been matched by name, which changes the indices.
     kept = np.flatnonzero(~pd.Index(names).isin(dropped["variable"].map(str)))
-    members = {"discoveries": found["variable"]}
-    return _of_names(members, names[kept], None if symbols is None else symbols[kept])
+    return _of_names(
+        {"discoveries": found["variable"]}, names[kept], None if symbols is None else symbols[kept]
+    )
 
 
 def _of_names(given: dict[str, Any], names: np.ndarray, symbols: np.ndarray | None) -> _Lists:

@@ -57,7 +57,7 @@ class Found(NamedTuple):
 
     @property
     def side(self) -> UnitVectors:
-        return self.calibration.search.lead.rows
+        return self.screen.sides[0]
 
 
 def as_screen(side: UnitVectors, options: ModuleOptions) -> PreparedScreen:
@@ -67,14 +67,18 @@ def as_screen(side: UnitVectors, options: ModuleOptions) -> PreparedScreen:
     return PreparedScreen(kind, [side])
 
 
+def calibrated(screen: PreparedScreen, scanner: Scanner) -> tuple[PreparedScreen, Calibration]:
+    """The screen has the calibration's sorted copy of the vectors, so that the first can go."""
+    screen, calibration = calibrate(screen, scanner)
+    return PreparedScreen(screen.kind, calibration.search.lead.sides), calibration
+
+
 def find(
-    screen: PreparedScreen, options: ModuleOptions, scanner: Scanner, timed: Stopwatch
+    screen: PreparedScreen, calibration: Calibration, options: ModuleOptions, timed: Stopwatch
 ) -> Found:
-    with timed("calibrate"):
-        screen, calibration = calibrate(screen, scanner)
     with timed("scan"):
         pair_set = calibration.search.lead
-        scanner.expect(pair_set.count)
+        pair_set.scanner.expect(pair_set.count)
         threshold = pair_set.threshold(screen.kind.log_p)
         lowest = float(threshold.strength.min())
         pairs = strongest_partners(pair_set, NEIGHBOURS, lowest, options.seed).pairs()
@@ -106,7 +110,8 @@ def _placed(pair_set: PairSet, pairs: Pairs, options: ModuleOptions) -> Placed:
 def labels_of(request: pipeline.Request, scanner: Scanner) -> np.ndarray:
     with scanner.placement.running():
         screen = as_screen(preparing.prepared(request, scanner), request.options)
-        found = find(screen, request.options, scanner, Stopwatch())
+        screen, calibration = calibrated(screen, scanner)
+        found = find(screen, calibration, request.options, Stopwatch())
     numbers = np.zeros(found.side.data.matrix.p, int)
     numbers[found.side.index] = found.placed.labels + 1
     return numbers

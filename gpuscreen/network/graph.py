@@ -9,6 +9,7 @@ FEWEST_PARTNERS = 3
 """Chance edges form trees and loops, in which not every gene has so many."""
 LEIDEN_RESOLUTION = 2.25
 GENES_AT_RESOLUTION = 12_000
+_GENES_FOR_EACH = 50  # At a higher resolution, a small graph falls apart into single genes.
 
 
 def communities(pairs: Pairs, count: int, resolution: float, seed: int) -> np.ndarray:
@@ -24,13 +25,13 @@ def communities(pairs: Pairs, count: int, resolution: float, seed: int) -> np.nd
     graph = sparse.csr_array((np.abs(pairs.r), (nodes[pairs.i], nodes[pairs.j])), (size, size))
     graph = graph + graph.T
     # Modularity joins small communities the more readily, the larger the graph is.
-    scale = LEIDEN_RESOLUTION * max(1, size / GENES_AT_RESOLUTION)
+    resolution *= LEIDEN_RESOLUTION * max(1, size / GENES_AT_RESOLUTION)
     _, found = leiden_csr(
         graph.indptr.astype(np.int64),
         graph.indices.astype(np.int32),
         graph.data,
         size,
-        resolution=resolution * scale,
+        resolution=min(resolution, max(size / _GENES_FOR_EACH, 1)),
         seed=seed,
     )
     labels[linked] = [found[node] for node in range(size)]

@@ -14,8 +14,9 @@ from gpuscreen.declare import with_options
 from gpuscreen.engine.scan import Progress
 from gpuscreen.errors import option_name
 from gpuscreen.network import chance, clustering, finding, preparing, traits
-from gpuscreen.network.gene_sets import Background, GeneSets, as_gene_sets
+from gpuscreen.network.gene_sets import GeneSets, as_gene_sets
 from gpuscreen.network.options import FDR, ModuleOptions
+from gpuscreen.network.overlaps import Background
 from gpuscreen.network.result import ModuleSetTest, ModulesResult, table_of
 from gpuscreen.network.tables import ModuleTables
 from gpuscreen.preprocess.unit_vectors import UnitVectors
@@ -74,11 +75,14 @@ def _run(sets: GeneSets | None, request: pipeline.Request, scanner: Scanner) -> 
             sheet = traits.traits_of(side.data.matrix, options)
             screen = finding.as_screen(side, options)
             checks = [*diagnose(screen).steps, *_check_scale(side)]
-        found = finding.find(screen, options, scanner, timed)
+        with timed("calibrate"):
+            screen, calibration = finding.calibrated(screen, scanner)
+            side, given = screen.sides[0], len(side)
+            if sets and len(side) < given:
+                background = _background(sets, side)
+        found = finding.find(screen, calibration, options, timed)
         with timed("report"), single_threaded_blas():
-            if sets and len(found.side) < len(side):  # Calibrating left some out.
-                background = _background(sets, found.side)
-            steps = reporting.steps_of(found.screen, [*checks, *found.calibration.steps])
+            steps = reporting.steps_of(screen, [*checks, *calibration.steps])
             return _report(found, sheet, background, steps, options, timed)
 
 

@@ -31,5 +31,10 @@ class EnrichmentOptions:
 @dataclass(frozen=True, kw_only=True)
 class PreservationOptions(RunOptions):
     permutations: Annotated[
-        int, About("Random modules to draw for each given one.", at_least=19, at_most=100_000)
-    ] = 499
+        int | None,
+        About(
+            "Random modules to draw for each given one; by default 499 to 9,999, by their number.",
+            at_least=19,
+            at_most=100_000,
+        ),
+    ] = None

@@ -12,6 +12,7 @@ from scipy import sparse
 from gpuscreen.correlation import pipeline
 from gpuscreen.correlation.diagnostics import variables_screened
 from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.correlation.thresholds.p_values import fdr_adjusted
 from gpuscreen.declare import About, with_options
 from gpuscreen.engine.scan import Progress
 from gpuscreen.errors import InputError, percent, quoted, some_of
@@ -19,7 +20,6 @@ from gpuscreen.network import preparing
 from gpuscreen.network.eigengenes import eigengene
 from gpuscreen.network.gene_sets import as_names, keys_of
 from gpuscreen.network.options import FDR, PreservationOptions
-from gpuscreen.network.p_values import adjusted
 from gpuscreen.network.result import (
     NO_MODULE,
     ModulesResult,
@@ -32,6 +32,7 @@ from gpuscreen.results import Notes, Result, Run, Step, Stopwatch
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
 
 FEWEST_GENES = 3
+DEFAULT_PERMUTATIONS = (499, 9_999)
 STRONG_Z = 10
 """As in Langfelder et al. (2011)."""
 
@@ -123,6 +124,9 @@ def _run(
             side = preparing.prepared(request, scanner)
             matched, pool = _matched(given, side)
         with timed("score"):
+            if chosen.permutations is None:  # Enough for one module alone to be significant.
+                needed = np.clip(matched["module"].nunique() / FDR + 1, *DEFAULT_PERMUTATIONS)
+                chosen = replace(chosen, permutations=int(needed))
             table = _scored(side, matched, pool, chosen, scanner)
     sizes = given.groupby("module", sort=False).size()
     table["size"] = sizes[table["module"]].to_numpy()
@@ -210,7 +214,7 @@ def _scored(
     side: UnitVectors,
     members: pd.DataFrame,
     pool: np.ndarray,
-    options: PreservationOptions,
+    options: Any,
     scanner: Scanner,
 ) -> pd.DataFrame:
     numbers, names = pd.factorize(members["module"])
@@ -237,7 +241,7 @@ def _scored(
     scanner.finish()
     p = (1 + np.count_nonzero(random >= observed - 1e-6, axis=0)) / (1 + options.permutations)
     z = (observed - random.mean(axis=0)) / np.maximum(random.std(axis=0, ddof=1), 1e-6)
-    p_value = adjusted(np.log(p))
+    p_value = fdr_adjusted(np.log(p))
     components = [eigengene(side, positions[numbers == k]) for k in range(len(sizes))]
     table = pd.DataFrame(
         {

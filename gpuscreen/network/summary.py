@@ -1,65 +1,78 @@
 """What modules were found, in plain words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gpuscreen.errors import counted, option_name, percent, quoted
 from gpuscreen.network.options import FDR
+from gpuscreen.preprocess.wording import what_was_done
 
 if TYPE_CHECKING:
     from gpuscreen.network.result import ModulesResult
 
 MODULES_DESCRIBED = 8
+_LEAST_CHANCE = 0.001  # Too few shuffled genes are placed to measure a smaller one.
 
 
 def headline(result: "ModulesResult") -> str:
-    if not len(result.modules):
-        return (
-            f"No modules: among {result.p:,} genes in {result.n:,} samples, no group moves "
-            "together more than chance allows."
-        )
-    count, placed = len(result.modules), result.modules["size"].sum()
-    chance = percent(max(round(result.placed_by_chance, 3), 0.001))
-    return (
-        f"{counted(count, 'module holds', 'modules hold')} {placed:,} of {result.p:,} genes, in "
-        f"{result.n:,} samples. A gene that is related to nothing has a chance of "
-        f"{'about' if result.placed_by_chance >= 0.001 else 'under'} {chance} of being put in one."
-    )
+    return f"{_found(result)} {_to_quote(result)}" if len(result.modules) else _found(result)
 
 
 def summarise(result: "ModulesResult") -> str:
+    parts = {
+        "Found": _found(result),
+        "To quote": _to_quote(result) if len(result.modules) else None,
+        "Traits": _traits(result),
+        "Gene sets": _gene_sets(result),
+        "Largest": "".join(f"\n  {line}" for line in _modules(result)),
+        "Data": what_was_done(result.run, len(result.dropped)),
+        "Next": " ".join(_next_steps(result)),
+    }
+    lines = (f"{label}: {text}".replace(" \n", "\n") for label, text in parts.items() if text)
+    kind = "Signed" if result.run.options["signed"] else "Unsigned"
+    return "\n".join([f"{kind} modules of {result.p:,} genes in {result.n:,} samples.", *lines])
+
+
+def _found(result: "ModulesResult") -> str:
     if not len(result.modules):
-        advice = (
-            "Weak modules take more samples to show. Check that the values are on a log scale, "
-            f"and try {option_name('most_variable')} to leave out genes that are mostly noise."
-        )
-        return f"{headline(result)}\n{advice}"
-    return "\n".join([headline(result), *_findings(result), *_modules(result), *_advice(result)])
+        return f"No module: none of the {result.p:,} genes move together more than chance allows."
+    modules = counted(len(result.modules), "module holds", "modules hold")
+    return f"{modules} {result.modules['size'].sum():,} of the {result.p:,} genes."
 
 
-def _findings(result: "ModulesResult") -> Iterator[str]:
+def _to_quote(result: "ModulesResult") -> str:
+    chance = f"about {result.placed_by_chance:.1%}"
+    if result.placed_by_chance < _LEAST_CHANCE:
+        chance = f"under {percent(_LEAST_CHANCE)}"
+    return f"A gene that is related to nothing has a chance of {chance} of being put in a module."
+
+
+def _traits(result: "ModulesResult") -> str | None:
+    if not len(result.traits):
+        return None
+    found = result.traits[result.traits["p_value"] <= FDR]
     rate = f"at a false discovery rate of {percent(FDR)}"
-    if len(traits := result.traits):
-        found = traits[traits["p_value"] <= FDR]
-        if len(found):
-            best: Any = found.iloc[0]
-            follow = counted(found["module"].nunique(), "module follows", "modules follow")
-            yield (
-                f"{follow} a trait, {rate}. The clearest is module {best['module']} with "
-                f"{quoted(best['trait'])} (r = {best['r']:.2f}"
-                + (f", for {quoted(best['group'])})." if best["group"] else ").")
-            )
-        else:
-            yield f"No module follows a trait, {rate}."
-    if (sets := result.enrichment) is not None:
-        found = sets[sets["p_value"] <= FDR]
-        enriched = counted(found["gene_set"].nunique(), "gene set is", "gene sets are")
+    if not len(found):
+        return f"No module follows one, {rate}."
+    best = found.iloc[0]
+    group = f", highest in {quoted(best['group'])}" if best["groups"] > 2 else ""
+    group = f" for {quoted(best['group'])}" if best["groups"] == 2 else group
+    return (
+        f"{counted(found['module'].nunique(), 'module follows', 'modules follow')} one, {rate}. "
+        f"The clearest is module {best['module']} with {quoted(best['trait'])} "
+        f"(r = {best['r']:.2f}{group})."
+    )
+
+
+def _gene_sets(result: "ModulesResult") -> str | None:
+    if result.enrichment is None or not len(result.modules):
+        return None
+    found = result.enrichment[result.enrichment["p_value"] <= FDR]
+    enriched = "None is enriched"
+    if len(found):
         modules = counted(found["module"].nunique(), "module", "modules")
-        yield (
-            f"{enriched} enriched in {modules}, {rate}."
-            if len(found)
-            else (f"No gene set is enriched in a module, {rate}.")
-        )
+        enriched = f"{counted(found['gene_set'].nunique(), 'is', 'are')} enriched, in {modules}"
+    return f"{enriched}, at a false discovery rate of {percent(FDR)}."
 
 
 def _modules(result: "ModulesResult") -> Iterator[str]:
@@ -67,16 +80,20 @@ def _modules(result: "ModulesResult") -> Iterator[str]:
         parts = [f"{row['size']:,} genes", f"hubs {row['hubs']}"]
         parts += [f"follows {quoted(row['trait'])}"] if row.get("trait") else []
         parts += [f"enriched in {row['gene_set']}"] if row.get("gene_set") else []
-        yield f"  Module {row['module']}: {'; '.join(parts)}."
+        yield f"Module {row['module']}: {'; '.join(parts)}."
     if (more := len(result.modules) - MODULES_DESCRIBED) > 0:
-        yield f"  The table of modules has {more:,} more."
+        yield f"The table of modules has {more:,} more."
 
 
-def _advice(result: "ModulesResult") -> Iterator[str]:
+def _next_steps(result: "ModulesResult") -> Iterator[str]:
+    if not len(result.modules):
+        yield "Weak modules take more samples to show."
+        yield f"Try {option_name('most_variable')}, to leave out genes that are mostly noise."
+        return
     if (result.traits["p_value"] <= FDR).any():
         yield f"If a trait is technical, such as a batch, name it in {option_name('covariates')}."
     elif result.samples.shape[1] == 1:
-        yield "A sample sheet would show which modules follow a trait, or a batch."
+        yield "A sample sheet would show which modules follow a trait or a batch."
     if result.enrichment is None:
-        yield f"To test the modules for pathways, give a GMT file as {option_name('gene_sets')}."
+        yield f"To test for pathways, give a GMT file as {option_name('gene_sets')}."
     yield f"For more or fewer modules, raise or lower {option_name('resolution')}."

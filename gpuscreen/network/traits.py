@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gpuscreen.correlation.thresholds.p_values import fdr_adjusted
 from gpuscreen.errors import some_of
 from gpuscreen.matrix import Matrix
-from gpuscreen.network.p_values import adjusted
 from gpuscreen.network.preparing import headings
 from gpuscreen.network.result import TraitTest, table_of
 from gpuscreen.preprocess import covariates, sample_sheet
@@ -47,7 +47,7 @@ def tested(
     parts = {name: rows.assign(trait=name) for name, rows in outcomes.items() if rows is not None}
     table = pd.concat(parts.values(), ignore_index=True) if parts else table_of(TraitTest)
     p = np.maximum(table["p_unadjusted"].to_numpy(), table["p_shuffled"].to_numpy())
-    table["p_value"] = adjusted(np.log(np.maximum(p, np.finfo(float).tiny)))
+    table["p_value"] = fdr_adjusted(np.log(np.maximum(p, np.finfo(float).tiny)))
     order = np.lexsort((-table["r"].abs().to_numpy(), p))
     skipped = [name for name in traits if name not in parts]
     note = (

@@ -58,6 +58,13 @@ def benjamini_hochberg(fdr: float, tests: float, edges: Ranked) -> PValues:
     return PValues(adjust, adjust, adjust)
 
 
+def fdr_adjusted(log_p: Floats, tests: int | None = None) -> Floats:
+    """Benjamini and Hochberg's p-values for a table, from logs. Tests not given have p = 1."""
+    log_tests = math.log(tests or len(log_p) or 1)
+    ranked = Ranked(np.sort(log_p), np.arange(1, len(log_p) + 1))
+    return np.exp(stepped_up(lambda each: each + log_tests, ranked)(log_p))
+
+
 def stepped_up(log_false: Adjust, known: Ranked) -> Adjust:
     """The least share of false findings at any threshold that a p-value passes."""
     ranks = np.log(np.append(1, np.maximum(known.ranks, 1)))
