@@ -10,6 +10,7 @@ TABLES = {
     "calibrated": "cpu:calibrated",
     "jobs": "cpu:jobs",
     "memory": "survey:memory",
+    "modules": "modules:tables",
     "reading": "reading:tables",
     "mixture": "mixture:tables",
     "service": "service:tables",

@@ -120,5 +120,9 @@ def _peak(values: np.ndarray, options: dict[str, Any]) -> tuple[int, int, int]:
     """The edges, the matrix's bytes, and the most that this whole process held (on Linux)."""
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of receiving the matrix.
     edges = gs.auto(values, device="cpu", **options).n_edges
+    return edges, values.nbytes, peak_bytes()
+
+
+def peak_bytes() -> int:
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return edges, values.nbytes, 1_024 * int(status["VmHWM"].split()[0])
+    return 1_024 * int(status["VmHWM"].split()[0])
