@@ -6,8 +6,8 @@ from pathlib import Path
 
 # Imported when needed, since a machine with a GPU may have only the numeric libraries.
 TABLES = {
-    "screens": "cpu:screens",
-    "calibrated": "cpu:calibrated",
+    "defaults": "defaults:tables",
+    "shapes": "survey:shapes",
     "jobs": "cpu:jobs",
     "memory": "survey:memory",
     "modules": "modules:tables",
@@ -18,7 +18,7 @@ TABLES = {
 }
 """Those that have targets."""
 FURTHER_TABLES = {
-    "shapes": "survey:shapes",
+    "screens": "cpu:screens",
     "tools": "cpu:other_tools",
     "plots": "plots:tables",
     "page": "page:tables",

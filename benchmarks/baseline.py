@@ -4,6 +4,7 @@ Each job takes the side of a tile last. None is exact, and only `edges` computes
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special, stats
@@ -48,11 +49,28 @@ def _count(degree: Array, top: int, left: int, passed: Array) -> None:
 
 
 def degrees(values: Array, rho: float, side: int) -> Array:
-    xp = namespace(values)
-    degree = xp.zeros(values.shape[1], np.int64)
-    for top, left, tile in tiles(standardise(values), None, side):
+    return _degrees(standardise(values), rho, side)
+
+
+def _degrees(units: Array, rho: float, side: int) -> Array:
+    xp = namespace(units)
+    degree = xp.zeros(len(units), np.int64)
+    for top, left, tile in tiles(units, None, side):
         _count(degree, top, left, xp.abs(tile, out=tile) > rho)
     return degree
+
+
+def residual_degrees(counts: sparse.sparray, rho: float, side: int) -> np.ndarray:
+    """On dense float32 Pearson residuals, with totals for depths and a common dispersion."""
+    units, depths = counts.T.toarray(order="C"), counts.sum(axis=1) / counts.sum()
+    for band in np.array_split(units, -(-len(units) // 16)):
+        expected = band.sum(axis=1, keepdims=True) * depths + 1e-20
+        band -= expected
+        band /= np.sqrt(expected + 0.01 * expected**2)
+        np.clip(band, -4, 4, out=band)
+        band -= band.mean(axis=1, keepdims=True)
+        band /= np.linalg.norm(band, axis=1, keepdims=True) + 1e-20
+    return _degrees(units, rho, side)
 
 
 def cross(a: np.ndarray, b: np.ndarray, rho: float, side: int) -> np.ndarray:
@@ -148,13 +166,24 @@ def pairwise(values: np.ndarray, rho: float, side: int) -> np.ndarray:
     return degree
 
 
-def faiss_degrees(values: np.ndarray, rho: float) -> np.ndarray:
-    """Range search is one-sided, so each variable is looked up with both signs."""
+def _faiss_index(values: np.ndarray) -> tuple[Any, np.ndarray]:
     import faiss
 
     units = np.ascontiguousarray(standardise(values))
     index = faiss.IndexFlatIP(units.shape[1])
     index.add(units)
+    return index, units
+
+
+def faiss_neighbours(values: np.ndarray, k: int) -> np.ndarray:
+    """For one sign only, which is half of the job."""
+    index, units = _faiss_index(values)
+    return index.search(units, k + 1)[1]
+
+
+def faiss_degrees(values: np.ndarray, rho: float) -> np.ndarray:
+    """Range search is one-sided, so each variable is looked up with both signs."""
+    index, units = _faiss_index(values)
     return (
         sum(np.diff(index.range_search(sign * units, rho)[0].astype(int)) for sign in (1, -1)) - 1
     )

@@ -1,4 +1,4 @@
-"""The CPU tables on the main workloads: plain screens, the default call, and the other jobs."""
+"""The CPU tables on the main workloads: plain screens, other tools, and other jobs."""
 
 import importlib.util
 import multiprocessing
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuscreen as gs
-from benchmarks import baseline, peak
+from benchmarks import baseline
 from benchmarks.baseline import CPU_TILES
 from benchmarks.timing import (
     FLOAT32_SHARE,
@@ -25,17 +25,11 @@ from benchmarks.timing import (
     verdict,
 )
 from benchmarks.workloads import Workload, workloads
-from gpuscreen.engine import devices
 
 THEORY = {"calibration": "theory", "transform": "none"}
-# A row that keeps the multiply-add instruction this busy has met its target, whatever its ratio.
-ENOUGH_OF_PEAK = 0.7
-# These have no 8-bit dot product, and so lower targets.
-WITHOUT_DOT_PRODUCT = ("AVX2", "BLAS")
 # The other tools are left out past these sizes: a 4 GB matrix, and a minute.
 CORRCOEF_VARIABLES = 23_000
 FAISS_VARIABLES = 50_000
-PERMUTATIONS = 59
 # Other work on a shared host slows a core for seconds at a time.
 SCREEN_TURNS = 8
 # The other jobs on the baseline take seconds each past this.
@@ -43,30 +37,14 @@ JOB_VARIABLES = 50_000
 
 
 def screens(files: list[Path]) -> None:
-    placement, threads = devices.choose("cpu"), devices.default_threads()
-    speed = peak.multiply_adds_per_second(threads) if placement.kernel_name == "fused" else np.inf
-    print(f"{threads} threads, {placement.hardware}, peak {speed / 1e9:.0f} G multiply-adds/s")
-    print_heading(
-        "Samples x variables", "Edges", "gpuscreen", "Baseline", "Of peak", "Required, aim", "",
-        "Baseline's degrees",
-    )  # fmt: skip
+    """By theory, which is the baseline's own job."""
+    print_heading("Samples x variables", "Edges", "gpuscreen", "Baseline", "Baseline's degrees")
     for workload in workloads(files):
         values = workload.load()
-        n, p = values.shape
         screen = partial(gs.auto, values, **THEORY, **workload.options)
         run = race(screen, partial(one_scan, values), CPU_TILES, FLOAT32_SHARE, SCREEN_TURNS)
-        share = n * p * (p - 1) / 2 / run.ours / speed
-        required, aim = workload.required, workload.aim
-        if placement.hardware in WITHOUT_DOT_PRODUCT:
-            required, aim = 2 if n <= 128 else 1, None
-        by_peak = run.ratio < required and share >= ENOUGH_OF_PEAK
-        print_row(
-            *(workload.name, f"{run.result.n_edges:,}", _ms(run.ours)),
-            *(_against(run.theirs, run.ours), f"{share:.0%}"),
-            f"{required}x, {aim}x" if aim else f"{required}x",
-            "met by peak" if by_peak else verdict(run.ratio, required, aim),
-            run.agreement,
-        )
+        times = _ms(run.ours), _against(run.theirs, run.ours)
+        print_row(workload.name, f"{run.result.n_edges:,}", *times, run.agreement)
 
 
 def one_scan(values: np.ndarray, result: gs.ScreenResult, side: int) -> np.ndarray:
@@ -113,35 +91,16 @@ def _other_tools(values: np.ndarray, result: gs.ScreenResult, ours: float) -> It
         yield against(seconds, ours)
 
 
-def calibrated(files: list[Path]) -> None:
-    """The default calls against one uncalibrated scan, and permutations against as many scans."""
-    print_heading("Samples x variables", "Default auto", "Default cross", "Permutations")
-    for workload in workloads(files):
-        values, options = workload.load(), workload.options
-        a, b = map(np.ascontiguousarray, np.array_split(values, 2, axis=1))
-        auto = race(partial(gs.auto, values, **options), partial(one_scan, values), CPU_TILES, None)
-        cross = race(
-            partial(gs.cross, a, b, **options), partial(one_cross_scan, a, b), CPU_TILES, None
-        )
-        permute = partial(gs.auto, values, calibration="permutation", permutations=PERMUTATIONS)
-        permute(**options)
-        permuted = PERMUTATIONS * auto.theirs / best(partial(permute, **options))[0]
-        required = 1 if workload.dense else 1.5
-        cells = [
-            f"{_ms(run.ours)}, {run.ratio:.1f}x, {verdict(run.ratio, required, 4)}"
-            for run in (auto, cross)
-        ]
-        enough = verdict(permuted, 0.8 * workload.required)
-        print_row(workload.name, *cells, f"{permuted:.1f}x, {enough}")
-
-
 def jobs(files: list[Path]) -> None:
-    """Each cell is how many times longer the same job takes on the baseline."""
+    """Each cell is how many times longer the baseline takes than the default call.
+
+    The baseline cuts where theory does, and must agree with that screen.
+    """
     for row, workload in enumerate(workloads(files)):
         if (values := workload.load()).shape[1] > JOB_VARIABLES:
             continue
         ratios = {
-            name: race(screen, job, CPU_TILES[:2], share).ratio
+            name: default_ratio(screen, job, share)
             for name, screen, job, share in _jobs(workload, values)
         }
         if not row:
@@ -150,11 +109,17 @@ def jobs(files: list[Path]) -> None:
         print_row(workload.name, *cells, verdict(min(ratios.values()), 2, 5))
 
 
+def default_ratio(screen: Callable[..., gs.ScreenResult], job: Job, share: float) -> float:
+    same_job = partial(job, by_theory := screen(**THEORY))
+    compare(by_theory, same_job(CPU_TILES[0]), share)
+    return race(screen, lambda _, side: same_job(side), CPU_TILES[:2], None).ratio
+
+
 def _jobs(
     workload: Workload, values: np.ndarray
-) -> list[tuple[str, Callable[[], gs.ScreenResult], Job, float]]:
+) -> list[tuple[str, Callable[..., gs.ScreenResult], Job, float]]:
     auto, cross, persistent = (
-        partial(call, **THEORY, **workload.options) for call in (gs.auto, gs.cross, gs.persistent)
+        partial(call, **workload.options) for call in (gs.auto, gs.cross, gs.persistent)
     )
     rng, close = np.random.default_rng(1), FLOAT32_SHARE
     a, b = map(np.ascontiguousarray, np.array_split(values, 2, axis=1))

@@ -16,6 +16,9 @@ from benchmarks.cpu import THEORY, one_cross_scan, one_scan
 from benchmarks.timing import FLOAT32_SHARE, Job, best, print_heading, print_row, race, verdict
 from benchmarks.workloads import factors, gaussian, workloads
 
+# Shorter jobs have no target.
+WORTH_TIMING = 0.1
+
 
 class Case(NamedTuple):
     screen: Callable[..., gs.ScreenResult]
@@ -88,14 +91,15 @@ CASES: dict[str, Callable[[], Case]] = {
 
 def shapes(files: list[Path]) -> None:
     """The baseline does the same uncalibrated job for both of the columns."""
-    print_heading("Samples x variables", "Baseline", "By theory", "Default")
+    print_heading("Samples x variables", "Baseline", "By theory", "Default", "2x, aim 5x")
     for name, make in CASES.items():
         screen, job = make()
         run = race(partial(screen, **THEORY), job, baseline.CPU_TILES[:2], FLOAT32_SHARE)
         screen()
         seconds = run.ours, best(screen)[0]
+        reached = verdict(run.theirs / seconds[1], 2, 5) if run.theirs >= WORTH_TIMING else ""
         cells = (f"{own:.3g} s ({run.theirs / own:.1f}x)" for own in seconds)
-        print_row(name, f"{run.theirs:.3g} s", *cells)
+        print_row(name, f"{run.theirs:.3g} s", *cells, reached)
 
 
 SPARE_BYTES, COPIES = 500e6, 4

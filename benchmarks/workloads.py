@@ -17,9 +17,6 @@ PLANTED_PAIRS = 100
 class Workload:
     name: str
     load: Callable[[], np.ndarray]
-    required: float
-    """How many times faster than the baseline the closed-form screen must be; and its aim."""
-    aim: float | None
     dense: bool = False
 
     @property
@@ -43,22 +40,11 @@ def factors(n: int, p: int) -> np.ndarray:
 
 
 def workloads(files: list[Path]) -> list[Workload]:
-    sizes = {
-        (20, 22_283): (20, 40),
-        (20, 100_000): (25, 100),
-        (128, 20_000): (8, 15),
-        (500, 20_000): (5, 10),
-        (2_000, 10_000): (4, 6),
-    }
-    sparse = [
-        Workload(f"{n:,} x {p:,}", partial(gaussian, n, p), *targets)
-        for (n, p), targets in sizes.items()
-    ]
-    real = [
-        Workload(file.name.partition(".")[0], partial(_read, file), 3, 6, True) for file in files
-    ]
+    sizes = (20, 22_283), (20, 100_000), (128, 20_000), (500, 20_000), (2_000, 10_000)
+    sparse = [Workload(f"{n:,} x {p:,}", partial(gaussian, n, p)) for n, p in sizes]
+    real = [Workload(file.name.partition(".")[0], partial(_read, file), True) for file in files]
     simulated = [
-        Workload(f"dense {n} x {p:,}", partial(factors, n, p), 3, 6, True)
+        Workload(f"dense {n} x {p:,}", partial(factors, n, p), True)
         for n, p in ((128, 12_625), (57, 22_283))
     ]
     return sparse + (real or simulated)
