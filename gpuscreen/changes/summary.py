@@ -38,7 +38,7 @@ def summarise(result: "DifferentialResult") -> str:
     (first, second), run = result.treatments, result.run
     lines = [
         f"Differential screen of {result.p:,} variables: {second} ({result.n[1]:,} samples) "
-        f"against {first} ({result.n[0]:,}), by {_measure(result)}.",
+        f"against {first} ({result.n[0]:,}), by {measure_in_words(result)}.",
         headline(result),
     ]
     lines += [_level(result, row) for row in result.levels.itertuples()]
@@ -52,7 +52,7 @@ def summarise(result: "DifferentialResult") -> str:
     return "\n".join(lines)
 
 
-def _measure(result: "DifferentialResult") -> str:
+def measure_in_words(result: "DifferentialResult") -> str:
     if (method := result.run.options["method"]) != "auto":
         return MEASURES[method].description
     (step,) = (step for step in result.run.steps if step.name == "score within groups")

@@ -8,12 +8,13 @@ import numpy as np
 
 from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.runtime import memory, storage
-from gpuscreen.runtime.arrays import dense, is_sparse, to_host
+from gpuscreen.runtime.arrays import Array, dense, is_sparse, to_host
 from gpuscreen.runtime.blocks import in_blocks
 from gpuscreen.runtime.compiled import kernel
 
 # This many lowest values, and this share of them, are equal because of a limit of detection.
 FEWEST_AT_FLOOR, LEAST_SHARE_AT_FLOOR = 3, 0.05
+LEAST_SHARE_OF_VARIABLES = 0.01
 # The share of the variance of ranks that ties may take before they cannot be ignored.
 NEGLIGIBLE = 0.02
 
@@ -51,10 +52,12 @@ def with_common_floor(data: Preprocessed, at_floor: np.ndarray, threads: int) ->
     shares = at_floor[data.index]
     if not shares.any():
         return data
-    values = memory.zeros(data.values.shape, order="F")
+    values, limits = memory.zeros(data.values.shape, order="F"), _sample_limits(data.matrix.values)
 
     def raise_block(part: slice) -> None:
-        block = to_host(dense(data.values[:, part])).T
+        block = np.array(to_host(dense(data.values[:, part])).T, np.float64)
+        if limits is not None:
+            _tie_limits(block, to_host(data.matrix.values[:, data.index[part]]).T == limits)
         counts = np.rint(shares[part] * (block == block).sum(axis=1)).astype(np.intp)
         floors = np.take_along_axis(np.sort(block), np.maximum(counts - 1, 0)[:, None], axis=1)
         values[:, part] = np.maximum(block, floors).T
@@ -63,13 +66,37 @@ def with_common_floor(data: Preprocessed, at_floor: np.ndarray, threads: int) ->
     return replace(data, values=values)
 
 
+def _sample_limits(values: Array) -> np.ndarray | None:
+    """Each sample's lowest value, if many variables have it; None if samples do not differ in it.
+
+    Scaling samples, as log-CPM does, moves their zeros apart. All undetected genes then follow
+    that scale, and correlate perfectly.
+    """
+    if is_sparse(values):
+        return None
+    lowest, counts = np.full(len(values), np.inf), np.zeros(len(values))
+    for _, block in storage.blocks(values):
+        block = to_host(block)
+        lower = np.fmin(lowest, np.fmin.reduce(block, axis=1))
+        counts = counts * (lower == lowest) + (block == lower[:, None]).sum(axis=1)
+        lowest = lower
+    shared = counts >= max(FEWEST_AT_FLOOR, LEAST_SHARE_OF_VARIABLES * values.shape[1])
+    return np.where(shared, lowest, np.nan) if len(np.unique(lowest[shared])) > 1 else None
+
+
+def _tie_limits(rows: np.ndarray, at_limit: np.ndarray) -> None:
+    np.copyto(rows, np.fmin.reduce(rows, axis=1, keepdims=True), where=at_limit)
+
+
 def _shares(data: Preprocessed, threads: int) -> np.ndarray:
     values = data.matrix.values
     values = storage.by_variable(values) if is_sparse(values) else values
-    shares = np.zeros((len(Ties._fields), data.matrix.p))
+    shares, limits = np.zeros((len(Ties._fields), data.matrix.p)), _sample_limits(values)
 
     def count_block(part: slice) -> None:
         rows = np.array(to_host(dense(values[:, part])).T, np.float64, order="C")
+        if limits is not None:
+            _tie_limits(rows, rows == limits)
         rows.sort()
         shares[:, part] = _count_runs(rows)
 
