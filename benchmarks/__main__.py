@@ -9,6 +9,7 @@ TABLES = {
     "defaults": "defaults:tables",
     "shapes": "survey:shapes",
     "jobs": "cpu:jobs",
+    "differential": "differential:tables",
     "memory": "survey:memory",
     "modules": "modules:tables",
     "reading": "reading:tables",

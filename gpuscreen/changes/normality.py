@@ -27,14 +27,14 @@ def scored_unless_normal(
     scores = [MEASURES["rank-normal"].apply(data.values, threads) for data in matrices]
     scores, normal = list(map(storage.as_float64, scores)), candidates.copy()
     for data, scored in zip(matrices, scores, strict=True):
-        normal[data.index] &= _p_values(data, scored, threads) > NOT_NORMAL
+        normal[data.index] &= p_values(data, scored, threads) > NOT_NORMAL
     for data, scored in zip(matrices, scores, strict=True):
         for part, block in storage.blocks(data.values):
             np.copyto(scored[:, part], to_host(dense(block)), where=normal[data.index[part]])
     return [replace(data, values=x) for data, x in zip(matrices, scores, strict=True)], normal
 
 
-def _p_values(data: Preprocessed, scores: np.ndarray, threads: int) -> np.ndarray:
+def p_values(data: Preprocessed, scores: np.ndarray, threads: int) -> np.ndarray:
     """Of Shapiro and Francia's test, on the correlation of values with their normal scores."""
     unexplained = np.empty(len(data.index))
 
