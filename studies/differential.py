@@ -7,7 +7,7 @@
     python -m studies.differential gaussian
 
 splits: random splits of unequal size, whose second group has other means and spreads.
-planted: the same, with some genes cut loose in one group.
+planted: the same, with some genes cut loose, or joined into a module, in one group.
 decoys: real groups, with half of the genes shuffled.
 designs: random splits with batches, pairs, zeros or missing values that differ between the groups.
 gaussian: power beside Fisher's test with Bonferroni's cut, or with Benjamini and Hochberg's.
@@ -15,6 +15,7 @@ gaussian: power beside Fisher's test with Bonferroni's cut, or with Benjamini an
 
 import argparse
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -110,27 +111,41 @@ def with_loose_genes(values: np.ndarray, rng: Random) -> tuple[list[np.ndarray],
     return [first, second], loose
 
 
+def with_new_module(values: np.ndarray, rng: Random) -> tuple[list[np.ndarray], np.ndarray]:
+    """The same, but a factor joins some unrelated genes in the second group, the smaller.
+
+    A quarter of the genes are related to none, and so have no variation of their own to hide in.
+    """
+    half, joined = values.shape[1] // 2, np.arange(2 * LOOSE)
+    values[:, half:] = rng.permutation(values[:, half:])
+    for unrelated in joined, np.arange(3 * half // 2, 2 * half):
+        values[:, unrelated] = rng.permuted(values[:, unrelated], axis=0)
+    first, second = split(values, rng)
+    second[:, joined] += 1.5 * rng.normal(size=(len(second), 1)) * second[:, joined].std(axis=0)
+    return [first, second], joined
+
+
 def planted(given: argparse.Namespace, rng: Random) -> None:
     headings = [f"{level}, {rule}" for rule in ("alpha", "fdr") for level in LEVELS]
-    print_heading("Data", "n", *(f"{heading} (true found)" for heading in headings))
-    for file in given.files:
+    print_heading("Data", "Change", *(f"{heading} (true found)" for heading in headings))
+    for file, plant in product(given.files, (with_loose_genes, with_new_module)):
         errors, true = [], []
         for values in draws(file, given.variables, given.runs, rng):
-            groups, loose = with_loose_genes(values, rng)
+            groups, changed = plant(values, rng)
             for rule in RULES:
                 result = screen(groups, rng, **rule)
                 members, modules = result.module_genes, result.modules
-                loosened = members["module"][members["index"].isin(loose)]
+                with_changes = members["module"][members["index"].isin(changed)]
                 for false in (
-                    ~result.edges[["source_index", "target_index"]].isin(loose).any(axis=1),
+                    ~result.edges[["source_index", "target_index"]].isin(changed).any(axis=1),
                     result.discoveries["index"] >= values.shape[1] // 2,
-                    ~modules["module"][modules["significant"]].isin(loosened),
+                    ~modules["module"][modules["significant"]].isin(with_changes),
                 ):
                     errors.append(error(false, rule))
                     true.append((~false).sum())
         errors, true = (np.reshape(each, (-1, 6)).mean(axis=0) for each in (errors, true))
         cells = (f"{rate:.3f} ({count:.1f})" for rate, count in zip(errors, true, strict=True))
-        print_row(file.name.partition(".")[0], len(values), *cells)
+        print_row(file.name.partition(".")[0], plant.__name__, *cells)
 
 
 def decoys(given: argparse.Namespace, rng: Random) -> None:

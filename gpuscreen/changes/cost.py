@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from gpuscreen.changes import sums
+from gpuscreen.changes.filled import Filled
+from gpuscreen.changes.genes import gene_statistics
 from gpuscreen.changes.groups import Groups, named_variables, prepared_groups
 from gpuscreen.changes.kind import Differential
 from gpuscreen.changes.pairs import DEPTH_OF_NULL, PairScans, statistics
@@ -29,7 +30,7 @@ def probe_differential(request: Request, scanner: Scanner) -> tuple[float, int, 
     scans = PairScans(groups)
     permutations = Permutations(groups, Relabelling(groups, threads), scans, kind.permutations())
     relabelling, vectors = timed(lambda: permutations.vectors(0, threads))
-    summing = timed(lambda: sums.gene_statistics(sums.Filled(vectors, groups), groups))[0]
+    summing = timed(lambda: gene_statistics(Filled(vectors, groups), groups))[0]
     strongest, _ = scans.strongest(scanner, vectors, DEPTH_OF_NULL)
     floor = float(statistics(strongest).max(initial=0))
     scanning = timed(lambda: scans.above(scanner, vectors, floor, 0))[0]

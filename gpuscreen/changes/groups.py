@@ -18,7 +18,7 @@ from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import positions
 from gpuscreen.preprocess.adjust import adjusted
 from gpuscreen.preprocess.centring import centred
-from gpuscreen.preprocess.covariates import Model, listed
+from gpuscreen.preprocess.covariates import in_sheet, listed
 from gpuscreen.preprocess.options import PreprocessingOptions
 from gpuscreen.preprocess.prepare import prepare
 from gpuscreen.preprocess.preprocessed import Preprocessed
@@ -73,7 +73,7 @@ class Groups:
 def prepared_groups(request: Request, threads: int) -> Groups:
     _, options, matrices, names = request
     names = names or []
-    strata = Strata.of([data.matrix for data in matrices], options.covariates)
+    strata = Strata.of([data.matrix for data in matrices], in_sheet(matrices[0].matrix, options))
     strata.check(names, options.error_rate)
     named = named_variables(matrices[0].matrix, options)
     matrices = _transformed(matrices, options, threads)
@@ -86,7 +86,7 @@ def prepared_groups(request: Request, threads: int) -> Groups:
     order = np.lexsort((incomplete, ~named[sides[0].index]))
     index, vectors = sides[0].index[order], _side_by_side(sides, order, threads)
     sides, incomplete = list(map(_without_values, sides)), incomplete[order]
-    _check_named(named, index, sides)
+    steps += _named_left_out(named, index, sides)
     if options.remove_pcs:
         steps.append(_remove_components(vectors, options.remove_pcs, sides, threads))
     groups = Groups(
@@ -178,10 +178,9 @@ def _adjusted(
     matrices: list[Preprocessed], options: DifferentialOptions, strata: Strata, threads: int
 ) -> list[UnitVectors]:
     """Each group less its covariates, with the variables that are usable in both."""
-    covariates = Model.of(matrices[0].matrix, options.covariates).columns
     adjusting = PreprocessingOptions(
         transform="none",
-        covariates=[name for name in covariates if name not in strata.pairing],
+        covariates=[name for name in listed(options.covariates) if name not in strata.pairing],
         sample_weights=options.sample_weights,
         missing=options.missing,
     )
@@ -226,14 +225,18 @@ def _remove_components(
     return pooled.steps[-1]
 
 
-def _check_named(named: np.ndarray, index: np.ndarray, sides: list[UnitVectors]) -> None:
-    if not named[index].any():
-        left_out = (entry for side in sides for entry in side.data.left_out)
-        reasons = dict.fromkeys(reason for reason, at in left_out if named[at].any())
-        raise InputError(
-            f"Every one of the variables named was left out: {some_of(list(reasons))}. "
-            "Name others, or loosen the filters."
-        )
+def _named_left_out(named: np.ndarray, index: np.ndarray, sides: list[UnitVectors]) -> list[Step]:
+    lost = np.setdiff1d(np.flatnonzero(named), index)
+    if named.all() or not len(lost):
+        return []
+    left_out = (entry for side in sides for entry in side.data.left_out)
+    reasons = "; ".join(dict.fromkeys(reason for reason, at in left_out if named[at].any()))
+    known = sides[0].data.matrix.variables or range(len(named))
+    names = some_of([known[k] for k in lost])
+    note = f"Of the variables named, {names} could not be tested: {reasons}."
+    if len(lost) == named.sum():
+        raise InputError(f"{note} Name others, or loosen the filters.")
+    return [Step("leave out", note=note)]
 
 
 def _check_room(groups: Groups) -> None:

@@ -1,5 +1,6 @@
 """Run the permutations for all levels, in rounds, until each is done or cannot pass."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -7,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from gpuscreen.changes import rates
+from gpuscreen.changes.filled import Filled
+from gpuscreen.changes.genes import gene_statistics
 from gpuscreen.changes.groups import Groups
+from gpuscreen.changes.modules import Modules, standardised
 from gpuscreen.changes.pairs import PairScans
 from gpuscreen.changes.relabelling import Relabelling
-from gpuscreen.changes.sums import Filled, SumLevel
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.runtime import memory
@@ -23,6 +26,50 @@ ERRORS_BEFORE_STOPPING = 3
 # Threads take a permutation each if a scan has between so many multiplications, and if their
 # vectors fit in so many bytes. Shorter scans would wait for the GIL, and longer delay cancelling.
 SEPARATE_WORK, SEPARATE_BYTES = (3e7, 5e10), 200e6
+# In standard deviations: covers float32 sums, so that a permutation that repeats the groups ties.
+TIED = 1e-3
+
+
+class SumLevel:
+    """The statistics of genes or of modules, observed and in each permutation."""
+
+    def __init__(
+        self,
+        statistics: Callable[[Filled], np.ndarray],
+        observed: Filled,
+        permutations: int,
+        scored: Callable[[np.ndarray], np.ndarray] = lambda values: values,
+    ) -> None:
+        """`scored` puts labellings x statistics on one scale, treating every labelling alike."""
+        first = statistics(observed)
+        self._statistics, self._scored = statistics, scored
+        self._values = memory.zeros((permutations + 1, len(first)), np.float32)
+        self._values[0] = self.z = first
+
+    def add(self, number: int, filled: Filled) -> None:
+        self._values[1 + number] = self._statistics(filled)
+
+    def null(self, done: int, error_rate: float, fdr: bool) -> rates.PermutationNull:
+        """From the permutations `done`. It also brings `z` up to date."""
+        scores = self._scored(self._values[: 1 + done])
+        self.z = scores[0].astype(float)
+        cuts = rates.cuts_for(self.z, self.z.min())
+        null = rates.PermutationNull(
+            cuts, rates.reaching(self.z, cuts), len(self.z), error_rate, fdr
+        )
+        for row in scores[1:]:
+            z = row.astype(float) + TIED
+            null.permuted.append(rates.Counted(rates.reaching(z, cuts), float(z.max())))
+        return null
+
+
+def sum_levels(
+    groups: Groups, modules: Modules | None, observed: Filled, permutations: int
+) -> dict[str, SumLevel]:
+    levels = {"genes": SumLevel(partial(gene_statistics, groups=groups), observed, permutations)}
+    if modules and len(modules.numbers):
+        levels["modules"] = SumLevel(modules.statistics, observed, permutations, standardised)
+    return levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +100,7 @@ class Permutations:
                 continue
             scanning = scanning and not pairs.hopeless(planned)
             for name, level in list(summing.items()):
-                level.done = done
-                nulls[name] = level.null(options.error_rate, bool(options.fdr))
+                nulls[name] = level.null(done, options.error_rate, bool(options.fdr))
                 if nulls[name].hopeless(planned):
                     del summing[name]
         return nulls

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gpuscreen.changes import sums
+from gpuscreen.changes.filled import Filled
 from gpuscreen.changes.groups import Groups, prepared_groups
 from gpuscreen.changes.kernels.statistic import Sizes
 from gpuscreen.changes.kind import Differential, DifferentialOptions
+from gpuscreen.changes.modules import Modules, module_labels
 from gpuscreen.changes.pairs import PairScans, statistics
-from gpuscreen.changes.permuting import Permutations
+from gpuscreen.changes.permuting import Permutations, sum_levels
 from gpuscreen.changes.rates import PermutationNull
 from gpuscreen.changes.relabelling import Relabelling
 from gpuscreen.changes.result import DifferentialResult
@@ -24,13 +25,8 @@ from gpuscreen.correlation.pipeline import Request, run_analysis
 from gpuscreen.declare import with_options
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.scan import Progress
-from gpuscreen.matrix import Matrix
-from gpuscreen.network import finding, preparing
-from gpuscreen.network.options import ModuleOptions
 from gpuscreen.preprocess.counts import normalising
-from gpuscreen.preprocess.preprocessed import Preprocessed
 from gpuscreen.results import Run, Step, Stopwatch
-from gpuscreen.runtime import memory
 
 # That of `detectable_r`.
 POWER = 0.8
@@ -74,12 +70,12 @@ def _analyse(request: Request[Differential], scanner: Scanner) -> DifferentialRe
     with scanner.placement.running():
         with timed("cluster"):
             labels = module_labels(groups, scanner) if options.modules else None
-            modules = None if labels is None else sums.Modules(labels, groups.tested)
+            modules = None if labels is None else Modules(labels, groups.tested)
         with timed("calibrate"):
-            observed = sums.Filled(groups.vectors, groups)
+            observed = Filled(groups.vectors, groups)
             relabelling = Relabelling(groups, scanner.threads)
             permutations = Permutations(groups, relabelling, scans, kind.permutations())
-            levels = sums.levels(groups, modules, observed, permutations.planned)
+            levels = sum_levels(groups, modules, observed, permutations.planned)
             permuted = permutations.vectors(permutations.planned, scanner.threads)
             null, strongest = scans.null(scanner, groups.vectors, permuted)
             nulls = {"pairs": null} | permutations.run(scanner, null, levels)
@@ -122,16 +118,6 @@ def _analyse(request: Request[Differential], scanner: Scanner) -> DifferentialRe
             notes=_notes(groups, steps, scanner),
             run=_run(groups, kind, scanner, steps, timed),
         )
-
-
-def module_labels(groups: Groups, scanner: Scanner) -> np.ndarray:
-    """From the pooled scores, which do not show the groups, so that testing the modules is fair."""
-    scales = np.sqrt(np.repeat(groups.n, groups.n))[:, None]
-    pooled = memory.empty((len(scales), len(groups)), order="F")
-    np.multiply(groups.vectors.values.T, scales, out=pooled)
-    options = ModuleOptions(transform="none", seed=groups.options.seed)
-    request = Request(preparing.Modules, options, [Preprocessed.of(Matrix(pooled))], None)
-    return finding.labels_of(request, scanner)
 
 
 def _edges(
@@ -177,7 +163,7 @@ def _detectable(threshold: float, sizes: Sizes) -> float | None:
 
 
 def _steps(
-    groups: Groups, kind: Any, nulls: dict[str, PermutationNull], modules: sums.Modules | None
+    groups: Groups, kind: Any, nulls: dict[str, PermutationNull], modules: Modules | None
 ) -> list[Step]:
     strata, note = groups.strata, None
     if strata.factors:
@@ -223,5 +209,6 @@ def _run(groups: Groups, kind: Any, scanner: Scanner, steps: list[Step], timed: 
         seed=groups.options.seed,
         options=options | {"permutations": kind.permutations(), "kernel": kernel},
         digests=PreparedScreen(kind, groups.sides).digests,
+        files=list(dict.fromkeys(filter(None, (side.data.matrix.source for side in groups.sides)))),
         steps=steps,
     )

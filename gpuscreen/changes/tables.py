@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gpuscreen.changes import sums
+from gpuscreen.changes.filled import Filled
+from gpuscreen.changes.genes import mean_squares
 from gpuscreen.changes.groups import Groups
 from gpuscreen.changes.kernels.statistic import FEWEST_SHARED, Sizes, changes_of
+from gpuscreen.changes.modules import Modules
 from gpuscreen.changes.pairs import statistics
 from gpuscreen.changes.rates import PermutationNull
 from gpuscreen.correlation.kinds.base import Columns
@@ -21,7 +23,7 @@ CLEAR_SIGN = 0.05
 
 
 class ChangeTables(Labels):
-    def __init__(self, groups: Groups, sizes: Sizes, observed: sums.Filled) -> None:
+    def __init__(self, groups: Groups, sizes: Sizes, observed: Filled) -> None:
         super().__init__([groups.sides[0].data.matrix], groups.names)
         self._groups, self._sizes, self._observed = groups, sizes, observed
 
@@ -62,17 +64,10 @@ class ChangeTables(Labels):
         self, z: np.ndarray, null: PermutationNull, edges: pd.DataFrame, labels: np.ndarray | None
     ) -> pd.DataFrame:
         """Those that are significant, and the next few."""
-        groups, observed = self._groups, self._observed
+        groups = self._groups
         order = np.lexsort((groups.index[: groups.tested], -z))
         order = order[: np.count_nonzero(z > null.threshold()) + CANDIDATES]
-        chance = sums.chance_squares(observed, groups)
-        within = [
-            sums.squared_products(x, groups.tested, np.ones(x.shape[1])) for x in observed.halves
-        ]
-        squares = np.vstack(
-            [within - chance, sums.squared_changes(observed, groups) - chance.sum(axis=0)]
-        )
-        *rms_r, rms_difference = np.sqrt(np.maximum(squares[:, order], 0) / (len(groups) - 1))
+        *rms_r, rms_difference = np.sqrt(mean_squares(self._observed, groups)[:, order])
         growth = rms_r[1] - rms_r[0]
         ends = edges.loc[edges["significant"], ["source_index", "target_index"]].to_numpy()
         degrees = np.bincount(ends.ravel(), minlength=groups.index.max() + 1)
@@ -90,7 +85,7 @@ class ChangeTables(Labels):
         return pd.DataFrame(columns, copy=False)
 
     def modules(
-        self, modules: sums.Modules, z: np.ndarray, null: PermutationNull | None
+        self, modules: Modules, z: np.ndarray, null: PermutationNull | None
     ) -> pd.DataFrame:
         order = np.argsort(-z, kind="stable")
         r = modules.mean_r(self._observed)[:, order]
@@ -117,7 +112,7 @@ class ChangeTables(Labels):
         each = zip(named.get("symbol", named["variable"]), named["variable"], strict=True)
         return ", ".join([*dict.fromkeys(str(symbol or name) for symbol, name in each)][:HUBS])
 
-    def module_genes(self, modules: sums.Modules) -> pd.DataFrame:
+    def module_genes(self, modules: Modules) -> pd.DataFrame:
         order = np.lexsort((self._groups.index, modules.labels))
         members = order[modules.labels[order] > 0]
         return pd.DataFrame(self._named(members) | {"module": modules.labels[members]}, copy=False)

@@ -57,7 +57,7 @@ def with_common_floor(data: Preprocessed, at_floor: np.ndarray, threads: int) ->
     def raise_block(part: slice) -> None:
         block = np.array(to_host(dense(data.values[:, part])).T, np.float64)
         if limits is not None:
-            _tie_limits(block, to_host(data.matrix.values[:, data.index[part]]).T == limits)
+            _tie_limits(block, limits == to_host(data.matrix.values[:, data.index[part]]).T)
         counts = np.rint(shares[part] * (block == block).sum(axis=1)).astype(np.intp)
         floors = np.take_along_axis(np.sort(block), np.maximum(counts - 1, 0)[:, None], axis=1)
         values[:, part] = np.maximum(block, floors).T

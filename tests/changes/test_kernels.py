@@ -83,7 +83,12 @@ def test_threads_and_devices_change_nothing(rule, monkeypatch):
 def test_a_cluster_gives_the_local_answer(monkeypatch):
     monkeypatch.setattr(cluster, "SMALLEST_TASK", {"cpu": 2e5, "gpu": 2e5})  # Two panels.
     data, options = changed(), {"permutations": 19, "modules": False, "method": "spearman"}
-    private = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    private = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": None,
+        "processes": False,
+    }
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **private) as local,
         distributed.Client(local, set_as_default=False) as client,
