@@ -58,8 +58,8 @@ def test_each_side_of_a_cross_screen_has_its_partners_until_its_data_is_deleted(
     best = rows(http, f"{job}/partners", index=4, side="b").iloc[0]
     assert (best["side"], best["index"], best["passes"]) == ("a", 4, True)
     http.delete(f"/v1/datasets/{b['dataset']}")
-    for table in ("variables", "partners?index=4&side=b"):
-        assert "deleted" in detail(http.get(f"{job}/{table}"), 410)
+    assert "deleted" in detail(http.get(f"{job}/partners?index=4&side=b"), 410)
+    assert len(rows(http, f"{job}/variables")) == len(rows(http, f"{job}/discoveries"))
 
 
 def test_two_results_are_compared(http, job):

@@ -19,24 +19,28 @@ _last: dict[str, tuple[Hashable, Any]] = {}
 
 
 def variables(job: StoredJob) -> pd.DataFrame:
+    """Those of the data or, once that is deleted, those that the result lists."""
     result = job.result()
     if "edges" not in result.tables:
         raise InputError("This result has no variables. Its table 'cases' lists all that it has.")
     has_sides = getattr(result, "bipartite", False) and len(job.sources) > 1
-    matrices = [source.load() for source in job.sources[: 1 + has_sides]]
+    keys = ["side", "index"] if has_sides else ["index"]
+    listed = {name: result.tables[name] for name in _OUTCOMES if name in result.tables}
 
     def make() -> pd.DataFrame:
-        sides, keys = list(map(variables_of, matrices)), ["side", "index"][not has_sides :]
-        if has_sides:
-            sides = [table.assign(side=side) for table, side in zip(sides, "ab", strict=True)]
-        table = pd.concat(sides, ignore_index=True)
-        for name, columns in _OUTCOMES.items():
-            if name in result.tables:
-                outcomes = result.tables[name].filter(keys + columns).convert_dtypes()
-                table = table.merge(outcomes, "left", keys)
+        if job.has_inputs:
+            sources = zip(job.sources, "ab" if has_sides else "a", strict=False)
+            parts = [variables_of(source.load()).assign(side=side) for source, side in sources]
+        else:
+            parts = list(listed.values())
+        table = pd.concat(parts).filter(["variable", "symbol", *keys]).drop_duplicates(keys)
+        for name, outcomes in listed.items():
+            table = table.merge(
+                outcomes.filter(keys + _OUTCOMES[name]).convert_dtypes(), "left", keys
+            )
         return table
 
-    return _remembered("variables", job.result_version(), make)
+    return _remembered("variables", (job.result_version(), job.has_inputs), make)
 
 
 def partners(

@@ -1,7 +1,9 @@
 // Figures, which the service draws up and plotly paints.
 
 import { get } from "./api.js";
-import { errorBox, fill, h, latest, reporting } from "./dom.js";
+import { action, button, errorBox, fill, h, latest, message, reporting } from "./dom.js";
+
+const PIXELS_PER_POINT_IN_PNG = 3;
 
 let loading;
 
@@ -19,37 +21,75 @@ export function loadPlotly() {
 }
 
 /**
- * A captioned figure, as `{element, show(path)}`. `onPick` gets the gene or edge that is clicked.
- * Aborting `signal` frees it.
+ * A captioned figure, as `{element, show(path)}`. `onPick` gets the gene, edge or module that is
+ * clicked, and `stem` starts the name of a saved picture. Aborting `signal` frees it.
  */
-export function figure({ title, signal, onPick, level = "h2" }) {
+export function figure({ title, signal, onPick, stem = "gpuscreen", level = "h2" }) {
   const [name, caption, error] = [h(level, {}, title), h("p.help"), errorBox()];
   const canvas = h("div.canvas");
-  const element = h("figure", {}, name, error, canvas, h("figcaption", {}, caption));
+  let drawn;
+
+  function paint(plotly) {
+    const font = { ...drawn.layout.font, family: getComputedStyle(document.body).fontFamily };
+    // A finger on a figure must still scroll the page.
+    const touch = matchMedia("(pointer: coarse)").matches && { dragmode: false };
+    // plotly writes a zoom into the layout that it is given.
+    const layout = { ...structuredClone(drawn.layout), font, ...touch };
+    reset.hidden = true;
+    // Its toolbar would cover part of the plot, so the buttons above stand in for it.
+    return plotly.react(canvas, drawn.data, layout, { ...drawn.config, displayModeBar: false });
+  }
+  function save(format) {
+    const filename = `${stem}-${drawn.name}`;
+    const scale = format === "png" ? PIXELS_PER_POINT_IN_PNG : 1;
+    return window.Plotly.downloadImage(canvas, {
+      format,
+      filename,
+      scale,
+      width: null,
+      height: null,
+    });
+  }
+  const reset = button("Reset zoom", () => paint(window.Plotly), "quiet");
+  const savers = ["svg", "png"].map((format) =>
+    action(format.toUpperCase(), error, () => save(format), "quiet"),
+  );
+  const tools = h("div.row.tools", { hidden: true }, reset, h("span.muted", {}, "Save as"), savers);
+  const frame = h("div.frame", {}, canvas);
+  const top = h("div.heading", {}, name, tools);
+  const element = h("figure", {}, top, error, frame, h("figcaption", {}, caption));
   signal.addEventListener("abort", () => window.Plotly?.purge(canvas));
 
   const show = latest((superseded, path) =>
     reporting(error, async () => {
       const current = AbortSignal.any([signal, superseded]);
       element.ariaBusy = "true";
-      const [plotly, drawn] = await Promise.all([loadPlotly(), get(path, current)]).finally(() => {
+      // The figure comes first, since its request waits out a dropped connection.
+      const answer = await get(path, current).finally(() => {
         if (!current.aborted) element.ariaBusy = null;
       });
+      const plotly = await loadPlotly();
       current.throwIfAborted();
+      drawn = answer;
       fill(name, drawn.title);
-      fill(caption, drawn.caption);
+      fill(caption, message(drawn.caption));
       element.ariaLabel = drawn.alt;
       // On a resize plotly takes the element's height in place of the layout's.
       canvas.style.height = `${drawn.layout.height}px`;
-      const font = { ...drawn.layout.font, family: getComputedStyle(document.body).fontFamily };
-      const toImageButtonOptions = { ...drawn.config.toImageButtonOptions, filename: drawn.name };
-      const config = { ...drawn.config, toImageButtonOptions };
-      await plotly.react(canvas, drawn.data, { ...drawn.layout, font }, config);
-      canvas.removeAllListeners("plotly_click");
+      // On a narrow screen, a figure whose labels need room scrolls sideways.
+      const room = drawn.layout.meta?.min_width;
+      canvas.style.minWidth = room ? `${room}px` : "";
+      if (room) frame.tabIndex = 0;
+      await paint(plotly);
+      tools.hidden = false;
+      for (const event of ["plotly_click", "plotly_relayout"]) canvas.removeAllListeners(event);
       canvas.on(
         "plotly_click",
         ({ points: [{ customdata }] }) => customdata && onPick?.(customdata),
       );
+      canvas.on("plotly_relayout", (change) => {
+        if (Object.keys(change).some((key) => key.includes(".range["))) reset.hidden = false;
+      });
     }),
   );
   return { element, show };

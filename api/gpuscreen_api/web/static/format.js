@@ -36,6 +36,15 @@ export function text(value) {
   return typeof value === "number" ? number(value) : value;
 }
 
+/** A time such as "2 min 5 s". `roughly` leaves out what an estimate cannot know. */
+export function duration(seconds, { roughly = false } = {}) {
+  const whole = roughly && seconds > 90 ? 60 * Math.round(seconds / 60) : Math.round(seconds);
+  const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
+  const parts = [hours && `${count(hours)} h`, minutes && `${minutes} min`];
+  if (!hours && (whole % 60 || !minutes)) parts.push(`${whole % 60} s`);
+  return parts.filter(Boolean).join(" ");
+}
+
 export const date = (stamp) =>
   new Date(stamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 

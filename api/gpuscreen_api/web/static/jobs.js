@@ -1,10 +1,9 @@
 // Starting and following jobs.
 
-import { events, post } from "./api.js";
+import { events, post, silence } from "./api.js";
+import { persisting } from "./connection.js";
 import { callOf } from "./schema.js";
 import { KINDS } from "./words.js";
-
-const RECONNECT_MILLISECONDS = 1000;
 
 // The first figure is much fuller with the curve.
 export const PAGE_DEFAULTS = { curve: true };
@@ -37,24 +36,22 @@ export function bodyOf(kind, { inputs, options, treatment_names }) {
   return { ...body, ...(treatment_names && { treatment_names }), ...options };
 }
 
-/** Start a job, and go to its address. */
+/** Start a job, and go to its address. Its key makes it safe to send again if no answer comes. */
 export async function start(kind, request) {
-  const job = await post(callOf(kind).path, bodyOf(kind, request), { Prefer: "respond-async" });
-  location.hash = `#/jobs/${job.id}`;
+  const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const headers = { Prefer: "respond-async", "Idempotency-Key": key };
+  const leaving = new AbortController();
+  addEventListener("hashchange", () => leaving.abort(), { once: true });
+  const submit = () => post(callOf(kind).path, bodyOf(kind, request), headers);
+  location.hash = `#/jobs/${(await persisting(submit, leaving.signal)).id}`;
 }
 
 /** Resolve to the job once it is over. The job outlives a lost connection or a restart. */
-export async function follow(id, { signal, onChange, onSilence }) {
-  while (true) {
-    try {
-      for await (const job of events(`v1/jobs/${id}/events`, signal)) {
-        if (isOver(job)) return job;
-        onChange(job);
-      }
-    } catch (error) {
-      if (signal.aborted || (error.status >= 400 && error.status < 500)) throw error;
+export const follow = (id, onChange, signal) =>
+  persisting(async () => {
+    for await (const job of events(`v1/jobs/${id}/events`, signal)) {
+      if (isOver(job)) return job;
+      onChange(job);
     }
-    onSilence();
-    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MILLISECONDS));
-  }
-}
+    throw silence();
+  }, signal);

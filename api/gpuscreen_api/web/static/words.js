@@ -184,32 +184,3 @@ export function valueText(name, value) {
 
 export const settingText = (name, value, holds) =>
   value === true ? labelOf(name, holds) : `${labelOf(name, holds)}: ${valueText(name, value)}`;
-
-export const TABLES = { discoveries: "Genes", edges: "Pairs", dropped: "Left out" };
-
-export const COLUMNS = {
-  variable: "Gene",
-  id: "Name",
-  source: "Gene",
-  target: "Partner",
-  symbol: "Symbol",
-  source_symbol: "Symbol",
-  target_symbol: "Partner's symbol",
-  partner_symbol: "Partner's symbol",
-  degree: "Partners",
-  max_r: "Strongest r",
-  partner: "Best partner",
-  p_value: "p-value",
-  p_unadjusted: "p-value of the pair alone",
-  q_value: "q-value",
-  lfdr: "Local FDR",
-  survives_fitted_null: "Survives a fitted null",
-  survives_sign_rule: "Survives the sign rule",
-  component: "Module",
-  estimated_mdr: "Estimated loss",
-  rho: "Threshold",
-  sd: "SD",
-  n: "Samples",
-  r: "r",
-  z: "z",
-};

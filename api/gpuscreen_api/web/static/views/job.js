@@ -1,43 +1,53 @@
-// A job's address: its progress, then its result or the reason why there is none.
+// A job's address: its progress, then a view of its result or the reason why there is none.
 
-import { get, post } from "../api.js";
-import { action, card, errorBox, failure, fill, h, heading } from "../dom.js";
+import { get } from "../api.js";
+import { card, errorBox, failure, fill, h, heading, message } from "../dom.js";
 import { loadPlotly } from "../figure.js";
 import { date } from "../format.js";
-import { follow, formAddress, inputNames, isOver, titleOf } from "../jobs.js";
-import { resultOf } from "./result.js";
+import { isOver } from "../jobs.js";
+import { formAddress } from "../questions.js";
+import { settingsOf, titleOf } from "../titles.js";
+import { subjectOf } from "./result/addresses.js";
+import { comparisonView } from "./result/comparison.js";
+import { geneView } from "./result/gene.js";
+import { moduleView } from "./result/module.js";
+import { overview } from "./result/overview.js";
+import { pairView } from "./result/pair.js";
+import { progressOf } from "./result/progress.js";
 
-/** A job's progress, as `{element, over}`. `over` resolves to the job when it has ended. */
-function progressOf(job, signal) {
-  const [stage, share] = [h("h2", { "aria-live": "polite" }), h("span.muted")];
-  const [bar, error] = [h("progress", { "aria-label": "Progress" }), errorBox()];
-  const say = (words) => stage.textContent === words || fill(stage, words);
-  function onChange({ status, progress }) {
-    say(status === "queued" ? "Waiting for its turn" : "Screening");
-    fill(share, progress ? `${Math.floor(100 * progress)}%` : null);
-    if (progress) bar.value = progress;
-    else bar.removeAttribute("value");
+// A view takes `{job, path, result, account}`, its subject and a signal.
+const VIEWS = { gene: geneView, pair: pairView, module: moduleView, comparison: comparisonView };
+
+/** The last result that was opened. Its overview is kept as it was left, for the way back. */
+let last;
+
+async function opened(job, signal) {
+  if (last?.shown.job.id === job.id) return last;
+  const path = `v1/jobs/${job.id}`;
+  // In turn, so that one of the service's processes loads the result and answers both.
+  const result = await get(`${path}/result?rows=0`, signal);
+  const account = await get(`${path}/figures`, signal);
+  last?.closing.abort();
+  last = { shown: { job, path, result, account }, closing: new AbortController(), scrolled: 0 };
+  return last;
+}
+
+const headingOf = (job, ...actions) =>
+  heading(titleOf(job), [...settingsOf(job), date(job.created)].join(" · "), actions);
+
+function overviewOf(kept, signal) {
+  if (!kept.elements) {
+    const { actions, elements } = overview(kept.shown, kept.closing.signal);
+    kept.elements = [headingOf(kept.shown.job, actions), elements];
   }
-  const onSilence = () => say("Lost touch with the service. Trying again");
-  onChange(job);
-  const element = h(
-    "section.card",
-    {},
-    h("div.heading", {}, stage, share),
-    bar,
-    error,
-    h(
-      "div.heading",
-      {},
-      h(
-        "p.muted",
-        {},
-        "You can close this tab. The result will be at this address, and in History.",
-      ),
-      action("Cancel", error, () => post(`v1/jobs/${job.id}/cancel`)),
-    ),
-  );
-  return { element, over: follow(job.id, { signal, onChange, onSilence }) };
+  signal.addEventListener("abort", () => {
+    kept.scrolled = scrollY;
+  });
+  requestAnimationFrame(() => {
+    scrollTo(0, kept.scrolled);
+    dispatchEvent(new Event("resize")); // Figures have no size while they are out of the page.
+  });
+  return kept.elements;
 }
 
 function noResult(job) {
@@ -45,33 +55,33 @@ function noResult(job) {
   const href = formAddress(job);
   return card(
     failed ? "The screen failed" : "The screen was cancelled",
-    failed && fill(errorBox(), job.error.detail),
+    failed && fill(errorBox(), message(job.error.detail)),
     href && h("div.row", {}, h("a.primary", { href }, "Back to the options")),
   );
 }
 
-export async function jobView({ id, signal }) {
+async function ended(job, query, signal) {
+  if (job.status !== "succeeded") return [headingOf(job), noResult(job)];
+  const kept = await opened(job, signal);
+  const subject = subjectOf(query);
+  return subject ? VIEWS[subject.view](kept.shown, subject, signal) : overviewOf(kept, signal);
+}
+
+export async function jobView({ id, query, signal }) {
   const job = await get(`v1/jobs/${id}`, signal);
   // Ready by the time that the result is. A figure reports it if this fails.
   loadPlotly().catch(() => {});
-  const top = heading(
-    titleOf(job),
-    [inputNames(job), date(job.created)].filter(Boolean).join(" · "),
-  );
-  const body = h("div.stack");
-
-  async function finish(over) {
-    if (over.status !== "succeeded") return fill(body, noResult(over));
-    const { actions, elements } = await resultOf(over, signal);
-    fill(top.lastChild, actions);
-    fill(body, elements);
-  }
-
-  if (isOver(job)) await finish(job);
-  else {
-    const { element, over } = progressOf(job, signal);
-    fill(body, element);
-    over.then(finish).catch((error) => fill(body, failure(error)));
-  }
-  return [top, body];
+  // Anything else may have changed the data since, such as a new sample sheet.
+  signal.addEventListener("abort", () => {
+    if (location.hash.startsWith(`#/jobs/${id}`)) return;
+    last?.closing.abort();
+    last = null;
+  });
+  if (isOver(job)) return ended(job, query, signal);
+  const { element, over } = progressOf(job, signal);
+  const body = h("div.stack", {}, headingOf(job), element);
+  over
+    .then(async (done) => fill(body, await ended(done, query, signal)))
+    .catch((error) => fill(body, headingOf(job), failure(error)));
+  return body;
 }

@@ -1,0 +1,67 @@
+// How far to trust a result: what the sample sheet explains, and the paper's closed forms.
+
+import { get } from "../../api.js";
+import { card, errorBox, fill, h, reporting, tiles } from "../../dom.js";
+import { percent, text } from "../../format.js";
+import { formAddress } from "../../questions.js";
+import { plainTable } from "../../table.js";
+
+export function sheetColumns({ job, path, result }, signal) {
+  if (!result.tables.columns?.rows) return null;
+  const adjusted = [job.request.options.covariates ?? []].flat();
+  function adjust({ column }) {
+    if (adjusted.includes(column)) return h("span.muted", {}, "Adjusted for");
+    const settings = { covariates: [...adjusted, column] };
+    const href = formAddress(job, { settings, focus: "covariates" });
+    return h("a.plain", { href, "aria-label": `Adjust for this: ${column}` }, "Adjust for this");
+  }
+  const share = ({ variance_explained: value }) =>
+    h("span.share", {}, h("meter", { value, "aria-hidden": "true" }), percent(value));
+  const columns = [
+    { title: "Column", cell: ({ column }) => column },
+    { title: "Variance explained", cell: share },
+    { title: "Confounded with", cell: (row) => text(row.confounded_with || null) },
+    { title: h("span.unseen", {}, "Actions"), numeric: true, cell: adjust },
+  ];
+  const [holder, error] = [h("div"), errorBox()];
+  reporting(error, async () => {
+    const { items } = await get(`${path}/columns`, signal);
+    fill(holder, plainTable("Columns of the sample sheet", columns, items));
+  });
+  return card(
+    "What the sample sheet explains",
+    h(
+      "p.prose",
+      {},
+      "Genes that differ between groups of samples correlate for that reason alone. Adjust for what is " +
+        "technical, such as a batch. Adjusting for a column also removes part of any that it is " +
+        "confounded with.",
+    ),
+    error,
+    holder,
+  );
+}
+
+export function poissonPart({ result: { poisson, rho, rho_c: critical, treatments } }) {
+  if (!poisson) return null;
+  const each = treatments ? `; for ${treatments.join(", ")}` : "";
+  return card(
+    "The paper's Poisson rate and critical threshold",
+    h(
+      "p.prose",
+      {},
+      "Hero and Rajaratnam's formulas, which hold for independent Gaussian genes. They are here for " +
+        "comparison with the paper. Quote the threshold and the error rate at the top of this page.",
+    ),
+    tiles([
+      ["Poisson rate", text(poisson.rate), `false findings expected at |r| above ${text(rho)}`],
+      ["Chance of any, by the formula", percent(poisson.false_positive_rate), "at that threshold"],
+      ["Critical threshold", text(critical), `below it, false discoveries multiply${each}`],
+      poisson.rho_at_alpha !== null && [
+        "Threshold by the formula",
+        text(poisson.rho_at_alpha),
+        "for the error rate asked for, or 5%",
+      ],
+    ]),
+  );
+}

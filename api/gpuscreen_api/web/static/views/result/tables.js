@@ -1,0 +1,87 @@
+// The tables of a result.
+
+import { download, withQuery } from "../../api.js";
+import { action, card, errorBox, h, tabs } from "../../dom.js";
+import { count, sentenceCase } from "../../format.js";
+import { columnHelp } from "../../schema.js";
+import { pagedTable } from "../../table.js";
+import { columnsOf } from "./columns.js";
+import { fileStem, slug } from "./file-names.js";
+
+const TITLES = { discoveries: "Genes", edges: "Pairs", dropped: "Left out" };
+const FIRST = ["modules", "discoveries", "cases", "genes", "edges"];
+const DIAGNOSTIC = ["thresholds", "dropped", "curve"];
+/** These have a place of their own. */
+const ELSEWHERE = ["columns"];
+
+const titleOf = (table) => TITLES[table] ?? sentenceCase(table);
+
+/**
+ * A `pagedTable` at `route` of the result, with a search box and a way to save its rows.
+ * `only` is a `{label, where, checked}` for a tick box that narrows it.
+ */
+export function resultTable(shown, route, { label, file = label, only, tools, ...rest }, signal) {
+  const path = `${shown.path}/${route}`;
+  const error = errorBox();
+  const onchange = () => paged.load(0);
+  const tick = only && h("input", { type: "checkbox", checked: only.checked, onchange });
+  function filters() {
+    const given = rest.filters?.() ?? {};
+    return { ...given, where: [given.where ?? [], tick?.checked ? only.where : []].flat() };
+  }
+  function save(format) {
+    const name = `${fileStem(shown.job)}-${slug(file.toLowerCase())}.${format}`;
+    return download(withQuery(path, { ...paged.query(), format }), name);
+  }
+  const saving = h(
+    "span.row.push",
+    {},
+    h("span.muted", {}, "Save these rows:"),
+    action("Excel", error, () => save("xlsx"), "quiet"),
+    action("TSV", error, () => save("tsv"), "quiet"),
+  );
+  const paged = pagedTable({
+    columns: columnsOf(shown, { help: columnHelp(shown.job.kind, route), ...rest }),
+    empty: "Nothing was found.",
+    ...rest,
+    label,
+    path,
+    signal,
+    error,
+    filters,
+    searchable: true,
+    tools: [only && h("label.check", {}, tick, only.label), tools, saving],
+  });
+  return paged;
+}
+
+function panel(shown, table, signal) {
+  const ofCases = table === "cases" && {
+    sort: "passed" in columnHelp(shown.job.kind, table) ? "-passed" : "p_value",
+    ...("selected" in shown.result && {
+      only: { label: "Selected only", where: "selected=true", checked: true },
+      empty: "No case was selected.",
+    }),
+  };
+  return resultTable(shown, table, { label: titleOf(table), ...ofCases }, signal).element;
+}
+
+function tabsOf(shown, label, names, signal) {
+  const entries = names.map((name) => [
+    `${titleOf(name)} (${count(shown.result.tables[name].rows)})`,
+    () => panel(shown, name, signal),
+  ]);
+  return names.length > 0 && card(label, tabs(label, entries));
+}
+
+export function findingTables(shown, signal) {
+  const { tables } = shown.result;
+  const apart = [...FIRST, ...DIAGNOSTIC, ...ELSEWHERE];
+  const rest = Object.keys(tables).filter((name) => !apart.includes(name) && tables[name].rows);
+  return tabsOf(shown, "Tables", [...FIRST.filter((name) => name in tables), ...rest], signal);
+}
+
+export function diagnosticTables(shown, signal) {
+  const names = DIAGNOSTIC.filter((name) => shown.result.tables[name]?.rows);
+  return tabsOf(shown, "Details", names, signal);
+}
