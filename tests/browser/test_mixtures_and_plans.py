@@ -21,7 +21,7 @@ def test_scores_are_screened_for_hits(visitor, tmp_path):
     hits = gs.mixture.discover(table["z"], fdr=0.01).selected.tolist()
     expect(visitor.tile("Selected")).to_have_text(str(len(hits)))
     expect(page.get_by_text(f"1 to 10 of {len(hits)}")).to_be_visible()
-    page.get_by_label("Selected only").uncheck()
+    page.get_by_label("Cases to list").select_option("Every case")
     expect(page.get_by_text("1 to 10 of 2,000")).to_be_visible()
     page.get_by_label("Search cases").fill("<IMG")
     expect(page.locator("td:first-child")).to_have_text([HOSTILE])

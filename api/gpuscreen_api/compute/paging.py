@@ -24,7 +24,6 @@ _COMPARISONS = {
     ">": operator.gt,
     "=": operator.eq,
 }
-_CONDITION = re.compile(f"(.+?)({'|'.join(_COMPARISONS)})(.*)", re.DOTALL)
 # The columns that say which variable a row is about, and the side of a cross screen that each is.
 _NAMES = {"variable": None, "id": None, "source": "a", "target": "b"}
 _SYMBOLS = {"symbol": None, "source_symbol": "a", "target_symbol": "b"}
@@ -118,7 +117,10 @@ def _texts(cells: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
 
 
 def _meeting(table: pd.DataFrame, condition: str) -> np.ndarray:
-    if not (parts := _CONDITION.fullmatch(condition)):
+    # A heading may hold a sign itself, as the column of a group named "<40" does.
+    headings = [re.escape(name) for name in sorted(map(str, table.columns), key=len, reverse=True)]
+    pattern = f"({'|'.join(headings)}|.+?)({'|'.join(_COMPARISONS)})(.*)"
+    if not (parts := re.fullmatch(pattern, condition, re.DOTALL)):
         raise InputError(f"{quoted(condition)} is no condition. Write one such as p_value<0.01.")
     name, compare, wanted = parts[1].strip(), _COMPARISONS[parts[2]], parts[3].strip()
     cells = _column(table, name)

@@ -58,7 +58,15 @@ export function figure({ title, signal, onPick, stem = "gpuscreen", level = "h2"
   const frame = h("div.frame", {}, canvas);
   const top = h("div.heading", {}, name, tools);
   const element = h("figure", {}, top, error, frame, h("figcaption", {}, caption));
-  signal.addEventListener("abort", () => window.Plotly?.purge(canvas));
+  // plotly itself notices only the window's size, and not that of a row or of a view come back to.
+  const sizes = new ResizeObserver(([{ contentRect }]) => {
+    if (contentRect.width && !tools.hidden) window.Plotly.Plots.resize(canvas);
+  });
+  sizes.observe(frame);
+  signal.addEventListener("abort", () => {
+    sizes.disconnect();
+    window.Plotly?.purge(canvas);
+  });
 
   const show = latest((superseded, path) =>
     reporting(error, async () => {
@@ -80,6 +88,7 @@ export function figure({ title, signal, onPick, stem = "gpuscreen", level = "h2"
       const room = drawn.layout.meta?.min_width;
       canvas.style.minWidth = room ? `${room}px` : "";
       if (room) frame.tabIndex = 0;
+      element.style.setProperty("--room", `${room ?? 0}px`);
       await paint(plotly);
       tools.hidden = false;
       for (const event of ["plotly_click", "plotly_relayout"]) canvas.removeAllListeners(event);

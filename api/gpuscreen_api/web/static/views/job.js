@@ -43,10 +43,7 @@ function overviewOf(kept, signal) {
   signal.addEventListener("abort", () => {
     kept.scrolled = scrollY;
   });
-  requestAnimationFrame(() => {
-    scrollTo(0, kept.scrolled);
-    dispatchEvent(new Event("resize")); // Figures have no size while they are out of the page.
-  });
+  requestAnimationFrame(() => scrollTo(0, kept.scrolled));
   return kept.elements;
 }
 

@@ -18,7 +18,7 @@ const TITLES = {
   degree: "Partners",
   max_r: "Strongest r",
   partner: "Best partner",
-  passes: "Passes",
+  passes: "Is a partner",
   p_value: "p-value",
   p_unadjusted: "p-value of the pair alone",
   q_value: "q-value",

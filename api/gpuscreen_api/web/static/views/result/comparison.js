@@ -64,23 +64,16 @@ function matchedModules(rows, first, second) {
 }
 
 function geneTable(shown, other, signal) {
-  const menu = h(
-    "select",
-    { "aria-label": "Found in", onchange: () => table.load(0) },
-    h("option", { value: "" }, "Either result"),
-    Object.entries(FOUND_IN).map(([value, label]) => h("option", { value }, label)),
-  );
+  const choices = Object.entries(FOUND_IN).map(([name, words]) => [words, `found_in=${name}`]);
   const options = {
     label: "compared genes",
     file: `against ${fileStem(other)}`,
-    tools: menu,
-    filters: () => ({ where: menu.value ? `found_in=${menu.value}` : null }),
+    subsets: { label: "Found in", choices: [["Either result"], ...choices] },
     titles: { found_in: "Found in" },
     cells: { found_in: (row) => FOUND_IN[row.found_in] },
     empty: "There are none.",
   };
-  const table = resultTable(shown, `comparison/${other.id}/variables`, options, signal);
-  return table.element;
+  return resultTable(shown, `comparison/${other.id}/variables`, options, signal);
 }
 
 async function compared(shown, id, signal) {

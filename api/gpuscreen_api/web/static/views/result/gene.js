@@ -32,19 +32,25 @@ async function computedPartners(shown, { index, side }, onPick, signal) {
     row.side === "a"
       ? { source_index: row.index, target_index: index }
       : { source_index: index, target_index: row.index };
-  const everywhere = shown.result.treatments ? " in every group" : "";
+  const everywhere = shown.result.treatments ? " common to every group" : "";
+  const among = `among the ${plural(all.total, "other gene")}`;
   const about = passing.total
-    ? `${count(passing.total)} of the ${plural(all.total, "other gene")} pass${passing.total === 1 ? "es" : ""} with it${everywhere}.`
-    : `None of the ${plural(all.total, "other gene")} passes with it${everywhere}. The strongest are listed, and may be chance.`;
+    ? `It has ${plural(passing.total, "partner")}${everywhere}, ${among}.`
+    : `It has no partner${everywhere} ${among}. These come closest, and may be chance.`;
+  const choices = [
+    ...(passing.total ? [["Partners only", "passes=true"]] : []),
+    ["Every gene"],
+    ...(shown.result.treatments ?? []).map((name) => [
+      `Partners in ${name}`,
+      `passes_${name}=true`,
+    ]),
+  ];
   const options = {
     filters: () => ({ index, side }),
-    only: passing.total > 0 && {
-      label: "Only those that pass",
-      where: "passes=true",
-      checked: true,
-    },
+    subsets: { label: "Partners to list", choices },
     help: columnHelp(shown.job.kind, "edges"),
-    hidden: ["side"],
+    hidden: ["side", ...(shown.result.treatments ?? []).map((name) => `passes_${name}`)],
+    empty: "There are none.",
     titles: { variable: "Partner" },
     cells: { r: scatterButton(pairOf, onPick) },
   };
@@ -104,7 +110,7 @@ function partnerPanels(shown, gene, signal) {
     if (!found.first) return;
     const table = { label: "partners", file: `partners of ${geneName(gene)}`, ...found.options };
     list.append(
-      resultTable(shown, found.route, table, signal).element,
+      resultTable(shown, found.route, table, signal),
       h("p.help", {}, "Choose a correlation to see the samples behind it."),
     );
     scatter.element.hidden = false;

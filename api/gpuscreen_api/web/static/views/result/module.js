@@ -14,9 +14,5 @@ export function moduleView(shown, { module }, signal) {
     { label: "Genes", filters: () => ({ where: `module=${module}` }) },
     signal,
   );
-  return [
-    subheading(shown, signal, `Module ${module}`),
-    grid.element,
-    card("Genes", genes.element),
-  ];
+  return [subheading(shown, signal, `Module ${module}`), grid.element, card("Genes", genes)];
 }

@@ -17,17 +17,23 @@ const ELSEWHERE = ["columns"];
 const titleOf = (table) => TITLES[table] ?? sentenceCase(table);
 
 /**
- * A `pagedTable` at `route` of the result, with a search box and a way to save its rows.
- * `only` is a `{label, where, checked}` for a tick box that narrows it.
+ * The paged table at `route` of the result, with a search box and a way to save its rows.
+ * `subsets` is a menu of conditions, as `{label, choices: [[words, where]]}`.
  */
-export function resultTable(shown, route, { label, file = label, only, tools, ...rest }, signal) {
+export function resultTable(shown, route, { label, file = label, subsets, ...rest }, signal) {
   const path = `${shown.path}/${route}`;
   const error = errorBox();
-  const onchange = () => paged.load(0);
-  const tick = only && h("input", { type: "checkbox", checked: only.checked, onchange });
+  const option = ([words, value = ""]) => h("option", { value }, words);
+  const menu =
+    subsets &&
+    h(
+      "select",
+      { "aria-label": subsets.label, onchange: () => paged.load(0) },
+      subsets.choices.map(option),
+    );
   function filters() {
     const given = rest.filters?.() ?? {};
-    return { ...given, where: [given.where ?? [], tick?.checked ? only.where : []].flat() };
+    return { ...given, where: [given.where ?? [], menu?.value || []].flat() };
   }
   function save(format) {
     const name = `${fileStem(shown.job)}-${slug(file.toLowerCase())}.${format}`;
@@ -50,20 +56,23 @@ export function resultTable(shown, route, { label, file = label, only, tools, ..
     error,
     filters,
     searchable: true,
-    tools: [only && h("label.check", {}, tick, only.label), tools, saving],
+    tools: [menu, saving],
   });
-  return paged;
+  return paged.element;
 }
 
 function panel(shown, table, signal) {
   const ofCases = table === "cases" && {
     sort: "passed" in columnHelp(shown.job.kind, table) ? "-passed" : "p_value",
     ...("selected" in shown.result && {
-      only: { label: "Selected only", where: "selected=true", checked: true },
+      subsets: {
+        label: "Cases to list",
+        choices: [["Selected only", "selected=true"], ["Every case"]],
+      },
       empty: "No case was selected.",
     }),
   };
-  return resultTable(shown, table, { label: titleOf(table), ...ofCases }, signal).element;
+  return resultTable(shown, table, { label: titleOf(table), ...ofCases }, signal);
 }
 
 function tabsOf(shown, label, names, signal) {
