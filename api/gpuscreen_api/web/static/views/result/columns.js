@@ -20,7 +20,13 @@ const TITLES = {
   partner: "Best partner",
   passes: "Is a partner",
   p_value: "p-value",
-  p_unadjusted: "p-value of the pair alone",
+  p_unadjusted: "Unadjusted p-value",
+  size: "Genes",
+  groups: "Groups",
+  hubs: "Hub genes",
+  genes: "Genes in both",
+  set_size: "Genes in the set",
+  expected_false_members: "Placed by chance",
   q_value: "q-value",
   lfdr: "Local FDR",
   survives_fitted_null: "Survives a fitted null",
@@ -33,7 +39,8 @@ const TITLES = {
   r: "r",
   z: "z",
 };
-const HIDDEN = ["index", "source_index", "target_index", "log10_p"];
+const HIDDEN = ["index", "source_index", "target_index", "log10_p", "p_shuffled", "nearest_module"];
+const LISTS = ["hubs", "genes"];
 /** For each column of ids, the column that has their gene symbols, if the data has any. */
 const SYMBOLS = {
   variable: "symbol",
@@ -83,16 +90,24 @@ export function columnsOf({ job, result }, { help = {}, hidden = [], cells = {},
   const known = [...Object.keys(help), ...Object.keys(TITLES)];
   function column(name, items) {
     const stem = stemOf(name, known);
-    const numeric =
-      !Object.hasOwn(SYMBOLS, stem) && items.some((row) => typeof row[name] === "number");
-    const byLog = name === "p_value" && "log10_p" in items[0];
+    const isLabel = Object.hasOwn(SYMBOLS, stem) || ["module", "sample"].includes(name);
+    const numeric = !isLabel && items.some((row) => typeof row[name] === "number");
+    // The log is that of the plainest p-value that the table has.
+    const byLog =
+      "log10_p" in items[0] && name === ("p_unadjusted" in items[0] ? "p_unadjusted" : "p_value");
     function cell(row) {
       const value = byLog ? row.log10_p : row[name];
-      const isName = typeof value === "number" && !numeric;
-      const shown = value !== null && byLog ? fromLog10(value) : (isName ? String : text)(value);
+      const shown =
+        value === null ? text(value) : byLog ? fromLog10(value) : (isLabel ? String : text)(value);
       if (Object.hasOwn(cells, name)) return cells[name](row, shown);
+      if (LISTS.includes(name)) return h("span.clipped", { title: shown }, shown);
       const subject = "edges" in result.tables && subjectOf(name, row, result);
-      return subject ? h("a", { href: addressOf(job, subject) }, shown) : shown;
+      if (!subject) return shown;
+      return h(
+        "a",
+        { href: addressOf(job, subject) },
+        name === "module" ? `Module ${shown}` : shown,
+      );
     }
     const sort = byLog ? "log10_p" : `${numeric && BY_SIZE.includes(stem) ? "-abs:" : ""}${name}`;
     const title = Object.hasOwn(titles, name) ? titles[name] : titleOf(name, stem);

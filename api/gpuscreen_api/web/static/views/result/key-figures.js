@@ -68,7 +68,24 @@ function mixtureTiles(result) {
   ];
 }
 
-export function keyFigures(result) {
-  const entries = "n_edges" in result ? screenTiles(result) : mixtureTiles(result);
+function moduleTiles(result, modules) {
+  const placed = modules.reduce((sum, { size }) => sum + size, 0);
+  const having = (name) => count(modules.filter((each) => each[name]).length);
+  return [
+    ["Modules", count(modules.length), `in ${count(result.n)} samples`],
+    ["Genes in a module", count(placed), `of ${count(result.p)}`],
+    result.tables.traits.rows > 0 && ["Follow a trait", having("trait"), "of the modules"],
+    result.tables.enrichment && ["Match a gene set", having("gene_set"), "of the modules"],
+    ["Chance of a wrong place", percent(result.placed_by_chance), "for a gene related to nothing"],
+  ];
+}
+
+function tilesOf({ result, modules }) {
+  if (modules) return moduleTiles(result, modules);
+  return "n_edges" in result ? screenTiles(result) : mixtureTiles(result);
+}
+
+export function keyFigures(shown) {
+  const entries = tilesOf(shown);
   return entries.length > 0 && tiles(entries);
 }

@@ -9,7 +9,14 @@ import { addressOf } from "./addresses.js";
 const STRONGEST = CUTS.top.start;
 
 /** The `[label, changes]` of each step that suits the result. */
-function stepsAfter({ job, result }) {
+function stepsAfter({ job, result, modules }) {
+  if (modules)
+    return [
+      modules.length > 0 &&
+        !result.tables.enrichment && ["Match them to gene sets", { focus: "gene_sets" }],
+      modules.length > 0 &&
+        !result.tables.traits.rows && ["Relate them to a sample sheet", { focus: "sample_sheet" }],
+    ];
   if (!("n_edges" in result)) return [];
   const { top, fdr, alpha } = result.run.options;
   const question = questionOf(job);

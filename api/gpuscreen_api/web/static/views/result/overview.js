@@ -52,7 +52,7 @@ export function overview(shown, signal) {
       "section.card",
       { "aria-label": "Summary" },
       h("p.headline", {}, message(account.headline)),
-      keyFigures(result),
+      keyFigures(shown),
       result.notes.length > 0 && noteList(result.notes),
       nextSteps(shown, sheet && jump("Choose what to adjust for", sheet, "plain")),
     ),

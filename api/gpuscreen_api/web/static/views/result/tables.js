@@ -8,11 +8,16 @@ import { pagedTable } from "../../table.js";
 import { columnsOf } from "./columns.js";
 import { fileStem, slug } from "./file-names.js";
 
-const TITLES = { discoveries: "Genes", edges: "Pairs", dropped: "Left out" };
+const TITLES = {
+  discoveries: "Genes",
+  edges: "Pairs",
+  dropped: "Left out",
+  enrichment: "Gene sets",
+};
 const FIRST = ["modules", "discoveries", "cases", "genes", "edges"];
 const DIAGNOSTIC = ["thresholds", "dropped", "curve"];
-/** These have a place of their own. */
-const ELSEWHERE = ["columns"];
+/** These have a place of their own, or serve a figure. */
+const ELSEWHERE = ["columns", "expression", "samples"];
 
 const titleOf = (table) => TITLES[table] ?? sentenceCase(table);
 
@@ -62,6 +67,7 @@ export function resultTable(shown, route, { label, file = label, subsets, ...res
 }
 
 function panel(shown, table, signal) {
+  const ofGenes = table === "genes" && { sort: "-abs:membership" };
   const ofCases = table === "cases" && {
     sort: "passed" in columnHelp(shown.job.kind, table) ? "-passed" : "p_value",
     ...("selected" in shown.result && {
@@ -72,7 +78,7 @@ function panel(shown, table, signal) {
       empty: "No case was selected.",
     }),
   };
-  return resultTable(shown, table, { label: titleOf(table), ...ofCases }, signal);
+  return resultTable(shown, table, { label: titleOf(table), ...ofGenes, ...ofCases }, signal);
 }
 
 function tabsOf(shown, label, names, signal) {
