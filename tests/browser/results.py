@@ -16,11 +16,13 @@ def study(seed=1):
     sheet = pd.DataFrame(
         {HOSTILE: ["one"] * 15 + ["two"] * 15, "batch": ["x"] * 13 + ["y"] * 17}, genes.columns
     )
+    sheet["age"] = np.linspace(20.5, 70.5, 30)[np.random.default_rng(seed).permutation(30)]
     genes.iloc[40:59] += 1.5 * (sheet[HOSTILE] == "two")
-    matrix = gs.Matrix(
-        genes.T.to_numpy(), list(genes.index), list(genes.columns), sample_info=sheet
-    )
-    return genes, matrix
+    return genes, matrix_of(genes, sample_info=sheet)
+
+
+def matrix_of(genes, **more):
+    return gs.Matrix(genes.T.to_numpy(), list(genes.index), list(genes.columns), **more)
 
 
 def finished(visitor, path=AUTO, name="liver.tsv.gz", **body):

@@ -10,7 +10,16 @@ import pytest
 from playwright.sync_api import expect
 
 import gpuscreen as gs
-from tests.browser.results import column, finished, link, numbers, opened, saved_as, study
+from tests.browser.results import (
+    column,
+    finished,
+    link,
+    matrix_of,
+    numbers,
+    opened,
+    saved_as,
+    study,
+)
 from tests.browser.support import HOSTILE, MODULE, expression
 
 GENES, MATRIX = study()
@@ -38,7 +47,8 @@ def test_findings_come_first_and_lead_to_next_steps(open_visitor):
     expect(visitor.tile("Pairs")).to_have_text("1,000")
 
 
-def test_a_gene_has_all_its_partners_though_no_pair_was_kept(visitor):
+def test_a_gene_has_all_its_partners_though_no_pair_was_kept(open_visitor):
+    visitor = open_visitor
     page = opened(visitor, finished(visitor, data=MATRIX, max_edges=0))
     page.get_by_label("Search Genes").fill("tp5")
     # The other genes of its module have it for their best partner, and are not listed for that.
@@ -122,10 +132,10 @@ _FIND_POINT = """key => {
 def test_a_gene_of_the_second_matrix_and_a_pair_across_the_two(open_visitor):
     second = (expression(4) * 0.01).rename(index=lambda name: f"mir-{name}").iloc[4:]
     second.iloc[0] -= GENES.loc["TP53"]
-    b = gs.Matrix(second.T.to_numpy(), list(second.index), list(second.columns))
+    b = matrix_of(second)
     page = opened(open_visitor, finished(open_visitor, "/v1/screens/cross", a=MATRIX, b=b))
     page.get_by_role("tab", name="Pairs").click()
-    link(page, "-1.00000").click()
+    column(page.get_by_role("group", name="Pairs"), 3).first.get_by_role("link").click()
     expect(page.locator("h1")).to_have_text("TP53 and mir-G4")
     expect(page.locator(".scatterlayer .point").nth(29)).to_be_attached()
     open_visitor.check_view()
@@ -166,10 +176,11 @@ def test_tables_are_paged_and_sorted_by_keyboard(open_visitor):
     assert abs(numbers(r)[0]) == pytest.approx(strongest[24], abs=5e-4)
 
 
-def test_downloads_say_what_was_run_on_what(visitor):
-    job = finished(visitor, data=MATRIX, covariates=["batch"], where=["batch!=z"], max_edges=5)
+def test_downloads_say_what_was_run_on_what(keyed_visitor):
+    visitor = keyed_visitor  # A plain link could not carry the key.
+    job = finished(visitor, data=MATRIX, covariates=["batch"], where=["age<70"], max_edges=5)
     page = opened(visitor, job)
-    stem = f"correlated-genes-in-liver-where-batch-not-z-adjusted-for-batch-{job[:4]}"
+    stem = f"correlated-genes-in-liver-where-age-under-70-adjusted-for-batch-{job[:4]}"
     findings = page.get_by_label("Findings")
 
     name, report = saved_as(visitor, visitor.button("Download the report"))

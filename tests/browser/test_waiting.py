@@ -61,6 +61,5 @@ def test_a_run_whose_answer_is_lost_starts_one_job(open_visitor, tmp_path):
     page.route("**/v1/screens/auto", lose_the_answer, times=1)
     visitor.run()
     jobs = visitor.site.server.http.get("/v1/jobs?limit=1000").json()["items"]
-    assert [each["name"] for job in jobs for each in job["request"]["inputs"]].count(
-        "lost.tsv"
-    ) == 1
+    names = [each["name"] for job in jobs for each in job["request"]["inputs"]]
+    assert names.count("lost.tsv") == 1

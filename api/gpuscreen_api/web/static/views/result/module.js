@@ -28,7 +28,7 @@ function summary({ size, variance_explained, expected_false_members, hubs, trait
       ["Genes placed by chance", text(expected_false_members), "at most, on average"],
     ]),
     h(
-      "dl.facts",
+      "dl.pairs",
       {},
       facts.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
     ),
