@@ -64,6 +64,7 @@ def report(
         p_input=p_input[0] if search.lead.within else p_input,
         treatments=kind.treatments,
         rho=min(lowest),
+        typical_rho=typical_threshold(thresholds),
         thresholds=thresholds,
         rho_c=rho_c if options.measure.pairwise else None,
         false_positive_rate=min(chance, options.alpha or 1),

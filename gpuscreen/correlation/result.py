@@ -171,6 +171,9 @@ class ScreenResult(Result):
         list[Overlap] | None, About("The commonest sets of treatments in which to have an edge.")
     ] = None
     columns: Columns = None
+    typical_rho: Annotated[
+        float | None, About("The threshold on |r| of the median pair, which is the one to quote.")
+    ] = None
     lowered_threshold: Annotated[
         bool | None,
         About("Whether the rates of hubs or persistent variables assume that no edge is real."),

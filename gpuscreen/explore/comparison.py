@@ -96,7 +96,9 @@ def compare(first: Result, second: Result) -> Comparison:
         edge_overlap=None if any(e is None for e in edges) else _edge_overlap(results, repeated),
         some_edges_only=any(getattr(result, "edges_truncated", False) for result in results),
         variables=variables.reset_index(drop=True),
-        modules=_matched(a["module"], b["module"]) if "module" in a and "module" in b else None,
+        modules=_matched(a["module"], b["module"])
+        if all("genes" in result.tables for result in results)
+        else None,
     )
 
 
@@ -105,7 +107,7 @@ def _found(result: Result) -> pd.DataFrame:
         raise InputError(f"Expected a result, not a {type(result).__name__}.")
     tables = result.tables
     if "discoveries" in tables:
-        table = tables["discoveries"]
+        table = tables["discoveries"].drop(columns="module", errors="ignore")
     elif "genes" in tables:
         table = tables["genes"].query("module > 0")
     elif (selected := getattr(result, "selected", None)) is not None:

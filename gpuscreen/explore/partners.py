@@ -1,6 +1,7 @@
 """One variable against all the others, prepared and judged as its screen did."""
 
-from typing import Any, Literal
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,14 @@ import pandas as pd
 from gpuscreen.correlation.calibration import calibrate
 from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
 from gpuscreen.correlation.pairs.scanner import Scanner
-from gpuscreen.correlation.pipeline import prepared
-from gpuscreen.correlation.result import ScreenResult
+from gpuscreen.correlation.pipeline import Request, prepared
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again
 from gpuscreen.matrix import Matrix
 from gpuscreen.parsing.names import position
+from gpuscreen.results import Result
+from gpuscreen.runtime.threads import default_threads
 
 Side = Literal["a", "b"]
 
@@ -24,7 +26,7 @@ _SAME_R = 1e-7
 
 
 def partners(
-    result: ScreenResult,
+    result: Result,
     data: Any,
     variable: str | None = None,
     *,
@@ -37,7 +39,7 @@ def partners(
     The variable need not be a discovery, and the result need not have kept its edges.
 
     Args:
-        result: That of an auto, cross or persistent screen.
+        result: That of an auto, cross, persistent or differential screen.
         data: The matrix, or a list of the matrices, exactly as screened.
         variable: Its name or gene symbol.
         index: Or its position in the input.
@@ -46,13 +48,14 @@ def partners(
 
     Returns:
         A row for each other variable: edges first, then by |r|. `passes` marks the edges.
-        A persistent screen adds `passes_T` for each treatment T.
+        A persistent screen adds `passes_T` for each treatment T. A differential screen has r in
+        each group and their `difference`, the largest change first.
 
     Examples:
         >>> table = gs.partners(result, matrix, "TP53")
         >>> table[table.passes]
     """
-    finder = PartnerFinder(result, data, **per_sample)
+    finder = finder_for(result, data, **per_sample)
     return finder.partners(*finder.locate(variable, index, side))
 
 
@@ -66,21 +69,29 @@ def variables_of(matrix: Matrix) -> pd.DataFrame:
     return pd.DataFrame({"variable": names, **symbols, "index": index})
 
 
-class PartnerFinder:
+def finder_for(result: Any, data: Any, **per_sample: Any) -> "PartnerFinder":
+    finders = {"correlation.screen": _OfScreen, "correlation.differential": _OfDifferential}
+    if not isinstance(result, Result) or result.tag not in finders:
+        raise InputError("Only a correlation or differential screen has partners to compute.")
+    options = {name: v for name, v in result.run.options.items() if name not in _INCIDENTAL}  # type: ignore[attr-defined]
+    return finders[result.tag](result, aligned_again(result, data, options | per_sample))  # type: ignore[abstract, arg-type]
+
+
+class PartnerFinder(ABC):
     """Prepares the data of a screen once, to answer for any number of its variables."""
 
-    def __init__(self, result: ScreenResult, data: Any, **per_sample: Any) -> None:
-        if not isinstance(result, ScreenResult):
-            raise InputError("Only an auto, cross or persistent screen has partners to compute.")
-        options = {name: v for name, v in result.run.options.items() if name not in _INCIDENTAL}
-        request = aligned_again(result, data, options | per_sample)
-        scanner = Scanner(request.options, None)
-        screen, calibration = calibrate(prepared(request, scanner), scanner)
-        self._result, self._kind, self._search = result, screen.kind, calibration.search
-        lead = self._search.lead
-        self._ends = lead.rows, lead.columns
-        self._names = [variables_of(end.data.matrix) for end in self._ends]
+    _measure: ClassVar[str]
+    """The column that an edge and a row of partners must agree in."""
+
+    def __init__(self, result: Any, matrices: list[Matrix], screened: list[np.ndarray]) -> None:
+        """For each end of an edge: its matrix, and the positions of the variables screened."""
+        self._result, self._matrices, self._screened_index = result, matrices, screened
+        self._names = list(map(variables_of, matrices))
         self._check_same_data()
+
+    @abstractmethod
+    def partners(self, index: int, end: int = 0) -> pd.DataFrame:
+        """The table of the function `partners`, for what `locate` gave."""
 
     def locate(self, name: str | None, index: int | None, side: Side | None) -> tuple[int, int]:
         """A variable's position in the input, and 1 if it is on side b or else 0."""
@@ -102,19 +113,52 @@ class PartnerFinder:
         return found[0]
 
     def _screened(self, name: str | None, index: int | None, end: int) -> int:
-        matrix, names = self._ends[end].data.matrix, self._names[end]["variable"]
+        matrix, names = self._matrices[end], self._names[end]["variable"]
         if index is None:
             index = position(name, names, "the variables", matrix.symbols)
         elif not 0 <= index < matrix.p:
             raise InputError(f"index must be from 0 to {matrix.p - 1:,}.")
-        if index not in self._ends[end].index:
+        if index not in self._screened_index[end]:
             reasons = _rows_of(self._on_side(self._result.dropped, end), index)["reason"]
             reason = next(iter(reasons), "it is not among those of that side")
             raise InputError(f"{quoted(names[index])} was left out of the screen: {reason}.")
         return index
 
+    def _kept_partners(self, index: int, end: int) -> np.ndarray:
+        ends = [self._result.edges[name].to_numpy() for name in ("source_index", "target_index")]
+        own = [end] if self._result.bipartite else [0, 1]
+        return np.concatenate([ends[1 - k][ends[k] == index] for k in own])
+
+    def _on_side(self, table: pd.DataFrame, end: int) -> pd.DataFrame:
+        return table[table["side"] == "ab"[end]] if self._result.bipartite else table
+
+    def _check_same_data(self) -> None:
+        result, screened = self._result, self._screened_index
+        same = list(map(len, screened)) == np.broadcast_to(result.p, 2).tolist()
+        for edge in result.edges.head(1).to_dict("records") if same else ():
+            if same := edge["source_index"] in screened[0]:
+                row = _rows_of(self.partners(edge["source_index"]), edge["target_index"])
+                same = bool((abs(row[self._measure] - edge[self._measure]) < _SAME_R).any())
+        if not same:
+            raise InputError(f"data does not give the result's correlations. {GIVE_THE_SAME}")
+
+
+class _OfScreen(PartnerFinder):
+    _measure = "r"
+
+    def __init__(self, result: Any, request: Request) -> None:
+        if result.edges_truncated and result.run.options.get("neighbours"):
+            raise InputError(
+                "Whose neighbour a variable is depends on all the others, and this result kept "
+                "only some of its edges. Screen again with max_edges=None."
+            )
+        scanner = Scanner(request.options, None)
+        screen, calibration = calibrate(prepared(request, scanner), scanner)
+        self._kind, self._search = screen.kind, calibration.search
+        self._ends = ends = self._search.lead.rows, self._search.lead.columns
+        super().__init__(result, [end.data.matrix for end in ends], [end.index for end in ends])
+
     def partners(self, index: int, end: int = 0) -> pd.DataFrame:
-        """The table of the function `partners`, for what `locate` gave."""
         result, search = self._result, self._search
         own, others = self._ends[end], self._ends[1 - end]
         (at,) = np.flatnonzero(own.index == index).astype(np.int32)
@@ -142,8 +186,7 @@ class PartnerFinder:
         table["passes"] = self._edges(table, np.all(above, axis=0), index, end)
         for name, passes in zip(result.treatments or (), above, strict=False):
             table[f"passes_{name}"] = passes
-        order = np.lexsort((table["index"], -table["r"].abs(), ~table["passes"]))
-        return table.take(order).reset_index(drop=True)
+        return _ordered(table, table["r"])
 
     def _above_threshold(
         self, pair_set: PairSet, pairs: Pairs, treatment: str | None
@@ -175,24 +218,46 @@ class PartnerFinder:
             return (rank <= found["degree"].item()).to_numpy()
         return above
 
-    def _kept_partners(self, index: int, end: int) -> np.ndarray:
-        ends = [self._result.edges[name].to_numpy() for name in ("source_index", "target_index")]
-        own = [end] if self._result.bipartite else [0, 1]
-        return np.concatenate([ends[1 - k][ends[k] == index] for k in own])
 
-    def _on_side(self, table: pd.DataFrame, end: int) -> pd.DataFrame:
-        return table[table["side"] == "ab"[end]] if self._result.bipartite else table
+class _OfDifferential(PartnerFinder):
+    _measure = "difference"
 
-    def _check_same_data(self) -> None:
-        result, lead = self._result, self._search.lead
-        same = [len(side) for side in lead.sides] == np.atleast_1d(result.p).tolist()
-        for edge in result.edges.head(1).itertuples() if same else ():
-            same = edge.source_index in lead.rows.index
-            if same:
-                r = _rows_of(self.partners(edge.source_index), edge.target_index)["r"]
-                same = bool((abs(r - edge.r) < _SAME_R).any())
-        if not same:
-            raise InputError(f"data does not give the result's correlations. {GIVE_THE_SAME}")
+    def __init__(self, result: Any, request: Request) -> None:
+        from gpuscreen.changes.groups import prepared_groups  # No other result needs that package.
+
+        groups = prepared_groups(request, default_threads())
+        self._scores = np.split(groups.vectors.values[:, : sum(groups.n)], groups.n[:1], axis=1)
+        super().__init__(result, [request.matrices[0].matrix] * 2, [groups.index] * 2)
+
+    def partners(self, index: int, end: int = 0) -> pd.DataFrame:
+        screened = self._screened_index[0]
+        (at,) = np.flatnonzero(screened == index)
+        first, second = r = [_correlations(scores, at) for scores in self._scores]
+        table = self._names[0].take(screened)
+        table = table.assign(
+            **{f"r_{name}": r[k] for k, name in enumerate(self._result.treatments)}
+        )
+        table["difference"] = second - first
+        table["passes"] = table["index"].isin(self._kept_partners(index, end))
+        change = np.diff(np.arctanh(np.clip(r, -1 + _SAME_R, 1 - _SAME_R)), axis=0)[0]
+        return _ordered(table[screened != index], change[screened != index])
+
+
+def _correlations(scores: np.ndarray, at: int) -> np.ndarray:
+    """Of one row of unit vectors with all. Where values are missing, on the samples shared."""
+    r = scores @ scores[at]
+    if (incomplete := np.isnan(r)).any():
+        shared = ~np.isnan(scores[incomplete] + scores[at])
+        a, b = (np.where(shared, each, np.nan) for each in (scores[incomplete], scores[at]))
+        a, b = (each - np.nanmean(each, axis=1, keepdims=True) for each in (a, b))
+        with np.errstate(invalid="ignore"):
+            r[incomplete] = np.nansum(a * b, 1) / np.sqrt(np.nansum(a**2, 1) * np.nansum(b**2, 1))
+    return r
+
+
+def _ordered(table: pd.DataFrame, strength: Any) -> pd.DataFrame:
+    order = np.lexsort((table["index"], -np.abs(strength), ~table["passes"]))
+    return table.take(order).reset_index(drop=True)
 
 
 def _rows_of(table: pd.DataFrame, index: int) -> pd.DataFrame:

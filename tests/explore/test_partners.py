@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import gpuscreen as gs
-from gpuscreen.explore.partners import PartnerFinder
+from gpuscreen.explore.partners import finder_for
 from tests.support.screen_cases import CASES, Case, awkward, skewed, with_missing
 
 MORE = [
@@ -31,7 +31,12 @@ def test_a_result_without_its_edges_gives_them_all_back(case):
     whole = replace(case, options=case.options | {"max_edges": None}).run()
     cut = replace(whole, edges=whole.edges.head(1), edges_truncated=True)
     data = case.matrices()
-    finder = PartnerFinder(cut, data[0] if len(data) == 1 else data)
+    data = data[0] if len(data) == 1 else data
+    if "neighbours" in case.options:
+        with pytest.raises(gs.InputError, match="max_edges=None"):
+            finder_for(cut, data)
+        cut = whole
+    finder = finder_for(cut, data)
     strong, weak = whole.edges.iloc[0], whole.edges.iloc[-1]
     for edge in (strong, weak):
         for end, name in enumerate(["source_index", "target_index"]):
@@ -59,6 +64,19 @@ def test_a_variable_that_was_not_found_has_its_correlations_and_no_edge():
     assert not table["passes"].any()
 
 
+@pytest.mark.parametrize("missing", [0, 0.03])
+def test_a_differential_screen_gives_r_in_each_group(missing):
+    random = np.random.default_rng(2)
+    a, b = random.normal(size=(2, 50, 40))
+    b[:, 1] = b[:, 0] + 0.1 * b[:, 1]
+    b[random.random(b.shape) < missing] = np.nan
+    result = gs.differential({"a": a, "b": b}, method="pearson")
+    table = gs.partners(result, [a, b], index=0)
+    assert table["index"][table["passes"]].tolist() == [1]
+    for name, values in (("r_a", a), ("r_b", b)):
+        np.testing.assert_allclose(table[name], pd.DataFrame(values).corr()[0][table["index"]])
+
+
 def test_what_cannot_be_answered_says_why():
     case = Case("auto", {}, awkward)
     result, (matrix,) = case.run(), case.matrices()
@@ -81,6 +99,6 @@ def test_what_cannot_be_answered_says_why():
 def test_a_bladder_probe_has_as_many_partners_as_its_degree(shared):
     matrix = gs.read(shared / "data/matrices/bladder_u133a.tsv.gz")
     result = gs.auto(matrix, max_edges=1000)
-    finder = PartnerFinder(result, matrix)
+    finder = finder_for(result, matrix)
     for row in result.discoveries.sample(20, random_state=0).to_dict("records"):
         assert finder.partners(row["index"])["passes"].sum() == row["degree"]

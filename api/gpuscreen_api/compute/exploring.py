@@ -7,14 +7,18 @@ import pandas as pd
 
 from gpuscreen.errors import InputError
 from gpuscreen.explore.comparison import Comparison, compare
-from gpuscreen.explore.partners import PartnerFinder, Side, variables_of
+from gpuscreen.explore.partners import Side, finder_for, variables_of
 from gpuscreen.report.answers import result_json
 from gpuscreen_api.compute.stored import StoredJob
 
 Made = TypeVar("Made")
 
 # For each table of a result that has a row for a variable, the columns that say what became of it.
-_OUTCOMES = {"discoveries": ["degree"], "genes": ["module", "membership"], "dropped": ["reason"]}
+_OUTCOMES = {
+    "discoveries": ["degree", "change"],
+    "genes": ["module", "membership"],
+    "dropped": ["reason"],
+}
 _last: dict[str, tuple[Hashable, Any]] = {}
 
 
@@ -47,7 +51,7 @@ def partners(
     job: StoredJob, variable: str | None, index: int | None, side: Side | None
 ) -> pd.DataFrame:
     result, data = job.result(), job.inputs()  # Data that was deleted is not answered from.
-    finder = _remembered("partners", job.result_version(), lambda: PartnerFinder(result, data))
+    finder = _remembered("partners", job.result_version(), lambda: finder_for(result, data))
     return finder.partners(*finder.locate(variable, index, side))
 
 

@@ -24,8 +24,8 @@ export function loadPlotly() {
  * A captioned figure, as `{element, show(path)}`. `onPick` gets the gene, edge or module that is
  * clicked, and `stem` starts the name of a saved picture. Aborting `signal` frees it.
  */
-export function figure({ title, signal, onPick, stem = "gpuscreen", level = "h2" }) {
-  const [name, caption, error] = [h(level, {}, title), h("p.help"), errorBox()];
+export function figure({ title, signal, onPick, stem = "gpuscreen" }) {
+  const [name, caption, error] = [h("h2", {}, title), h("p.help"), errorBox()];
   const canvas = h("div.canvas");
   let drawn;
 

@@ -15,7 +15,7 @@ import { overview } from "./result/overview.js";
 import { pairView } from "./result/pair.js";
 import { progressOf } from "./result/progress.js";
 
-// A view takes `{job, path, result, account, modules}`, its subject and a signal.
+// A view takes `{job, path, result, account, modules, levels}`, its subject and a signal.
 const VIEWS = { gene: geneView, pair: pairView, module: moduleView, comparison: comparisonView };
 
 /** The last result that was opened. Its overview is kept as it was left, for the way back. */
@@ -27,10 +27,14 @@ async function opened(job, signal) {
   // In turn, so that one of the service's processes loads the result and answers both.
   const result = await get(`${path}/result?rows=0`, signal);
   const account = await get(`${path}/figures`, signal);
-  const modules = result.tables.modules && (await get(`${path}/modules?limit=10000`, signal)).items;
+  const whole = async (table) =>
+    result.tables[table] && (await get(`${path}/${table}?limit=10000`, signal)).items;
+  // Those of a test of preservation belong to another result.
+  const modules = "edges" in result.tables ? await whole("modules") : null;
+  const levels = await whole("levels");
   last?.closing.abort();
   last = {
-    shown: { job, path, result, account, modules },
+    shown: { job, path, result, account, modules, levels },
     closing: new AbortController(),
     scrolled: 0,
   };

@@ -34,6 +34,10 @@ const TITLES = {
   component: "Connected group",
   estimated_mdr: "Estimated loss",
   rho: "Threshold",
+  rms_difference: "Typical change of r",
+  rms_r: "Typical |r|",
+  class_a: "Class of one gene",
+  class_b: "Class of the other",
   sd: "SD",
   n: "Samples",
   r: "r",
@@ -88,6 +92,7 @@ function subjectOf(name, row, { p }) {
  */
 export function columnsOf({ job, result }, { help = {}, hidden = [], cells = {}, titles = {} }) {
   const known = [...Object.keys(help), ...Object.keys(TITLES)];
+  const untested = result.run?.options.method === "partial" ? ["p_value", "p_unadjusted"] : [];
   function column(name, items) {
     const stem = stemOf(name, known);
     const isLabel = Object.hasOwn(SYMBOLS, stem) || ["module", "sample"].includes(name);
@@ -114,5 +119,5 @@ export function columnsOf({ job, result }, { help = {}, hidden = [], cells = {},
     return { name, title, head: { title: help[stem] }, numeric, cell, sort };
   }
   return ({ columns, items }) =>
-    shownOf(columns, [...HIDDEN, ...hidden]).map((name) => column(name, items));
+    shownOf(columns, [...HIDDEN, ...hidden, ...untested]).map((name) => column(name, items));
 }

@@ -5,6 +5,7 @@ import { card, errorBox, fill, h, reporting, tiles } from "../../dom.js";
 import { percent, text } from "../../format.js";
 import { formAddress } from "../../questions.js";
 import { plainTable } from "../../table.js";
+import { onlyRanks } from "./key-figures.js";
 
 export function sheetColumns({ job, path, result }, signal) {
   if (!result.tables.columns?.rows) return null;
@@ -15,8 +16,8 @@ export function sheetColumns({ job, path, result }, signal) {
     const href = formAddress(job, { settings, focus: "covariates" });
     return h("a.plain", { href, "aria-label": `Adjust for this: ${column}` }, "Adjust for this");
   }
-  const share = ({ variance_explained: value }) =>
-    h("span.share", {}, h("meter", { value, "aria-hidden": "true" }), percent(value));
+  const share = ({ share: value }) =>
+    h("span.share", {}, h("meter", { value, "aria-hidden": "true" }), percent(Math.max(value, 0)));
   const columns = [
     { title: "Column", cell: ({ column }) => column },
     { title: "Variance explained", cell: share },
@@ -42,8 +43,14 @@ export function sheetColumns({ job, path, result }, signal) {
   );
 }
 
-export function poissonPart({ result: { poisson, rho, rho_c: critical, treatments } }) {
-  if (!poisson) return null;
+export function poissonPart({ result }) {
+  const { poisson, rho, rho_c: critical, treatments } = result;
+  // Partial correlations have none.
+  if ((poisson?.rate ?? null) === null) return null;
+  const atTypical = poisson.rate_at_typical !== null && !onlyRanks(result);
+  const [rate, at] = atTypical
+    ? [poisson.rate_at_typical, "at this screen's threshold"]
+    : [poisson.rate, `at |r| above ${text(rho)}`];
   const each = treatments ? `; for ${treatments.join(", ")}` : "";
   return card(
     "The paper's Poisson rate and critical threshold",
@@ -51,16 +58,15 @@ export function poissonPart({ result: { poisson, rho, rho_c: critical, treatment
       "p.prose",
       {},
       "Hero and Rajaratnam's formulas, which hold for independent Gaussian genes. They are here for " +
-        "comparison with the paper. Quote the threshold and the error rate at the top of this page.",
+        "comparison with the paper. The figures to quote are at the top of this page.",
     ),
     tiles([
-      ["Poisson rate", text(poisson.rate), `false findings expected at |r| above ${text(rho)}`],
-      ["Chance of any, by the formula", percent(poisson.false_positive_rate), "at that threshold"],
+      ["Poisson rate", text(rate), `false findings expected ${at}`],
       ["Critical threshold", text(critical), `below it, false discoveries multiply${each}`],
       poisson.rho_at_alpha !== null && [
         "Threshold by the formula",
         text(poisson.rho_at_alpha),
-        "for the error rate asked for, or 5%",
+        `for a ${percent(result.run.options.alpha ?? 0.05)} chance of any false discovery`,
       ],
     ]),
   );

@@ -16,8 +16,10 @@ export const geneName = ({ variable, symbol }) =>
   symbol && symbol !== variable ? `${symbol} (${variable})` : String(variable);
 
 /** What became of a row of the table of variables. */
-export function outcomeOf({ degree, module, reason }) {
+export function outcomeOf({ degree, module, change, reason }) {
   if (reason) return `left out: ${reason}`;
+  if (change) return change === "rewired" ? change : `${change} links`;
+  if (change === null) return "no change found as a whole";
   if (module) return `module ${module}`;
   if (module === 0) return "in no module";
   return degree ? plural(degree, "partner") : "not found";
@@ -77,15 +79,16 @@ export const subheading = (shown, signal, title, subtitle, ...actions) => [
 ];
 
 /** A figure of the result, whose genes, pairs and modules open when they are clicked. */
-export function figureOf({ job, path }, { name, title }, signal, level = "h2") {
+export function figureOf({ job, path, result }, { name, title }, signal) {
   const stem = fileStem(job);
-  const { element, show } = figure({ title, signal, level, stem, onPick: opener(job) });
+  const onPick = hasGenes(result) ? opener(job) : null;
+  const { element, show } = figure({ title, signal, stem, onPick });
   return { element, show: (query = {}) => show(withQuery(`${path}/figures/${name}`, query)) };
 }
 
 /** A grid of figures, as `{element, show(query)}`. */
-export function figureGrid(shown, entries, signal, level) {
-  const figures = entries.map((entry) => figureOf(shown, entry, signal, level));
+export function figureGrid(shown, entries, signal) {
+  const figures = entries.map((entry) => figureOf(shown, entry, signal));
   const elements = figures.map(({ element }) => element);
   // One at a time, so that the tables and the user's clicks never wait behind them.
   async function show(query) {

@@ -2,7 +2,7 @@
 
 import { get, withQuery } from "../../api.js";
 import { button, card, errorBox, fill, h, reporting } from "../../dom.js";
-import { count, plural } from "../../format.js";
+import { count, plural, sentenceCase } from "../../format.js";
 import { lacksPairs } from "../../jobs.js";
 import { columnHelp } from "../../schema.js";
 import { addressOf } from "./addresses.js";
@@ -22,7 +22,8 @@ const scatterButton = (pairOf, onPick) => (row, text) =>
 
 /**
  * The gene against every other, as the screen would judge each pair.
- * Gives `{route, first, about, options}`: the strongest pair, a sentence, and the table's options.
+ * Gives the `first` pair, the `total` of partners, a sentence `about` them, and the table's `route`
+ * and `options`.
  */
 async function computedPartners(shown, { index, side }, onPick, signal) {
   const ask = (more) => get(withQuery(`${shown.path}/partners`, { index, side, ...more }), signal);
@@ -32,29 +33,29 @@ async function computedPartners(shown, { index, side }, onPick, signal) {
     row.side === "a"
       ? { source_index: row.index, target_index: index }
       : { source_index: index, target_index: row.index };
-  const everywhere = shown.result.treatments ? " common to every group" : "";
-  const among = `among the ${plural(all.total, "other gene")}`;
+  const isOfChanges = shown.job.kind === "differential";
+  const groups = (!isOfChanges && shown.result.treatments) || [];
+  const noun = isOfChanges ? "changed pair" : "partner";
+  const among = `${groups.length ? " common to every group" : ""} among the ${plural(all.total, "other gene")}`;
   const about = passing.total
-    ? `It has ${plural(passing.total, "partner")}${everywhere}, ${among}.`
-    : `It has no partner${everywhere} ${among}. These come closest, and may be chance.`;
+    ? `It has ${plural(passing.total, noun)}${among}.`
+    : `It has no ${noun}${among}. These come closest, and each may be chance.`;
   const choices = [
-    ...(passing.total ? [["Partners only", "passes=true"]] : []),
+    ...(passing.total ? [[`${sentenceCase(noun)}s only`, "passes=true"]] : []),
     ["Every gene"],
-    ...(shown.result.treatments ?? []).map((name) => [
-      `Partners in ${name}`,
-      `passes_${name}=true`,
-    ]),
+    ...groups.map((name) => [`Partners in ${name}`, `passes_${name}=true`]),
   ];
+  const pick = scatterButton(pairOf, onPick);
   const options = {
     filters: () => ({ index, side }),
     subsets: { label: "Partners to list", choices },
     help: columnHelp(shown.job.kind, "edges"),
-    hidden: ["side", ...(shown.result.treatments ?? []).map((name) => `passes_${name}`)],
+    hidden: ["side", ...groups.map((name) => `passes_${name}`)],
     empty: "There are none.",
-    titles: { variable: "Partner" },
-    cells: { r: scatterButton(pairOf, onPick) },
+    titles: { variable: "Partner", ...(isOfChanges && { passes: "Changes" }) },
+    cells: { r: pick, difference: pick },
   };
-  return { route: "partners", first: pairOf(all.items[0]), about, options };
+  return { route: "partners", first: pairOf(all.items[0]), total: passing.total, about, options };
 }
 
 /** Likewise, from the table of edges, with the gene's own name left out of every row. */
@@ -84,11 +85,14 @@ async function keptPartners(shown, { index, side }, onPick, signal) {
     : "";
   const about = `It is in ${count(page.total)} of the result's pairs.${more}`;
   const options = { filters: () => ({ index, side }), columns, empty: "" };
-  return { route: "edges", first: page.items[0], about, options };
+  return { route: "edges", first: page.items[0], total: page.total, about, options };
 }
 
 function partnersOf(shown, ...rest) {
-  if (!("poisson" in shown.result)) return keptPartners(shown, ...rest);
+  const { job, result } = shown;
+  // Whose neighbour a gene is depends on all the others, so only the whole screen can tell.
+  if (job.kind === "modules" || (result.run.options.neighbours && lacksPairs(result)))
+    return keptPartners(shown, ...rest);
   return computedPartners(shown, ...rest).catch((error) => {
     if (error.status !== GONE) throw error;
     return keptPartners(shown, ...rest);
@@ -115,10 +119,9 @@ function partnerPanels(shown, gene, signal) {
     );
     scatter.element.hidden = false;
     scatter.show(found.first);
-    // These are drawn from the pairs that were kept, and would belie the table if any are missing.
-    if (lacksPairs(shown.result) || !(gene.degree || gene.module)) return;
-    const entries = shown.account.figures.filter(({ options }) => options.includes("index"));
-    const grid = figureGrid(shown, entries, signal);
+    // It is drawn from the pairs that were kept, and would belie the table if any are missing.
+    if (lacksPairs(shown.result) || !found.total) return;
+    const grid = figureGrid(shown, [{ name: "network", title: "Its partners" }], signal);
     fill(below, grid.element);
     grid.show({ index: gene.index, side: gene.side });
   });

@@ -1,16 +1,23 @@
 // The few numbers that sum up each kind of result.
 
 import { tiles } from "../../dom.js";
-import { count, fromLog10, percent, text } from "../../format.js";
+import { count, fromLog10, percent, sentenceCase, text } from "../../format.js";
 import { lacksPairs } from "../../jobs.js";
+import { callOf } from "../../schema.js";
 
 const total = (sizes) => [sizes].flat().map(count).join(" + ");
 
-function thresholdTile({ rho, tables, run: { options } }) {
-  const isFixed = options.rho !== null || options.top;
-  return isFixed || tables.thresholds.rows === 1
-    ? ["Threshold", text(rho), "on |r|"]
-    : ["Lowest threshold", text(rho), "on |r|; the table Thresholds has them all"];
+/** Whether pairs are listed for their rank alone, so that no threshold or error rate describes them. */
+export const onlyRanks = ({ run: { options } }) =>
+  options.method === "partial" ||
+  (options.neighbours && !options.alpha && !options.fdr && options.rho === null);
+
+function thresholdTile({ rho, typical_rho: typical, tables, run: { options } }) {
+  if (options.rho !== null || options.top || tables.thresholds.rows === 1)
+    return ["Threshold", text(rho), "on |r|"];
+  return typical
+    ? ["Threshold", text(typical), "on |r|, for a typical pair"]
+    : ["Lowest threshold", text(rho), "on |r|"];
 }
 
 /** The other rates are those of data with no correlation at all, and would belie an FDR. */
@@ -18,36 +25,54 @@ function riskTile(result) {
   const { fdr } = result.run.options;
   const among = result.treatments ? "the genes, and among the pairs" : "the pairs";
   if (fdr) return ["False discovery rate", percent(fdr), `asked for, among ${among}`];
-  return [
-    "Chance of any false gene",
-    percent(result.false_positive_rate),
-    `if none were related; ${text(result.expected_false_discoveries)} on average`,
-  ];
+  return ["Chance of any false gene", percent(result.false_positive_rate), "if none were related"];
 }
 
-function screenTiles(result) {
+function screenTiles({ result }) {
   const { tables } = result;
   if (!result.attainable) return [];
+  const ranks = onlyRanks(result);
+  const passing = `above the threshold${result.treatments ? " in every group" : ""}`;
+  const pairs = ranks ? "listed by rank" : passing;
   return [
     [
-      "Genes found",
+      ranks ? "Genes listed" : "Genes found",
       count(tables.discoveries.rows),
       `of ${total(result.p)}, in ${total(result.n)} samples`,
     ],
     [
       "Pairs",
       count(result.n_edges),
-      lacksPairs(result)
-        ? `the table has the strongest ${count(tables.edges.rows)}`
-        : `above the threshold${result.treatments ? " in every group" : ""}`,
+      lacksPairs(result) ? `the table has the strongest ${count(tables.edges.rows)}` : pairs,
     ],
-    thresholdTile(result),
-    riskTile(result),
+    !ranks && thresholdTile(result),
+    !ranks && riskTile(result),
+  ];
+}
+
+function differentialTiles({ result, levels }) {
+  const [{ control, error_rate: rate }] = levels;
+  return [
+    ...levels.map(({ level, found, tested }) => [
+      `${sentenceCase(level)} that change`,
+      count(found),
+      `of ${count(tested)}`,
+    ]),
+    [
+      control === "fdr" ? "False discovery rate" : "Chance of any false finding",
+      percent(rate),
+      "at each of these levels",
+    ],
+    result.detectable_r && [
+      "Change that would be found",
+      text(result.detectable_r),
+      "from r = 0, 4 times in 5",
+    ],
   ];
 }
 
 /** Each kind of mixture result has some of these fields. */
-function mixtureTiles(result) {
+function mixtureTiles({ result }) {
   const tile = (name, label, show, about) =>
     (result[name] ?? null) !== null && [label, show(result[name]), about];
   const isFitted = ["lfdr", "oracle"].includes(result.rule);
@@ -68,7 +93,7 @@ function mixtureTiles(result) {
   ];
 }
 
-function moduleTiles(result, modules) {
+function moduleTiles({ result, modules }) {
   const placed = modules.reduce((sum, { size }) => sum + size, 0);
   const having = (name) => count(modules.filter((each) => each[name]).length);
   return [
@@ -80,12 +105,16 @@ function moduleTiles(result, modules) {
   ];
 }
 
-function tilesOf({ result, modules }) {
-  if (modules) return moduleTiles(result, modules);
-  return "n_edges" in result ? screenTiles(result) : mixtureTiles(result);
-}
+const TILES = {
+  auto: screenTiles,
+  cross: screenTiles,
+  persistent: screenTiles,
+  differential: differentialTiles,
+  modules: moduleTiles,
+};
 
 export function keyFigures(shown) {
-  const entries = tilesOf(shown);
+  const { kind } = shown.job;
+  const entries = (callOf(kind).group === "mixture" ? mixtureTiles : TILES[kind])?.(shown) ?? [];
   return entries.length > 0 && tiles(entries);
 }

@@ -10,22 +10,32 @@ import { resultTable } from "./tables.js";
 const TABLES = {
   genes: { label: "Genes", sort: "-abs:membership" },
   traits: { label: "Traits" },
+  module_genes: { label: "Genes" },
   enrichment: { label: "Gene sets", empty: "It overlaps no gene set more than chance would." },
 };
 
-function summary({ size, variance_explained, expected_false_members, hubs, trait, gene_set }) {
+const ofExpression = (row) => [
+  ["Variance explained", percent(row.variance_explained), "of its genes, by its eigengene"],
+  ["Genes placed by chance", text(row.expected_false_members), "at most, on average"],
+];
+
+const ofChange = (row, groups) => [
+  ...groups.map((name) => [`Mean r in ${name}`, text(row[`r_${name}`]), "among its genes"]),
+  ["p-value of the change", text(row.p_value), row.significant ? "significant" : "not significant"],
+];
+
+function summary(row, { treatments }) {
   const facts = [
-    ["Hub genes", hubs],
-    ["Follows", trait],
-    ["Gene set", gene_set],
+    ["Hub genes", row.hubs],
+    ["Follows", row.trait],
+    ["Gene set", row.gene_set],
   ].filter(([, value]) => value);
   return h(
     "section.card",
     { "aria-label": "Summary" },
     tiles([
-      ["Genes", count(size)],
-      ["Variance explained", percent(variance_explained), "of its genes, by its eigengene"],
-      ["Genes placed by chance", text(expected_false_members), "at most, on average"],
+      ["Genes", count(row.size)],
+      ...(treatments ? ofChange(row, treatments) : ofExpression(row)),
     ]),
     h(
       "dl.pairs",
@@ -37,7 +47,8 @@ function summary({ size, variance_explained, expected_false_members, hubs, trait
 
 export function moduleView(shown, { module }, signal) {
   const { job, result, modules, account } = shown;
-  const row = modules?.[module - 1];
+  const numbered = (number) => modules?.find((each) => each.module === number);
+  const row = numbered(module);
   if (!row) throw new Error("This result has no such module.");
   const entries = account.figures.filter(({ options }) => options.includes("module"));
   const grid = figureGrid(shown, entries, signal);
@@ -53,11 +64,11 @@ export function moduleView(shown, { module }, signal) {
       return [options.label, () => resultTable(shown, name, { ...options, ...ofModule }, signal)];
     });
   const step = (label, other) =>
-    modules[other - 1] && h("a.plain", { href: addressOf(job, { module: other }) }, label);
+    numbered(other) && h("a.plain", { href: addressOf(job, { module: other }) }, label);
   const steps = [step("Previous module", module - 1), step("Next module", module + 1)];
   return [
     subheading(shown, signal, `Module ${module}`, `of ${modules.length}, largest first`, steps),
-    summary(row),
+    summary(row, result),
     grid.element,
     card("Tables", tabs("Tables", panels)),
   ];

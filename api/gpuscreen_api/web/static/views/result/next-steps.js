@@ -3,49 +3,46 @@
 import { h } from "../../dom.js";
 import { count } from "../../format.js";
 import { CUTS, formAddress, questionOf } from "../../questions.js";
-import { callOf } from "../../schema.js";
 import { addressOf } from "./addresses.js";
 
 const STRONGEST = CUTS.top.start;
 
-/** The `[label, changes]` of each step that suits the result. */
-function stepsAfter({ job, result, modules }) {
-  if (modules)
-    return [
-      modules.length > 0 &&
-        !result.tables.enrichment && ["Match them to gene sets", { focus: "gene_sets" }],
-      modules.length > 0 &&
-        !result.tables.traits.rows && ["Relate them to a sample sheet", { focus: "sample_sheet" }],
-    ];
-  if (!("n_edges" in result)) return [];
-  const { top, fdr, alpha } = result.run.options;
+const ALLOW_A_SHARE = [
+  "Allow a share of false findings",
+  { settings: { fdr: CUTS.fdr.start }, focus: "fdr" },
+];
+
+const afterModules = ({ result: { tables } }) =>
+  tables.modules.rows
+    ? [
+        !tables.enrichment && ["Match them to gene sets", { focus: "gene_sets" }],
+        !tables.traits.rows && ["Relate them to a sample sheet", { focus: "sample_sheet" }],
+      ]
+    : [];
+
+function afterScreen({ job, result }) {
+  const { top, alpha } = result.run.options;
   const question = questionOf(job);
   const takesTop = ["auto", "cross", "differential"].includes(question) && !top;
   const strongest = { settings: { top: STRONGEST }, focus: "top" };
-  if (!result.n_edges)
-    return [
-      alpha &&
-        result.attainable !== false && [
-          "Allow a share of false findings",
-          { settings: { fdr: CUTS.fdr.start }, focus: "fdr" },
-        ],
-      takesTop && ["List the strongest pairs anyway", strongest],
-    ];
+  const [isEmpty, isLong] = [!result.n_edges, result.n_edges > STRONGEST];
+  const isStrict = isEmpty || result.treatments;
   return [
-    job.kind === "auto" && callOf("modules") && ["Find modules", { question: "modules" }],
-    takesTop &&
-      result.n_edges > STRONGEST && [`Keep the strongest ${count(STRONGEST)} pairs`, strongest],
+    job.kind === "auto" && !isEmpty && ["Find modules", { question: "modules" }],
+    alpha && isStrict && result.attainable !== false && ALLOW_A_SHARE,
+    takesTop && isEmpty && ["List the strongest pairs anyway", strongest],
+    takesTop && isLong && [`Keep the strongest ${count(STRONGEST)} pairs`, strongest],
     question === "auto" &&
-      result.n_edges > STRONGEST && [
-        "Keep each gene's closest partners",
-        { question: "neighbours" },
-      ],
+      isLong && ["Keep each gene's closest partners", { question: "neighbours" }],
     question === "persistent" &&
-      !fdr && [
-        "Allow a share of false findings",
-        { settings: { fdr: CUTS.fdr.start }, focus: "fdr" },
-      ],
+      result.treatments.length === 2 && ["Test which pairs change", { question: "differential" }],
   ];
+}
+
+/** The `[label, changes]` of each step that suits the result. */
+function stepsAfter(shown) {
+  if (shown.job.kind === "modules") return afterModules(shown);
+  return "n_edges" in shown.result ? afterScreen(shown) : [];
 }
 
 export const isComparable = ({ tables, kind }) =>

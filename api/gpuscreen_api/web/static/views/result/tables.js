@@ -13,11 +13,13 @@ const TITLES = {
   edges: "Pairs",
   dropped: "Left out",
   enrichment: "Gene sets",
+  candidate_edges: "Strongest other pairs",
+  candidate_genes: "Strongest other genes",
 };
 const FIRST = ["modules", "discoveries", "cases", "genes", "edges"];
-const DIAGNOSTIC = ["thresholds", "dropped", "curve"];
+const DIAGNOSTIC = ["levels", "thresholds", "dropped", "curve"];
 /** These have a place of their own, or serve a figure. */
-const ELSEWHERE = ["columns", "expression", "samples"];
+const ELSEWHERE = ["columns", "expression", "samples", "background", "module_genes"];
 
 const titleOf = (table) => TITLES[table] ?? sentenceCase(table);
 
