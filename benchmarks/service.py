@@ -7,17 +7,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import httpx
 import msgspec
 import numpy as np
+import pandas as pd
 
 import gpuscreen as gs
 from benchmarks.timing import print_heading, print_row, verdict
 from benchmarks.workloads import factors, gaussian
+from gpuscreen import calls
 from tests.support.service import AUTO, ROOT, running_server
 
 ROUNDS = 9
@@ -35,6 +39,7 @@ class Count(msgspec.Struct):
 def tables(files: list[Path]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         _http_table(files, Path(folder))
+        _other_calls_table(files, Path(folder))
         _command_table(Path(folder))
 
 
@@ -66,21 +71,62 @@ def _http_table(files: list[Path], folder: Path) -> None:
             )
 
 
+def _other_calls_table(files: list[Path], folder: Path) -> None:
+    data = gs.read(files[0]) if files else gs.Matrix(factors(128, 12_625))
+    halves = pd.DataFrame({"half": np.resize(["a", "b"], data.n)})
+    data = replace(data, variables=[f"g{k}" for k in range(data.p)], sample_info=halves)
+    found, random = gs.modules(data), np.random.default_rng(0)
+    sets = {f"set {k}": random.choice(data.variables, 200).tolist() for k in range(50)}
+    print_heading(f"On {data.n} x {data.p:,}", "Library", "HTTP", f"Required +{REQUIRED_MS} ms")
+    with running_server(folder / "calls") as server:
+        upload = server.wait_until_ready().http.upload
+        matrix, genes = upload(data), upload(found.genes, holds="genes")
+        stored = {"data": matrix, "genes": genes, "modules": genes}
+        stored["gene_sets"] = upload({"sets": sets}, holds="gene_sets")
+        for name, inputs, options in [
+            ("auto", {"data": data}, {"neighbours": 20}),
+            ("auto", {"data": data}, {"method": "partial"}),
+            ("modules", {"data": data, "gene_sets": sets}, {}),
+            ("enrichment", {"genes": found, "gene_sets": sets}, {}),
+            ("preservation", {"modules": found, "data": data}, {}),
+            ("differential", {"data": data}, {"by": "half", "most_variable": 1_500}),
+        ]:
+            call, body = calls.call(name), {field: stored[field] for field in inputs} | options
+            library, http = _in_turns(
+                partial(call.function, **inputs, **options),
+                partial(_post, server.http, f"/v1{call.path}", body),
+                answer=lambda _: None,
+            )
+            added, given = (
+                np.median(http - library),
+                "".join(f", {k}={v}" for k, v in options.items()),
+            )
+            print_row(
+                *(name + given, f"{np.median(library):.0f} ms", f"{added:+.0f} ms"),
+                verdict(added, REQUIRED_MS, lower=True),
+            )
+
+
+def _post(http: httpx.Client, path: str, body: dict[str, Any]) -> bytes:
+    return http.post(path, json=body).raise_for_status().content
+
+
 def _over_http(http: httpx.Client, dataset: str) -> Count:
-    answer = http.post(AUTO, json={"data": {"dataset": dataset}})
-    return msgspec.json.decode(answer.raise_for_status().content, type=Count)
+    return msgspec.json.decode(_post(http, AUTO, {"data": {"dataset": dataset}}), type=Count)
 
 
-def _in_turns(*calls: Callable[[], Any]) -> np.ndarray:
-    """Milliseconds, one row a call. They take turns, to share noise, and must agree."""
-    counts = {call().n_edges for call in calls}
-    times = np.empty((len(calls), ROUNDS))
-    for turn, k in np.ndindex(ROUNDS, len(calls)):
+def _in_turns(
+    *ways: Callable[[], Any], answer: Callable[[Any], object] = attrgetter("n_edges")
+) -> np.ndarray:
+    """Milliseconds, one row a way of calling. They take turns, to share noise, and must agree."""
+    counts = {answer(way()) for way in ways}
+    times = np.empty((len(ways), ROUNDS))
+    for turn, k in np.ndindex(ROUNDS, len(ways)):
         time.sleep(0.03)  # Whatever the last call left to tidy up is not charged to this one.
         start = time.perf_counter()
-        result = calls[k]()
+        result = ways[k]()
         times[k, turn] = 1e3 * (time.perf_counter() - start)
-        counts.add(result.n_edges)
+        counts.add(answer(result))
         del result
     if len(counts) > 1:
         raise SystemExit(f"The answers disagree: {counts} edges.")

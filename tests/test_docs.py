@@ -51,6 +51,10 @@ def write_example_files(folder):
     genes = pd.Index(["TP53", "MDM2", *(f"G{k}" for k in range(3, 301))], name="gene")
     values = random.normal(size=(len(genes), len(samples)))
     values[:6] += 4 * random.normal(size=len(samples))
+    values[100:130] += 2 * np.random.default_rng(1).normal(size=len(samples))  # a module
+    sets = {"cycle": genes[105:135], "transport": genes[200:230]}
+    lines = ("\t".join([name, "", *members]) + "\n" for name, members in sets.items())
+    (folder / "sets.gmt").write_text("".join(lines))
     write("expr.tsv.gz", pd.DataFrame(values, genes, samples))
     repressors = random.normal(size=(50, len(samples))) - values[:50]
     write("mirna.tsv", pd.DataFrame(repressors, "mir-" + genes[:50], samples))

@@ -16,7 +16,8 @@ import gpuscreen as gs
 from gpuscreen.cli import main
 from tests import ROOT
 from tests.support.module_study import SETS, study, write_study
-from tests.support.service import answer, detail
+from tests.support.planted import ENDLESS, planted
+from tests.support.service import ASYNC, answer, detail, running_server
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -160,6 +161,26 @@ def test_the_service_refuses_with_a_remedy(server, matrix, route, body, words):
 def test_a_malformed_gmt_is_named_as_it_was_uploaded(server):
     form = files(file="expr.tsv") | {"gene_sets": ("mine.gmt", b"no tabs here\n")}
     assert "of mine.gmt" in detail(server.http.post("/v1/modules", files=form), 422)
+
+
+def test_writing_beside_the_sample_sheet_does_not_replace_it(found):
+    with pytest.raises(gs.InputError, match=r"samples\.tsv is no earlier output"):
+        gs.io.write(found, ".")
+    assert gs.io.write(found, "twice") == gs.io.write(found, "twice")
+
+
+def test_a_queued_job_keeps_its_gene_sets_over_a_restart(tmp_path, found):
+    form = files(file="expr.tsv", sample_sheet="samples.tsv", gene_sets="sets.gmt")
+    with running_server(tmp_path / "data", quick_work=0) as first:
+        blocking = first.http.submit(first.http.upload(planted()), ENDLESS)
+        job = answer(first.http.post("/v1/modules", files=form, headers=ASYNC), 202)
+        stored = job["request"]["inputs"][-1]["dataset"]
+        assert first.http.delete(f"/v1/datasets/{stored}").status_code == 409
+        assert first.http.state(job["id"])["status"] == "queued"
+    with running_server(tmp_path / "data", quick_work=0) as second:
+        second.http.post(f"/v1/jobs/{blocking}/cancel")
+        second.ended(job["id"])
+        assert_same(answer(second.http.get(f"/v1/jobs/{job['id']}/result")), found)
 
 
 def test_modules_go_into_an_anndata():

@@ -61,7 +61,12 @@ def r_against_r(result: "DifferentialResult") -> Plot:
         [[*grid, np.nan, *grid], [*grid + result.threshold, np.nan, *grid - result.threshold]]
     )
     data = [
-        points("Random pairs", *background.T, {"color": PALE_GREY, "size": 4, "opacity": 0.7}),
+        points(
+            "Random pairs",
+            background[:, 0],
+            background[:, 1],
+            {"color": PALE_GREY, "size": 4, "opacity": 0.7},
+        ),
         line(None, [-1, 1], [-1, 1], GREY, width=1),
     ]
     if np.isfinite(result.threshold):
@@ -120,34 +125,33 @@ def network(result: "DifferentialResult", options: NetworkOptions) -> Plot:
     else:
         graph, groups = diagrams.hub_groups(edges)
         degrees = _degrees(edges, graph.nodes)[[group[0] for group in groups]]
-        places, canvas = diagrams.in_groups(
-            graph, groups, [counted(k, "pair", "pairs") for k in degrees]
-        )
+        places, canvas = diagrams.in_groups(graph, groups, _pairs(degrees))
         shown = (
             f"Each centre is in many of the {listed}, and is ringed by its most changed partners"
         )
-    passed, degrees = graph.edges["significant"].to_numpy(bool), _degrees(result.edges, graph.nodes)
+    passed, change = graph.edges["significant"].to_numpy(bool), graph.edges["change"].to_numpy()
     kinds = [
-        diagrams.Lines(
-            name.capitalize(), passed & (graph.edges["change"] == name).to_numpy(), *style, 1
-        )
-        for name, (*style, _) in _CHANGES.items()
+        diagrams.Lines(name.capitalize(), passed & (change == name), colour, dash, opacity=1)
+        for name, (colour, dash, _) in _CHANGES.items()
     ]
     kinds.append(diagrams.Lines(_NOT_SIGNIFICANT, ~passed, GREY, "dashdot"))
-    weights, details = (
-        np.sqrt(degrees / max(degrees.max(), 10)),
-        [counted(k, "pair", "pairs") for k in degrees],
-    )
+    degrees = _degrees(result.edges, graph.nodes)
     return Plot(
         title,
         f"{shown}. {_meaning(result)} A reversed one changes sign.",
         f"Network diagram of {counted(len(graph.edges), 'pair', 'pairs')}. {shown}.",
         [
             *diagrams.edge_traces(graph, places, kinds, _pair_details(result, graph.edges)),
-            *diagrams.node_traces(graph.nodes, places, weights, details),
+            *diagrams.node_traces(
+                graph.nodes, places, diagrams.by_degree(degrees), _pairs(degrees)
+            ),
         ],
         canvas,
     )
+
+
+def _pairs(degrees: np.ndarray) -> list[str]:
+    return [counted(degree, "pair", "pairs") for degree in degrees]
 
 
 def _degrees(edges: pd.DataFrame, nodes: pd.DataFrame) -> np.ndarray:
@@ -156,7 +160,7 @@ def _degrees(edges: pd.DataFrame, nodes: pd.DataFrame) -> np.ndarray:
 
 def genes(result: "DifferentialResult") -> Plot:
     tables = [table.head(MOST_ROWS) for table in (result.discoveries, result.candidate_genes)]
-    top = pd.concat(filter(len, tables)).head(MOST_ROWS)
+    top = pd.concat([table for table in tables if len(table)]).head(MOST_ROWS)
     names = [escaped(name, 26) for name in gene_names(top)]
     data, canvas = _dumbbells(result, top, "rms_r", names, diagrams.click_data(top))
     data.append(

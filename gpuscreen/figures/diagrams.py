@@ -225,6 +225,11 @@ def pair_texts(edges: pd.DataFrame, details: Sequence[str]) -> list[str]:
     return [f"{escaped(one)} and {escaped(other)}<br>{detail}" for one, other, detail in each]
 
 
+def by_degree(degrees: np.ndarray) -> np.ndarray:
+    """Weights for `node_traces`."""
+    return np.sqrt(degrees / max(degrees.max(), 10))
+
+
 def node_traces(
     nodes: pd.DataFrame, places: np.ndarray, weights: np.ndarray, details: Sequence[str]
 ) -> list[Json]:

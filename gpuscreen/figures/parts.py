@@ -34,9 +34,9 @@ def axis(title: str = "", **settings: Any) -> Json:
 
 def row_axis(names: Sequence[str], **settings: Any) -> Json:
     """A row for each of the escaped `names`, from the top down."""
-    rows = {"tickvals": list(range(len(names))), "ticktext": list(names)}
+    rows: Json = {"tickvals": list(range(len(names))), "ticktext": list(names)}
     rows |= {"range": [max(len(names), _FEWEST_ROWS) - 0.4, -0.6]}
-    style = {"showgrid": False, "ticks": "", "ticklabelstandoff": 4}
+    style: Json = {"showgrid": False, "ticks": "", "ticklabelstandoff": 4}
     return axis(**rows | style | {"tickfont": {"size": 12, "color": INK}} | settings)
 
 

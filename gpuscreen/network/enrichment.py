@@ -153,11 +153,11 @@ def _lists(genes: Any, background: Any) -> _Lists:
         return _of_table(
             table["id"], table.get("symbol"), {"hits": np.flatnonzero(hits)}, background
         )
-    if isinstance(genes, pd.DataFrame) and (members := _members(genes)) is not None:
-        in_no_list = len(genes) > sum(map(len, members.values()))
+    if isinstance(genes, pd.DataFrame) and (marked := _members(genes)) is not None:
+        in_no_list = len(genes) > sum(map(len, marked.values()))
         if in_no_list or {"selected", "membership"} & set(genes):
-            return _of_table(genes["variable"], genes.get("symbol"), members, background)
-        genes = {name: genes["variable"].iloc[rows] for name, rows in members.items()}
+            return _of_table(genes["variable"], genes.get("symbol"), marked, background)
+        genes = {name: genes["variable"].iloc[rows] for name, rows in marked.items()}
     if isinstance(genes, Result) and "discoveries" not in genes.tables:
         raise InputError(
             f"A {type(genes).__name__} selects no genes. Give a list of genes, or the result of a "
@@ -194,7 +194,7 @@ def _members(table: pd.DataFrame) -> dict[str, np.ndarray] | None:
     if "module" not in table:
         return None
     return {
-        label if isinstance(label, str) else f"module {label:g}": rows
+        label if isinstance(label, str) else f"module {label:g}": np.asarray(rows)
         for label, rows in table.groupby("module").indices.items()
         if str(label) not in NO_MODULE
     }

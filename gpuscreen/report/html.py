@@ -61,7 +61,10 @@ def report_html(result: Result, *, data: Any = None, title: str | None = None) -
     def drawn(name: str, **options: Any) -> Json:
         suffix = "".join(f"-{value}" for value in options.values())
         place = {"name": name + suffix, "number": len(figures) + 1}
-        figures.append(catalogue.draw(result, name, options, data).to_dict() | place)
+        plot = catalogue.draw(result, name, options, data)
+        for trace in plot.data:
+            trace.pop("customdata", None)  # Only the page follows clicks.
+        figures.append(plot.to_dict() | place)
         return figures[-1]
 
     offered = catalogue.offered(result, with_data=data is not None)
@@ -86,7 +89,7 @@ def report_html(result: Result, *, data: Any = None, title: str | None = None) -
     page = templates().get_template("report.html")
     return page.render(
         **overview(result, ROWS),
-        title=title or default_title(result),
+        title=title or default_title(result, run.files if run else ()),
         figures=figures,
         findings=findings,
         checks=checks,

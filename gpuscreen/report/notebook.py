@@ -121,7 +121,7 @@ def _cell(column: str, value: Any, row: dict[Any, Any]) -> str:
     if isinstance(value, int) and not column.startswith(_NAME_COLUMNS):
         return f"{value:,}"
     if not isinstance(value, float):
-        return shortened(value, 80)
+        return shortened(value, 48)
     if np.isnan(value):
         return ""
     if column == "p_value" and value == 0:

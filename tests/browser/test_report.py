@@ -4,6 +4,7 @@ import pytest
 
 import gpuscreen as gs
 from tests.support.figures import MARKUP, marked_up
+from tests.support.module_study import SETS, study
 
 # Points at the first marks of every trace that has a hover label, and gives the labels.
 HOVER_ALL = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap(plot =>
@@ -48,6 +49,17 @@ def test_names_stay_text_in_every_figure_of_a_report(opened, tmp_path):
     assert page.locator("img, svg a, [data-title^=Share]").count() == 0
     violations = Axe().run(page).response["violations"]
     assert [rule["id"] for rule in violations if rule["impact"] in ("serious", "critical")] == []
+
+
+def test_the_later_figures_of_modules_are_drawn_when_reached_or_printed(opened, tmp_path):
+    result = gs.modules(study(), gene_sets=SETS)
+    page = opened(gs.plots.report(result, tmp_path / "modules.html"))
+    assert (page.locator("figure").count(), page.locator(".js-plotly-plot").count()) == (10, 8)
+    page.locator("figure").last.scroll_into_view_if_needed()
+    page.locator("#figure-module-network-3 svg").first.wait_for()
+    page = opened(gs.plots.report(result, tmp_path / "to_print.html"))
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator(".js-plotly-plot").count() == 10
 
 
 def test_a_figure_for_a_notebook_has_plain_names_and_no_cloud_button(opened, tmp_path):

@@ -58,7 +58,7 @@ def test_each_pair_is_drawn_at_its_two_correlations_and_beyond_the_threshold(fou
     [
         {},
         {"method": "spearman", "covariates": "batch"},
-        {"remove_pcs": 1, "most_variable": 20},
+        {"remove_pcs": 1, "most_variable": 20, "top": 5},
         {"variables": "g5", "transform": "log2"},
     ],
 )

@@ -45,8 +45,8 @@ def test_tables_and_series_keep_their_labels(tmp_path, index):
 
 
 def test_other_things_are_refused(tmp_path):
-    with pytest.raises(gs.InputError, match="not a dict"):
-        gs.io.pack({}, tmp_path / "packed")
+    with pytest.raises(gs.InputError, match="not a set"):
+        gs.io.pack(set(), tmp_path / "packed")
     with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
         archive.writestr("table.tsv", "1")
     with pytest.raises(gs.InputError, match=r"gs\.io\.pack"):

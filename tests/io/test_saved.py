@@ -178,3 +178,10 @@ def test_loading_imports_only_what_it_needs(path, unwanted):
     code = "import sys, gpuscreen; gpuscreen.load(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, STORED / path], text=True)
     assert not set(unwanted) & set(loaded.split())
+
+
+def test_the_ranks_of_neighbours_are_packed_with_their_gaps(tmp_path):
+    result = gs.auto(np.random.default_rng(0).normal(size=(20, 60)), neighbours=2)
+    assert result.edges["source_rank"].hasnans
+    gs.io.pack(result, tmp_path / "packed")
+    pd.testing.assert_frame_equal(gs.load(tmp_path / "packed").edges, result.edges)

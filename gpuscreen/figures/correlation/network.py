@@ -78,7 +78,7 @@ def _partners(degree: int) -> str:
 
 def _traces(result: ScreenResult, graph: Graph, places: np.ndarray) -> list[Json]:
     degrees = _degrees(result, graph.nodes)
-    weights = np.sqrt(degrees / max(degrees.max(), 10))
+    weights = diagrams.by_degree(degrees)
     return [
         *diagrams.edge_traces(graph, places),
         *diagrams.node_traces(graph.nodes, places, weights, list(map(_partners, degrees))),
@@ -128,7 +128,7 @@ def _find(result: ScreenResult, options: NetworkOptions) -> tuple[int, str]:
     known = _discovered(result).filter(labels)
     if result.run.options.get("hub_degree", 1) > 1:
         beyond_hubs = ~np.isin(end_keys(result.edges, result.bipartite), known.index).all(axis=1)
-        others = graph_of(result.edges[beyond_hubs], result.bipartite).nodes
+        others = graph_of(result.edges.iloc[np.flatnonzero(beyond_hubs)], result.bipartite).nodes
         known = known.combine_first(others.filter(labels))
     return _among(known, options, result.bipartite)
 

@@ -89,7 +89,7 @@ def _groups_to_show(result: "ModulesResult", module: int) -> tuple[str | None, p
     tests = result.traits[result.traits["module"] == module]
     tests = tests[tests["groups"].between(2, len(GROUP_MARKS)) & (tests["p_value"] <= result.fdr)]
     if not len(tests):
-        return None, pd.Categorical([""] * result.n)
+        return None, pd.Categorical(np.full(result.n, "", object))
     return (trait := tests["trait"].iloc[0]), pd.Categorical(_trait_values(result, trait))
 
 

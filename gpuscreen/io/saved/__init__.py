@@ -175,7 +175,7 @@ def _saved_form(value: Any, *, packed: bool) -> tuple[dict[str, Any], dict[str, 
     """The manifest, and what writes each of the files that it names."""
     if not isinstance(value, Result | Matrix | pd.DataFrame | pd.Series | np.ndarray | dict):
         raise InputError(
-            "Expected a result, a Matrix, a DataFrame, a Series or an array, not a "
+            "Expected a result, a Matrix, a DataFrame, a Series, an array or a dict, not a "
             f"{type(value).__name__}."
         )
     encoder = Encoder(packed)

@@ -81,15 +81,14 @@ class Encoder:
         return items if _are_names(items) else [self.encode(item, name) for item in items]
 
     def _columns(self, frame: pd.DataFrame, name: str) -> dict[str, Any]:
-        entries = {
-            heading: (
-                {"objects": self.encode(column.values, name), "at": column.at}
-                if isinstance(column, packed_tables.Objects)
-                else {"file": self._file(name, "npy", column.write), "narrowed": column.narrowed}
-            )
-            for heading, column in packed_tables.columns_of(frame).items()
-        }
-        return {"$": "columns", "columns": entries}
+        def entry(column: packed_tables.Numbers | packed_tables.Objects) -> dict[str, Any]:
+            if isinstance(column, packed_tables.Objects):
+                return {"objects": self.encode(column.values, name), "at": column.at}
+            file = {"file": self._file(name, "npy", column.write), "narrowed": column.narrowed}
+            return file | ({"missing": entry(column.missing)["file"]} if column.missing else {})
+
+        columns = packed_tables.columns_of(frame).items()
+        return {"$": "columns", "columns": {heading: entry(column) for heading, column in columns}}
 
     def _table(self, frame: pd.DataFrame, name: str) -> dict[str, Any]:
         stored, labels = frame.copy(deep=False), {}
@@ -186,7 +185,7 @@ class Decoder:
         return frame
 
     def _columns(self, columns: dict[str, Any]) -> pd.DataFrame:
-        arrays = {
+        arrays: dict[str, Any] = {
             heading: np.array(self._mapped(entry["file"]), np.int64 if entry["narrowed"] else None)
             for heading, entry in columns.items()
             if "file" in entry
@@ -194,6 +193,10 @@ class Decoder:
         for heading in columns.keys() - arrays.keys():
             objects, at = self.decode(columns[heading]["objects"]), columns[heading]["at"]
             arrays[heading] = objects.take(arrays[at]) if at else objects
+        for heading, entry in columns.items():
+            if "missing" in entry:
+                missing = np.array(self._mapped(entry["missing"]))
+                arrays[heading] = pd.arrays.IntegerArray(arrays[heading], missing)
         return pd.DataFrame({heading: arrays[heading] for heading in columns}, copy=False)
 
     def _mapped(self, name: str) -> np.ndarray:

@@ -4,7 +4,7 @@ The service packs a result before it answers. For a million edges, Parquet would
 the screen did.
 """
 
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ _ROWS_AT_ONCE = 1 << 15  # 256 KiB: larger writes wait for huge pages, and miss 
 class Numbers(NamedTuple):
     values: np.ndarray
     stored_as: np.dtype
+    missing: "Numbers | None" = None
+    """Flags, for a column of pandas' whole numbers that may be missing."""
 
     @property
     def narrowed(self) -> bool:
@@ -38,23 +40,41 @@ class Objects(NamedTuple):
 
 
 def is_plain(frame: pd.DataFrame) -> bool:
-    """Whether a table is no more than named columns of NumPy's numbers or objects."""
+    """Whether a table is no more than named columns of NumPy's types, or of nullable integers."""
     headings = frame.columns
     return (
         0 < len(headings) <= _MOST_COLUMNS
         and all(type(heading) is str for heading in headings)
         and not (headings.has_duplicates or headings.name or frame.attrs)
         and frame.index.identical(pd.RangeIndex(len(frame)))
-        and all(isinstance(kind, np.dtype) and kind.kind in "biufO" for kind in frame.dtypes)
+        and all(map(_is_plain_type, frame.dtypes))
     )
 
 
+def _is_plain_type(kind: Any) -> bool:
+    if isinstance(kind, np.dtype):
+        return kind.kind in "biufO"
+    return kind.construct_array_type() is pd.arrays.IntegerArray
+
+
 def columns_of(frame: pd.DataFrame) -> dict[str, Numbers | Objects]:
-    columns = {str(name): np.ascontiguousarray(cells.to_numpy()) for name, cells in frame.items()}
-    return {
-        name: _objects(name, columns) if values.dtype == object else _numbers(values)
-        for name, values in columns.items()
+    columns = {
+        str(name): np.ascontiguousarray(cells.to_numpy())
+        for name, cells in frame.items()
+        if isinstance(cells.dtype, np.dtype)
     }
+
+    def held(name: str) -> Numbers | Objects:
+        if name not in columns:
+            return _nullable(frame[name])
+        return _objects(name, columns) if columns[name].dtype == object else _numbers(columns[name])
+
+    return {name: held(name) for name in frame.columns}
+
+
+def _nullable(cells: Any) -> Numbers:
+    kind = cells.dtype.numpy_dtype
+    return Numbers(cells.to_numpy(kind, na_value=0), kind, _numbers(cells.isna().to_numpy()))
 
 
 def _numbers(values: np.ndarray) -> Numbers:

@@ -22,6 +22,7 @@ EDGES_VIEWED = 25_000
 """The most in a network for Cytoscape."""
 
 _TABLE_FORMATS = get_args(TableFormat)
+_USERS_NAMES = ("samples", "genes", "traits")  # Tables of results, and what people call their own.
 
 
 def write(
@@ -81,7 +82,17 @@ def write(
     fields["files"] = [path.name for path in writers]
     index = Path(folder, "result.json")
     writers[index] = partial(write_json, fields)
-    outdated = [path for path in _files_listed(index) if Path(folder, path.name) not in writers]
+    listed = _files_listed(index)
+    for path in writers:
+        if (
+            path.stem in _USERS_NAMES
+            and path.expanduser().exists()
+            and path.expanduser() not in listed
+        ):
+            raise InputError(
+                f"{path} is no earlier output, and would be replaced. Write to another folder."
+            )
+    outdated = [path for path in listed if Path(folder, path.name) not in writers]
     return publish(writers, inputs, input_digests(result), outdated)
 
 
