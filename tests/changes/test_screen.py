@@ -110,9 +110,9 @@ def test_unrelated_genes_are_standard_normal_beside_a_module_in_one_group(n):
 def with_modules(rng):
     """Genes 0 to 39 hold together in the first group only, and 40 to 89 in both, less 40."""
     groups = [rng.normal(size=(n, 200)) for n in (60, 50)]
-    groups[0][:, :40] += 1.5 * rng.normal(size=(60, 1))
+    groups[0][:, :40] += 3 * rng.normal(size=(60, 1))
     for x, start in zip(groups, (40, 41), strict=True):
-        x[:, start:90] += 2 * rng.normal(size=(len(x), 1))
+        x[:, start:90] += 1.5 * rng.normal(size=(len(x), 1))
     return groups
 
 
