@@ -17,7 +17,7 @@ MERGE_DISTANCE = 0.2
 """At resolution 1, modules are one if their eigengenes correlate above 1 less this."""
 SMALLEST_MODULE = (5, 20)
 """In a small matrix and in a large one."""
-_GENES_FOR_EACH = 40
+_GENES_FOR_EACH = 60
 _SMALLEST_COMMUNITY = 4
 _RELATED = 0.4
 _NOISE = 1.25

@@ -52,4 +52,6 @@ def as_names(genes: Any, what: str) -> list[str]:
 def keys_of(names: Iterable[object]) -> pd.Index:
     """Names as they are compared: in any letter case, and without an Ensembl id's version."""
     keys = (str(name).strip().upper() for name in names)
-    return pd.Index([key.partition(".")[0] if key[:3] == "ENS" else key for key in keys], object)
+    return pd.Index(
+        [key.partition(".")[0] if key[:3] == "ENS" else key for key in keys], dtype=object
+    )

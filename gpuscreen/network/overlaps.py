@@ -1,7 +1,6 @@
 """Test lists of genes against gene sets, among the genes that were screened."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -37,7 +36,7 @@ class Background:
     """Those sets x genes, sparse."""
 
     @classmethod
-    def of(cls, sets: GeneSets, *namings: Sequence[object] | None) -> Self:
+    def of(cls, sets: GeneSets, *namings: np.ndarray | None) -> Self:
         """Each of `namings` names the same variables. The one that the sets know best is used."""
         listed = np.array([gene for genes in sets.values() for gene in genes], object)
         spelling, spellings = pd.factorize(listed)

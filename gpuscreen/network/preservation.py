@@ -176,8 +176,8 @@ def _as_table(modules: Any) -> pd.DataFrame:
 def _matched(given: pd.DataFrame, side: UnitVectors) -> tuple[pd.DataFrame, np.ndarray]:
     """The given modules' genes with their `position` in `side`; and the positions to draw from."""
     matrix = side.data.matrix
-    ours = [matrix.variables or range(matrix.p), *filter(None, [matrix.symbols])]
-    ours = [keys_of(names)[side.index[side.order]] for names in ours]
+    namings = filter(None, [matrix.variables or range(matrix.p), matrix.symbols])
+    ours = [keys_of(names)[side.index[side.order]] for names in namings]
     theirs = [keys_of(given[name].fillna("")) for name in ("variable", "symbol") if name in given]
     here, there = max(
         ((a, b) for a in ours for b in theirs),

@@ -190,7 +190,9 @@ class ModulesResult(Result):
             genes_per_module = max(int(beyond[0]) - 1, 2) if len(beyond) else len(ranks)
         nodes = placed[ranks <= genes_per_module].drop(columns="nearest_module")
         ends = self.edges[["source_index", "target_index"]]
-        edges = self.edges[np.isin(ends, nodes["index"]).all(axis=1)].reset_index(drop=True)
+        edges = self.edges.take(
+            np.flatnonzero(np.isin(ends, nodes["index"]).all(axis=1))
+        ).reset_index(drop=True)
         return network.linked_tables(nodes, edges, self.p_input)
 
     def to_networkx(self, genes_per_module: int | None = None) -> Any:

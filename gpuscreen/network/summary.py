@@ -35,7 +35,11 @@ def summarise(result: "ModulesResult") -> str:
 
 def _found(result: "ModulesResult") -> str:
     if not len(result.modules):
-        return f"No module: none of the {result.p:,} genes move together more than chance allows."
+        used = next(step for step in result.run.steps if step.name == "modules").details
+        return (
+            f"No module: among {result.p:,} genes, no {used['smallest_module']} or more move "
+            "together more than chance allows."
+        )
     modules = counted(len(result.modules), "module holds", "modules hold")
     return f"{modules} {result.modules['size'].sum():,} of the {result.p:,} genes."
 
@@ -89,6 +93,7 @@ def _next_steps(result: "ModulesResult") -> Iterator[str]:
     if not len(result.modules):
         yield "Weak modules take more samples to show."
         yield f"Try {option_name('most_variable')}, to leave out genes that are mostly noise."
+        yield "A correlation screen finds smaller groups."
         return
     if (result.traits["p_value"] <= FDR).any():
         yield f"If a trait is technical, such as a batch, name it in {option_name('covariates')}."

@@ -74,7 +74,9 @@ class ModuleTables:
 
     def _hubs(self, ranked: np.ndarray) -> str:
         named = self._tables.named(ranked[:GENES_SHOWN])
-        each = zip(named.get("symbol", named["variable"]), named["variable"], strict=True)
+        each = zip(
+            named["symbol" if "symbol" in named else "variable"], named["variable"], strict=True
+        )
         return ", ".join([*dict.fromkeys(str(symbol or name) for symbol, name in each)][:HUBS])
 
     def eigengene_table(self) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def _test(
         terms = (column - column[0])[:, None] / np.abs(column - column[0]).max()
     terms = terms * roots[:, None]
     residuals = terms - design @ (design.T @ terms)
-    basis = _basis(residuals, np.linalg.norm(terms))
+    basis = _basis(residuals, float(np.linalg.norm(terms)))
     tested_terms = basis.shape[1]
     if (
         not tested_terms

@@ -86,7 +86,10 @@ def _as_usable(values: pd.Series, name: str) -> Typed:
         numbers = values.to_numpy(float, na_value=np.nan)
         numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     else:
-        codes, distinct = pd.factorize(values)
+        try:
+            codes, distinct = pd.factorize(values)
+        except TypeError:  # Cells that hold lists.
+            codes, distinct = pd.factorize(values.map(str))
         cells = pd.Series(np.asarray(distinct, object))
         cells = cells.where(~sample_sheet.blanks(cells), None)
         if values.dtype != "category" and not _zero_padded(cells):
