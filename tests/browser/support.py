@@ -71,6 +71,35 @@ class Visitor:
     def field(self, name):
         return self.page.locator(f"[name={name}]")
 
+    def problem(self, name):
+        return self.page.locator(f"[data-control={name}] .error")
+
+    @property
+    def chips(self):
+        """The settings that show beside Run."""
+        return self.page.locator(".chips .setting")
+
+    def open_stored(self, path, sample_sheet=None):
+        """A new tab with the page of a matrix, which is stored without the page."""
+        paths = {"file": path, "sample_sheet": sample_sheet}
+        files = {field: (each.name, each.read_bytes()) for field, each in paths.items() if each}
+        id = self.site.server.http.post("/v1/datasets", files=files).json()["id"]
+        page = self.new_tab(f"#/datasets/{id}")
+        expect(page.locator("h1")).to_have_text(path.name)
+        return page
+
+    def result(self):
+        """That of the job whose page this is, as the service gives it."""
+        job = re.search(r"#/jobs/(\w+)", self.page.url)[1]
+        return self.site.server.http.get(f"/v1/jobs/{job}/result").json()
+
+    def call(self, module, function, argument=None):
+        """What `function(argument, exports)` gives, for those of one of the page's modules."""
+        address = f"new URL('{module}', document.querySelector('script').src)"
+        return self.page.evaluate(
+            f"async (given) => ({function})(given, await import({address}))", argument
+        )
+
     def give_file(self, button, path):
         with self.page.expect_file_chooser() as chooser:
             self.button(button).click()

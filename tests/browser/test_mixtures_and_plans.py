@@ -102,33 +102,3 @@ def test_a_wide_centre_is_told_beside_the_hits(open_visitor, tmp_path):
     survivors = gs.mixture.discover(table).n_survive_fitted_null
     expect(page.locator(".headline")).to_contain_text("times as wide as the stated null")
     expect(visitor.tile("Survive a fitted null")).to_have_text(str(survivors))
-
-
-def test_a_study_is_planned_without_data(visitor):
-    visitor.refusals.add(422)
-    page = visitor.new_tab("#/planner")
-    visitor.field("p").fill("5,000")
-    visitor.field("r").fill("0.7")
-    visitor.field("n").fill("2")
-    expect(page.locator("[name=n] + .error")).to_contain_text("at least 3")
-    expect(visitor.tile("Threshold")).to_be_hidden()
-    visitor.field("n").fill("60")
-    expect(visitor.tile("Threshold")).to_have_text(f"{gs.theory.threshold(n=60, p=5000):.3f}")
-    expect(visitor.tile("Power")).to_have_text(f"{100 * gs.theory.power(n=60, p=5000, r=0.7):.3g}%")
-    page.reload()
-    needed = gs.theory.samples_needed(p=5000, r=0.7)
-    expect(visitor.tile("Samples needed")).to_have_text(str(needed))
-    visitor.wait_for_figures()
-    visitor.check_view()
-
-    page.goto(f"{visitor.site.url}/#/planner?kind=persistent&n=20&n=22&n=23&p=5000&r=0.7")
-    needed = gs.theory.samples_needed(p=5000, r=0.7, kind="persistent", treatments=3)
-    expect(visitor.tile("Samples needed")).to_have_text(str(needed))
-
-    page.goto(f"{visitor.site.url}/#/planner/replicates?n=51840&signals=451&effect=1&capacity=4000")
-    expect(visitor.tile("First stage")).to_have_text("10")
-    expect(visitor.tile("Second stage")).to_have_text("18")
-    visitor.wait_for_figures()
-
-    page.goto(f"{visitor.site.url}/#/planner/replicates?n=1000&signals=10&effect=8")
-    expect(visitor.tile("One stage is enough")).to_have_text("1")

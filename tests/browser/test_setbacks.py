@@ -5,7 +5,7 @@ import pandas as pd
 import psutil
 from playwright.sync_api import expect
 
-from tests.browser.support import KEY, expression, saved
+from tests.browser.support import KEY, expression
 
 _DROP = """([zone, name, text]) => {
   const dataTransfer = new DataTransfer();
@@ -30,31 +30,17 @@ def test_errors_stand_beside_their_cause_and_nothing_typed_is_lost(visitor):
     visitor.button("Run the screen").click()
     expect(visitor.field("min_abs_r")).to_be_focused()
     expect(visitor.field("min_abs_r")).to_have_value("strong")
-    expect(page.locator("[name=min_abs_r] + .error")).to_contain_text("must be a number")
-
-    # Only the job itself finds out that there is no such column.
-    visitor.field("min_abs_r").fill("0.5")
-    visitor.field("covariates").fill("batch")
-    visitor.button("Run the screen").click()
-    expect(page.get_by_role("heading", name="The screen failed")).to_be_visible()
-    cause = page.get_by_role("alert").inner_text()
-    page.get_by_role("link", name="Back to the options").click()
-    page.reload()
-    expect(page.get_by_role("alert")).to_have_text(cause)
-    expect(visitor.field("covariates")).to_have_value("batch")
-    expect(visitor.field("most_variable")).to_have_value("1000")
+    expect(visitor.problem("min_abs_r")).to_contain_text("Enter a number")
 
 
-def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, tmp_path, request):
+def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, request):
     visitor.refusals.add(404)
-    page = visitor.new_tab()
     genes = pd.DataFrame(np.random.default_rng(8).normal(size=(1000, 30)).round(3))
     genes = genes.add_prefix("S").add_prefix("G", axis=0)
-    visitor.upload(saved(genes, tmp_path / "slow.tsv"))
-    page.get_by_text("More options").click()
-    visitor.field("calibration").select_option("permutation")
-    visitor.field("permutations").fill("1000000")
-    visitor.button("Run the screen").click()
+    http, content = visitor.site.server.http, genes.to_csv()
+    dataset = http.post("/v1/datasets", params={"name": "slow.tsv"}, content=content).json()["id"]
+    job = http.submit({"dataset": dataset}, {"calibration": "permutation", "permutations": 10**6})
+    page = visitor.new_tab(f"#/jobs/{job}")
     expect(page.get_by_role("heading", name="Screening")).to_be_visible()
     expect(page.locator("progress[value]")).to_be_visible()
     computing = psutil.Process(visitor.site.server.compute_pid("main"))

@@ -33,13 +33,17 @@ function invoke(name, positional, keywords) {
 
 function script({ kind, request }, { imports, setUp = [], owner, sources }) {
   const { inputs, options, treatment_names: names } = request;
-  const variables = inputs.map(({ field }, k) => (inputs.length > 1 ? `data_${k + 1}` : field));
   const { group, inputs: declared } = callOf(kind);
+  const files = inputs.filter(({ field }) => field !== "gene_sets");
+  const variables = inputs.map((each, k) =>
+    files.length > 1 && files.includes(each) ? `data_${k + 1}` : each.field,
+  );
   const several = declared[0]?.several;
-  let data = variables;
-  if (names) data = [`{${names.map((name, k) => `${literal(name)}: ${variables[k]}`).join(", ")}}`];
+  let data = variables.filter((name) => name !== "gene_sets");
+  if (names) data = [`{${names.map((name, k) => `${literal(name)}: ${data[k]}`).join(", ")}}`];
   else if (several && (group === "mixture" || inputs[0].field === several))
-    data = [`[${variables.join(", ")}]`];
+    data = [`[${data.join(", ")}]`];
+  if (files.length < inputs.length) data.push("gene_sets=gene_sets");
   const call = `${owner}.${group === "mixture" ? "mixture." : ""}${kind}`;
   return [
     ...imports,
@@ -65,8 +69,10 @@ export function clientCall(job) {
 
 /** Python that runs the job on the user's own copies of the files behind `datasets`. */
 export function libraryCall(job, datasets) {
-  function read({ holds, reading, sample_sheet: sheet, annotation }, k) {
-    const { name } = job.request.inputs[k];
+  function read({ holds, reading, part, sample_sheet: sheet, annotation }, k) {
+    // The page puts a chosen worksheet after the name of its file.
+    const name = job.request.inputs[k].name.replace(` (${part})`, "");
+    if (holds === "gene_sets") return literal(name);
     const ofScores = /\.npy$/i.test(name) ? "np.load" : "gs.io.read_table";
     const keywords = {
       ...(sheet && { sample_sheet: sheet.name }),

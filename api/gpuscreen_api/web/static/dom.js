@@ -48,7 +48,8 @@ export function showControl(name, near = document.body) {
     fold.open = true;
   }
   holder.scrollIntoView({ block: "center" });
-  const inputs = "input:checked, input:not([hidden], [type=radio]), select, textarea, button";
+  const inputs =
+    "[type=radio]:checked, :is(input, select, textarea, button):not([hidden], [type=radio])";
   holder.querySelector(inputs)?.focus({ preventScroll: true });
   return true;
 }
@@ -145,6 +146,35 @@ export function debounced(work, milliseconds = 200) {
     clearTimeout(timer);
     timer = setTimeout(work, milliseconds);
   };
+}
+
+/**
+ * An element that follows `model`. `draw(key)` gives its `{elements, refresh}`, and is called again
+ * when `keyOf()` changes; `refresh()` is called at every change. Folds and the keyboard's place stay.
+ */
+export function redrawn(model, keyOf, draw) {
+  const holder = h("div.stack");
+  let key;
+  let drawn;
+  const all = (selector) => [...holder.querySelectorAll(selector)];
+  const identity = (element) => element.getAttribute("name") ?? element.textContent;
+  function redraw() {
+    const opened = all("details[open] > summary").map(identity);
+    const focused = holder.contains(document.activeElement) && identity(document.activeElement);
+    key = keyOf();
+    drawn = draw(key);
+    fill(holder, drawn.elements);
+    for (const each of all("summary")) each.parentElement.open = opened.includes(identity(each));
+    const same = all("[name], button").find((each) => identity(each) === focused);
+    same?.focus({ preventScroll: true });
+  }
+  function update() {
+    if (!drawn || keyOf() !== key) redraw();
+    drawn.refresh?.();
+  }
+  model.addEventListener("change", update);
+  update();
+  return holder;
 }
 
 /** Show a modal dialog, which leaves the document when it closes. */

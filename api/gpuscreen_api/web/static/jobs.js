@@ -3,27 +3,11 @@
 import { events, post, silence } from "./api.js";
 import { persisting } from "./connection.js";
 import { callOf } from "./schema.js";
-import { KINDS } from "./words.js";
-
-// The first figure is much fuller with the curve.
-export const PAGE_DEFAULTS = { curve: true };
 
 export const isOver = ({ status }) => status !== "queued" && status !== "running";
 
 /** Whether max_edges cut the pairs short. `edges_truncated` also counts an answer's own cut. */
 export const lacksPairs = ({ tables, n_edges }) => tables.edges?.rows < n_edges;
-
-/** The `{title, question, about}` of a kind of job. One that has no words gets its summary. */
-export const wordsFor = (kind) => KINDS[kind] ?? { title: kind, question: callOf(kind).summary };
-
-export const titleOf = (job) => wordsFor(job.kind).title;
-
-export const inputNames = (job) =>
-  job.request.inputs.map(({ name }) => name ?? "unnamed data").join(", ");
-
-/** The address of the form that `job` came from, filled in as it was. */
-export const formAddress = (job) =>
-  job.request.inputs.length ? `#/datasets/${job.request.inputs[0].dataset}?like=${job.id}` : null;
 
 /** The JSON body of a job's request. */
 export function bodyOf(kind, { inputs, options, treatment_names }) {

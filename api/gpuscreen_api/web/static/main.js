@@ -1,6 +1,6 @@
 // Show the view that the address names.
 
-import { failure, fill, h, latest } from "./dom.js";
+import { failure, fill, h, latest, showControl } from "./dom.js";
 import { loadSchema } from "./schema.js";
 import { datasetView } from "./views/dataset.js";
 import { historyView } from "./views/history.js";
@@ -40,6 +40,8 @@ const show = latest(async (signal) => {
   document.title = `${main.querySelector("h1").textContent} · gpuscreen`;
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
+  const control = new URLSearchParams(location.hash.split("?")[1]).get("focus");
+  if (control) showControl(control) || showControl("question");
 });
 
 addEventListener("hashchange", show);

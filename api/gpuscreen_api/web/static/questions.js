@@ -4,11 +4,31 @@ import { withQuery } from "./api.js";
 
 /** The ways to set a screen's threshold, which exclude each other, and the value each starts at. */
 export const CUTS = {
-  alpha: { words: "By the chance of any false discovery", start: 0.05 },
-  fdr: { words: "By the share of false findings", start: 0.05 },
-  rho: { words: "At a correlation that I give", start: 0.8 },
-  top: { words: "To keep the strongest pairs", start: 1000 },
-  neighbours: { words: "To keep each gene's strongest partners", start: 20 },
+  alpha: {
+    words: "By the chance of any false discovery",
+    start: 0.05,
+    help: "The strictest way: the chance that even one finding is false.",
+  },
+  fdr: {
+    words: "By the share of false findings",
+    start: 0.05,
+    help: "The share of the findings that may be false.",
+  },
+  rho: {
+    words: "At a correlation that I give",
+    start: 0.8,
+    help: "Keeps the pairs above it, whatever their error rate.",
+  },
+  top: {
+    words: "To keep the strongest pairs",
+    start: 1000,
+    help: "How many to keep, whatever their error rate.",
+  },
+  neighbours: {
+    words: "To keep each gene's strongest partners",
+    start: 20,
+    help: "How many to list, whatever their error rate.",
+  },
 };
 
 // The first figure is much fuller with the curve.

@@ -16,6 +16,8 @@ export const jobCalls = () =>
 
 export const callOf = (kind) => jobCalls().find(({ name }) => name === kind);
 
+export const hasRoute = (path) => `/${path}` in description.paths;
+
 function resolve(schema) {
   if (!schema.$ref) return schema;
   const { $ref, ...rest } = schema;
@@ -30,7 +32,9 @@ function option(name, schema, required, about) {
   const list = members.find((member) => member.type === "array");
   const one = members[0] === list ? resolve(list.items) : members[0];
   const help = about ?? schema.description;
-  return { ...one, name, help, required, default: schema.default, many: Boolean(list) };
+  const nullable = members.some(({ type }) => type === "null");
+  const usual = schema.default ?? undefined;
+  return { ...one, name, help, required, nullable, default: usual, many: Boolean(list) };
 }
 
 const isScalar = ({ type }) => ["string", "number", "integer", "boolean"].includes(type);

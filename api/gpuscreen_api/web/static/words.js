@@ -2,51 +2,6 @@
 
 import { sentenceCase } from "./format.js";
 
-/** For each kind of job: what its result is called, and the question that it answers. */
-export const KINDS = {
-  auto: {
-    title: "Correlated genes",
-    question: "Which genes move together?",
-    about: "Tests every pair of genes in this matrix.",
-  },
-  persistent: {
-    title: "Correlation in every treatment",
-    question: "Which do so in every treatment?",
-    about: "Keeps the genes that have a partner in each group of samples.",
-  },
-  cross: {
-    title: "Correlation between two sets",
-    question: "Which follow another set?",
-    about: "Tests against a second matrix, or against genes that you name.",
-  },
-  discover: {
-    title: "Hits",
-    question: "Which hits can I claim?",
-    about: "A list in which few are false.",
-  },
-  screen: {
-    title: "Cases to keep",
-    question: "Which can I discard?",
-    about: "A shorter list to measure again, which loses few real hits.",
-  },
-  detect: {
-    title: "Test for any signal",
-    question: "Is there any signal?",
-    about: "One p-value for the whole study.",
-  },
-  fit: {
-    title: "Share of signals",
-    question: "How much signal is there?",
-    about: "Estimates the share of real hits, and the noise.",
-  },
-  multistage: {
-    title: "Screen in stages",
-    question: "What survives several stages?",
-    about: "Follows the cases through fresh measurements.",
-  },
-  design: { title: "Replicates for two stages" },
-};
-
 export const LABELS = {
   alpha: "Chance of any false discovery",
   annotation: "Gene symbols",

@@ -1,24 +1,26 @@
-// Earlier jobs and datasets.
+// Earlier jobs and uploads.
 
-import { remove } from "../api.js";
-import { DATASETS, nameOf, shapeOf } from "../datasets.js";
+import { remove, withQuery } from "../api.js";
+import { shapeOf, UPLOADS } from "../datasets.js";
 import { action, button, card, errorBox, h, heading, openDialog } from "../dom.js";
 import { date, sentenceCase } from "../format.js";
-import { inputNames, isOver, PAGE_DEFAULTS, titleOf } from "../jobs.js";
+import { isOver } from "../jobs.js";
 import { pagedTable } from "../table.js";
+import { settingsOf, titleOf } from "../titles.js";
 
 const REFRESH_MILLISECONDS = 2000;
 
-function deleteColumn({ path, describe, consequence, onDeleted }) {
+/** `ask(item)` gives the dialog's `{words, path()}`, where `path()` is what to delete. */
+function deleteColumn({ describe, ask, onDeleted }) {
   function confirm(item) {
-    const error = errorBox();
+    const [error, { words, path }] = [errorBox(), ask(item)];
     const agreed = async () => {
-      await remove(`${path}/${item.id}`);
+      await remove(path());
       dialog.close();
       onDeleted();
     };
     const dialog = openDialog(`Delete ${describe(item)}?`, [
-      h("p", {}, consequence),
+      words,
       error,
       h("div.row", {}, action("Delete for good", error, agreed, "primary")),
     ]);
@@ -31,11 +33,13 @@ function deleteColumn({ path, describe, consequence, onDeleted }) {
   return { title: h("span.unseen", {}, "Actions"), numeric: true, cell };
 }
 
-function chosenOptions({ request }) {
-  const chosen = Object.entries(request.options).filter(([name]) => !(name in PAGE_DEFAULTS));
-  const words = chosen.map(([name, value]) => `${name} = ${value}`).join("; ");
-  return h("span.clipped.muted", { title: words }, words || "defaults");
-}
+const described = (job) =>
+  h(
+    "div.entry",
+    {},
+    h("a", { href: `#/jobs/${job.id}` }, titleOf(job)),
+    h("p.help", {}, settingsOf(job).join(" · ") || "Default settings"),
+  );
 
 function statusOf({ status }) {
   return h(`span.status.${status}`, {}, status === "succeeded" ? "Done" : sentenceCase(status));
@@ -44,15 +48,15 @@ function statusOf({ status }) {
 export function jobTable(signal, size) {
   const path = "v1/jobs";
   const columns = [
-    { title: "Result", cell: (job) => h("a", { href: `#/jobs/${job.id}` }, titleOf(job)) },
-    { title: "Data", cell: (job) => h("span.clipped", {}, inputNames(job)) },
-    { title: "Options", cell: chosenOptions },
+    { title: "Result", cell: described },
     { title: "Started", cell: (job) => date(job.created) },
     { title: "Status", cell: statusOf },
     deleteColumn({
-      path,
       describe: (job) => `“${titleOf(job)}”`,
-      consequence: "The job and its result are removed. Its data stays.",
+      ask: (job) => ({
+        words: h("p", {}, "The job and its result are removed. Its data stays."),
+        path: () => `${path}/${job.id}`,
+      }),
       onDeleted: () => table.load(),
     }),
   ];
@@ -75,33 +79,59 @@ export function jobTable(signal, size) {
       return columns;
     },
   });
-  return table.element;
+  return table;
 }
 
-function datasetTable(signal) {
-  const table = pagedTable({
+const fileName = ({ name }) => name ?? "Unnamed data";
+
+/** A line for each worksheet of the file that has been read. */
+function readings(upload) {
+  function line(dataset) {
+    const { id, holds, part, sample_sheet: sheet, annotation } = dataset;
+    const name = part ? `${fileName(upload)} (${part})` : fileName(upload);
+    const attached = [sheet, annotation].filter(Boolean).map((each) => `with ${fileName(each)}`);
+    return [
+      holds === "gene_sets" ? name : h("a", { href: `#/datasets/${id}` }, name),
+      h("p.help", {}, [shapeOf(dataset), ...attached].join(" · ")),
+    ];
+  }
+  return h("div.entry", {}, upload.current.map(line));
+}
+
+function askAboutUpload({ digest }) {
+  const keep = h("input", { type: "checkbox" });
+  return {
+    words: [
+      h(
+        "p",
+        {},
+        "The file is removed, with its sample sheets and every result that was made from it.",
+      ),
+      h("label.check", {}, keep, "Keep the results. They can then no longer show samples."),
+    ],
+    path: () => withQuery(`${UPLOADS}/${digest}`, { keep_results: keep.checked }),
+  };
+}
+
+function uploadTable(signal, onDeleted) {
+  return pagedTable({
     label: "Data",
-    path: DATASETS,
+    path: UPLOADS,
     signal,
     empty: "Nothing has been uploaded yet.",
     columns: () => [
-      { title: "File", cell: (each) => h("a", { href: `#/datasets/${each.id}` }, nameOf(each)) },
-      { title: "Read as", cell: shapeOf },
-      { title: "Sample sheet", cell: (each) => each.sample_sheet?.name ?? "–" },
+      { title: "File", cell: readings },
       { title: "Added", cell: (each) => date(each.created) },
-      deleteColumn({
-        path: DATASETS,
-        describe: nameOf,
-        consequence: "Its results stay, but can no longer show the samples behind a pair.",
-        onDeleted: () => table.load(),
-      }),
+      deleteColumn({ describe: fileName, ask: askAboutUpload, onDeleted }),
     ],
   });
-  return table.element;
 }
 
-export const historyView = ({ signal }) => [
-  heading("History", "Open a result, or screen a file again without sending it again."),
-  card("Results", jobTable(signal)),
-  card("Data", datasetTable(signal)),
-];
+export function historyView({ signal }) {
+  const jobs = jobTable(signal);
+  const uploads = uploadTable(signal, () => Promise.all([jobs.load(), uploads.load()]));
+  return [
+    heading("History", "Open a result, or screen a file again without sending it again."),
+    h("div.stack.history", {}, card("Results", jobs.element), card("Data", uploads.element)),
+  ];
+}

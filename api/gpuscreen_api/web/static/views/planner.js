@@ -1,38 +1,60 @@
 // The study planners, which need no data. The address holds their inputs, so a plan can be shared.
 
 import { get, withQuery } from "../api.js";
-import { card, debounced, fill, h, heading, latest, noteList, tiles } from "../dom.js";
+import {
+  card,
+  debounced,
+  errorBox,
+  fill,
+  fold,
+  h,
+  heading,
+  latest,
+  message,
+  noteList,
+  redrawn,
+  tiles,
+} from "../dom.js";
 import { figure } from "../figure.js";
-import { Fields } from "../form.js";
+import { Entries } from "../form/entries.js";
+import { Fields } from "../form/fields.js";
 import { count, percent, text } from "../format.js";
 import { optionsOf } from "../schema.js";
+import { valueText } from "../words.js";
 
 const KINDS = [
   ["auto", "Within one matrix"],
   ["cross", "Between two matrices"],
-  ["persistent", "Genes, in every treatment"],
-  ["persistent-edges", "Pairs, in every treatment"],
+  ["persistent", "Genes, in every group"],
+  ["persistent-edges", "Pairs, in every group"],
 ];
 
 const correlations = {
   title: "Correlation screen",
   example: { n: 20, p: 22283, r: 0.9 },
-  options: () => ({
-    ...optionsOf("get", "v1/theory/power"),
-    ...optionsOf("get", "v1/theory/plan"),
-  }),
-  inputs: (fields) => [
-    fields.field("p", {
+  routes: ["v1/theory/power", "v1/theory/plan"],
+  layout: (entries) => entries.get("kind") ?? "auto",
+  inputs: (kind) => ({
+    p: {
       label: "Genes",
-      help: "For two matrices, two counts with a space between.",
-    }),
-    fields.field("n", {
+      many: kind === "cross",
+      help: kind === "cross" && "One count, or two with a space between.",
+    },
+    n: {
       label: "Samples",
-      help: "In each treatment: one count, or one for each with spaces between.",
-    }),
-    fields.field("r", { help: "The true correlation that you hope to find." }),
-    fields.field("kind", { label: "Screen", choices: KINDS, help: "" }),
+      many: kind.startsWith("persistent"),
+      help:
+        kind.startsWith("persistent") &&
+        "In each group: one count, or one for each with spaces between.",
+    },
+    r: { required: false, help: "The true correlation that you hope to find." },
+    kind: { label: "Screen", choices: KINDS, help: null },
+  }),
+  without: (kind) => [
+    kind !== "auto" && "hub_degree",
+    !kind.startsWith("persistent") && "treatments",
   ],
+  study: ({ p, n }) => `${valueText("p", p)} genes in ${valueText("n", n)} samples`,
   figures: ["detectable", "power"],
   async answer({ r, ...study }, signal) {
     const ask = (name, values) => get(withQuery(`v1/theory/${name}`, values), signal);
@@ -43,7 +65,7 @@ const correlations = {
     const hasPower = r !== undefined && plan.minimum_detectable_correlation !== null;
     const chance = hasPower && (await ask("power", { ...screen, n, r }));
     const needed = hasPower && (await ask("samples-needed", { ...screen, power, r }));
-    const wanted = percent(power ?? this.options().power.default);
+    const wanted = percent(power ?? optionsOf("get", "v1/theory/plan").power.default);
     const risk = percent(plan.false_positive_rate);
     return [
       tiles([
@@ -69,13 +91,9 @@ const correlations = {
 const replicates = {
   title: "Two-stage screen for hits",
   example: { n: 50000, signals: 450, effect: 1 },
-  options: () => optionsOf("get", "v1/mixture/design"),
-  inputs: (fields) => [
-    fields.field("n", { label: "Genes or compounds" }),
-    fields.field("signals"),
-    fields.field("effect"),
-    fields.field("capacity"),
-  ],
+  routes: ["v1/mixture/design"],
+  inputs: () => ({ n: { label: "Genes or compounds" }, signals: {}, effect: {}, capacity: {} }),
+  study: ({ n, signals }) => `${valueText("signals", signals)} real hits among ${count(n)} cases`,
   figures: ["funnel"],
   async answer(values, signal) {
     const plan = await get(withQuery("v1/mixture/design", values), signal);
@@ -106,10 +124,32 @@ function savedInputs(query) {
   return Object.fromEntries([...query.keys()].map((name) => [name, typed(name)]));
 }
 
+/** The options of a planner's routes, as its `inputs` word them. */
+function optionsFor(planner, entries) {
+  const layout = planner.layout?.(entries);
+  const [inputs, without] = [planner.inputs(layout), planner.without?.(layout) ?? []];
+  const all = Object.assign({}, ...planner.routes.map((path) => optionsOf("get", path)));
+  const offered = Object.values(all)
+    .filter(({ name }) => !without.includes(name))
+    .map((option) => ({ ...option, ...inputs[option.name] }));
+  return Object.fromEntries(
+    offered.map((each) => [each.name, { ...each, needed: each.required && "Enter a number." }]),
+  );
+}
+
 export function plannerView({ id, query, signal }) {
   const chosen = Object.hasOwn(PLANNERS, id) ? id : "correlations";
   const planner = PLANNERS[chosen];
-  const fields = new Fields(planner.options(), query.size ? savedInputs(query) : planner.example);
+  const entries = new Entries(query.size ? savedInputs(query) : planner.example);
+  const error = errorBox();
+  let fields;
+  function controls(layout) {
+    fields = new Fields(entries, optionsFor(planner, entries));
+    const main = Object.keys(planner.inputs(layout)).map((name) => fields.field(name));
+    const elements = [main, error, fold("More options", h("div.fields", {}, fields.rest()))];
+    return { elements, refresh: () => fields.refresh() };
+  }
+  const form = redrawn(entries, () => planner.layout?.(entries), controls);
   const answer = h("div.stack", { "aria-live": "polite" });
   const figures = planner.figures.map(() => figure({ title: "Figure", signal }));
   const outputs = h(
@@ -125,27 +165,26 @@ export function plannerView({ id, query, signal }) {
 
   const update = latest(async (superseded) => {
     if (signal.aborted) return;
-    const values = fields.values();
-    history.replaceState(null, "", withQuery(`#/planner/${chosen}`, values));
-    const outcome = await planner.answer(values, superseded).catch((error) => error);
-    if (superseded.aborted) return;
+    history.replaceState(null, "", withQuery(`#/planner/${chosen}`, entries.toJSON()));
+    const { values, problems } = entries.read(fields.options);
+    fields.refresh(true);
+    fill(error);
     // An answer to other inputs than those shown would mislead.
+    if (Object.keys(problems).length) {
+      outputs.hidden = true;
+      return;
+    }
+    const outcome = await planner.answer(values, superseded).catch((problem) => problem);
+    if (superseded.aborted) return;
     outputs.hidden = outcome instanceof Error;
-    if (outputs.hidden) return fields.showError(outcome);
-    fields.clearErrors();
-    fill(answer, outcome);
+    if (outputs.hidden) return fill(error, message(outcome.message));
+    fill(answer, h("p", {}, `For ${planner.study(values)}:`), outcome);
     planner.figures.forEach((name, k) => {
       figures[k].show(withQuery(`v1/figures/${name}`, values));
     });
   });
 
-  const form = h(
-    "form.stack",
-    { oninput: debounced(update) },
-    planner.inputs(fields),
-    fields.error,
-    fields.rest("More options"),
-  );
+  entries.addEventListener("change", debounced(update));
   update();
   const links = Object.entries(PLANNERS).map(([name, { title }]) =>
     h("a", { href: `#/planner/${name}`, "aria-current": name === chosen && "page" }, title),

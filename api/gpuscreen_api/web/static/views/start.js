@@ -3,31 +3,27 @@
 import { get, post } from "../api.js";
 import { DATASETS } from "../datasets.js";
 import { action, card, errorBox, h } from "../dom.js";
-import { PAGE_DEFAULTS, start } from "../jobs.js";
-import { asDataset, filePicker } from "../upload.js";
+import { asDataset, filePicker } from "../form/upload.js";
+import { start } from "../jobs.js";
+import { PAGE_DEFAULTS } from "../questions.js";
 import { jobTable } from "./history.js";
 
 const RECENT = 5;
 
 function dropZone(holds, { title, about, label, style }) {
   const onStored = ({ id }) => location.assign(`#/datasets/${id}`);
-  const picker = filePicker({ label, style, prepare: asDataset(holds), onStored });
-  const zone = h(
-    "section.drop",
-    {
-      ondragover: () => zone.classList.add("over"),
-      ondragleave: () => zone.classList.remove("over"),
-      ondrop: ({ dataTransfer }) => {
-        zone.classList.remove("over");
-        picker.drop(dataTransfer.files);
-      },
-    },
-    h("h2", {}, title),
-    h("p.muted", {}, about),
-    h("div.row", {}, picker.control, h("span.muted", {}, "or drop it here")),
-    picker.status,
+  const multiple = holds === "matrix";
+  const picker = filePicker({ label, style, multiple, prepare: asDataset(holds), onStored });
+  return picker.listenOn(
+    h(
+      "section.drop",
+      {},
+      h("h2", {}, title),
+      h("p.muted", {}, about),
+      h("div.row", {}, picker.control, h("span.muted", {}, "or drop it here")),
+      picker.status,
+    ),
   );
-  return zone;
 }
 
 async function runDemo() {
@@ -55,7 +51,7 @@ export async function startView({ signal }) {
         title: "Expression matrix",
         about:
           "Genes by samples: TSV, CSV, Excel, GCT, GEO, Parquet, h5ad, R (.rds, .RData) or BIOM, " +
-          "compressed or not. Raw counts are recognised.",
+          "compressed or not; or a 10x folder, or its three files. Raw counts are recognised.",
         label: "Choose a matrix",
         style: "primary",
       }),
@@ -83,6 +79,6 @@ export async function startView({ signal }) {
       ),
       error,
     ),
-    total > 0 && card("Recent results", jobTable(signal, RECENT)),
+    total > 0 && h("div.history", {}, card("Recent results", jobTable(signal, RECENT).element)),
   ];
 }

@@ -1,0 +1,139 @@
+// The Run button, and beside it everything that makes this job other than the default.
+
+import { post } from "../../api.js";
+import {
+  button,
+  errorBox,
+  fill,
+  h,
+  message,
+  openDialog,
+  reporting,
+  showControl,
+  whileBusy,
+} from "../../dom.js";
+import { count, plural } from "../../format.js";
+import { bodyOf, start } from "../../jobs.js";
+import { callOf, hasRoute } from "../../schema.js";
+
+// An estimate takes a second or so. Fewer multiplications than this are over in a few minutes.
+const WORK_WORTH_ESTIMATING = 1e13;
+// Permutations that a screen may choose to run by itself, when it is asked to or has few samples.
+const [MOST_PERMUTATIONS, FEW_SAMPLES] = [2000, 20];
+// Estimates are good to a factor of two, so this catches a run of an hour.
+const LONG_SECONDS = 1800;
+
+function mayBeLong({ sources }, { options }) {
+  const datasets = sources.map(({ dataset }) => dataset).filter(({ holds }) => holds === "matrix");
+  const [n, p] = ["n", "p"].map((size) => Math.max(...datasets.map((each) => each[size])));
+  const mayPermute =
+    options.calibration === "permutation" || options.where || options.by || n <= FEW_SAMPLES;
+  const passes = options.permutations ?? (mayPermute ? MOST_PERMUTATIONS : 1);
+  return (Math.min(p, options.most_variable ?? p) ** 2 / 2) * n * passes > WORK_WORTH_ESTIMATING;
+}
+
+function duration(seconds) {
+  const [unit, length] = [
+    ["day", 86400],
+    ["hour", 3600],
+    ["minute", 60],
+  ].find(([, each]) => seconds >= 2 * each);
+  return plural(Math.round(seconds / length), unit);
+}
+
+/** Resolves to whether to go ahead, having asked the user if the job would take long. */
+async function isAgreed(settings, { kind, request }) {
+  const path = `${callOf(kind).path}/estimate`;
+  if (!hasRoute(path) || !mayBeLong(settings, request)) return true;
+  const { seconds, scans } = await post(path, bodyOf(kind, request));
+  if (seconds < LONG_SECONDS) return true;
+  const cause = scans > 1 ? `It goes through every pair ${count(scans)} times. ` : "";
+  const dialog = openDialog(
+    `This would take about ${duration(seconds)}`,
+    h(
+      "form.stack",
+      { method: "dialog" },
+      h("p", {}, cause, "Half the genes would take a quarter of the time."),
+      h("p.muted", {}, "A run goes on after you close the tab, and can be cancelled."),
+      h(
+        "div.row",
+        {},
+        h("button.primary", { value: "most_variable" }, "Use fewer genes"),
+        h("button.plain", { value: "run" }, "Run it anyway"),
+      ),
+    ),
+  );
+  await new Promise((resolve) => dialog.addEventListener("close", resolve));
+  if (dialog.returnValue === "most_variable") showControl("most_variable");
+  return dialog.returnValue === "run";
+}
+
+/**
+ * As `{element, submit(), samples, error}`. `insist()` is called to point out problems, and
+ * `onLeave()` before a job starts.
+ */
+export function runBar(settings, { form, insist, onLeave }) {
+  const run = h("button.primary", { form }, "Run the screen");
+  const [title, samples, aside] = [h("strong"), h("span.muted"), h("p.help")];
+  const [chips, error] = [h("ul.chips", { "aria-label": "Settings" }), errorBox()];
+
+  function chip({ name, text, isFaulty, remove }) {
+    function onRemove() {
+      remove();
+      run.focus({ preventScroll: true });
+    }
+    return h(
+      isFaulty ? "li.faulty" : "li",
+      {},
+      h(
+        "button.setting",
+        { type: "button", title: text, onclick: () => showControl(name) },
+        isFaulty && "⚠ ",
+        text,
+      ),
+      remove && Object.assign(button("×", onRemove, "remove"), { ariaLabel: `Remove ${text}` }),
+    );
+  }
+
+  function show() {
+    const unused = settings.unused();
+    const stale = settings.sources.filter(({ isStale }) => isStale);
+    fill(title, settings.question.title);
+    fill(chips, settings.chips().map(chip));
+    fill(
+      aside,
+      stale.map(({ fileName }) => `${fileName} will be read again first. `),
+      unused.length > 0 && `Not used by this question: ${unused.join("; ")}.`,
+    );
+  }
+
+  async function submit() {
+    for (const source of settings.sources) if (source.isStale) await source.readAgain();
+    const job = settings.job();
+    const [faulty] = Object.keys(job.problems);
+    if (faulty) {
+      insist();
+      return showControl(faulty);
+    }
+    const shown = JSON.stringify(job);
+    const isAgreedTo = await isAgreed(settings, job);
+    if (!isAgreedTo || !run.isConnected) return;
+    // It was edited while the estimate was made.
+    if (JSON.stringify(settings.job()) !== shown) return submit();
+    onLeave();
+    await start(job.kind, job.request);
+  }
+
+  settings.addEventListener("change", () => {
+    fill(error);
+    show();
+  });
+  show();
+  const summary = h("div.summary", {}, h("p", {}, title, " ", samples), chips, aside, error);
+  return {
+    element: h("section.run", { "aria-label": "What will run" }, run, summary),
+    submit: () => whileBusy(run, () => reporting(error, submit)),
+    samples,
+    showError: (text) => fill(error, message(text)),
+  };
+}
