@@ -47,6 +47,7 @@ __all__ = [
     "r_against_r",
     "report",
     "report_html",
+    "samples",
     "scatter",
 ]
 
@@ -180,6 +181,14 @@ def enrichment(result: Result) -> "Figure":
 def preservation(result: Result) -> "Figure":
     """Each module's mean correlation in other samples, beside that of random genes."""
     return catalogue.draw(result, "preservation").to_plotly()
+
+
+def samples(result: Result, colour_by: str | None = None) -> "Figure":
+    """The samples of `gs.samples` on two principal components, with the outliers ringed.
+
+    `colour_by` names a column of the sample sheet.
+    """
+    return catalogue.draw(result, "samples", {"colour_by": colour_by}).to_plotly()
 
 
 def histogram(result: Result) -> "Figure":

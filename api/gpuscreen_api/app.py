@@ -23,6 +23,7 @@ from gpuscreen_api.routes import (
     jobs,
     queries,
     results,
+    samples,
     submit,
     uploads,
     uscores,
@@ -32,7 +33,7 @@ from gpuscreen_api.settings import Settings, load_settings
 from gpuscreen_api.storage.folder import DataFolder
 
 # `results` is last, since it takes any name under a job for that of a table.
-VERSION_1 = (submit, uscores, datasets, uploads, jobs, figures, queries, results)
+VERSION_1 = (submit, uscores, datasets, samples, uploads, jobs, figures, queries, results)
 
 _DESCRIPTION = """Upload a matrix with a screen, or store it as a dataset and screen it often:
 

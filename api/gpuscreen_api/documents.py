@@ -150,6 +150,13 @@ class UploadedFile(Upload):
     """The others, latest first."""
 
 
+class ListedSample(Document):
+    sample: str
+    """Its name; without names, its position."""
+    sheet: dict[str, str]
+    """Its cells in the first 200 columns of the sample sheet."""
+
+
 class JobInput(Document):
     field: str
     """The field of a JSON request that names it."""

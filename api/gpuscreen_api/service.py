@@ -32,7 +32,11 @@ _FOR_READERS = [
     *("gpuscreen.io.formats.text", "gpuscreen.io.table.kernels", "gpuscreen.io.formats.columnar"),
 ]
 _FOR_VIEWERS = [
-    *("gpuscreen_api.compute.paging", "gpuscreen_api.compute.figures"),
+    *(
+        "gpuscreen_api.compute.paging",
+        "gpuscreen_api.compute.figures",
+        "gpuscreen_api.compute.samples",
+    ),
     "gpuscreen_api.compute.exploring",
     *("gpuscreen.io.writers.networks", "scipy.optimize"),
 ]

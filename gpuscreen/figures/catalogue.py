@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from gpuscreen.declare import About, check_keywords, parameters
 from gpuscreen.errors import InputError, quoted
-from gpuscreen.figures import changes
+from gpuscreen.figures import changes, samples
 from gpuscreen.figures.correlation import bar_charts, chance, network, scatter
 from gpuscreen.figures.mixture import scores, stages
 from gpuscreen.figures.modules import overview, single
@@ -96,6 +96,13 @@ _MODULES, _TRAITS = "modules", "modules and a sample sheet"
 _SCORES = "a mixture analysis of scores"
 
 FIGURES = (
+    Figure(
+        "samples",
+        samples.samples,
+        _of("diagnostics.samples"),
+        "an overview of samples",
+        samples.SamplesOptions,
+    ),
     Figure("module-overview", overview.sizes, _modules, _MODULES),
     Figure("module-traits", overview.traits, _traits, _TRAITS),
     Figure("enrichment", overview.enrichment, _has("enrichment"), "a table of enriched gene sets"),

@@ -33,7 +33,7 @@ class Site:
         yield visitor
         for page in self.context.pages:
             page.close()
-        assert visitor.faults == []
+        assert visitor.faults == [], visitor.faults
 
 
 class Visitor:

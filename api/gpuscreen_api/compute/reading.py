@@ -25,7 +25,7 @@ from gpuscreen_api.compute import gene_lists
 from gpuscreen_api.compute.stored import StoredFile, reworded
 from gpuscreen_api.failures import as_failure, over_limit
 
-_ROWS_SHOWN, _LEVELS_SHOWN, _COLUMNS_SHOWN = 5, 50, 200
+_ROWS_SHOWN, _LEVELS_SHOWN, COLUMNS_SHOWN = 5, 50, 200
 
 
 def parse(
@@ -120,7 +120,7 @@ def _unpacked_data(file: Path, reading: dict[str, Any]) -> Any:
 def _facts(value: Any) -> dict[str, Any]:
     if not isinstance(value, Matrix):
         table = pd.DataFrame(value.ravel() if isinstance(value, np.ndarray) else value)
-        shown = table.iloc[:_ROWS_SHOWN, :_COLUMNS_SHOWN].rename(columns=str)
+        shown = table.iloc[:_ROWS_SHOWN, :COLUMNS_SHOWN].rename(columns=str)
         return {
             "holds": "table",
             "n": len(table),
@@ -136,7 +136,7 @@ def _facts(value: Any) -> dict[str, Any]:
         raise InputError("The matrix has no values. Give some samples and variables.")
     facts = matrix_facts(value)
     del facts["source"], facts["digest"]
-    info = dict(itertools.islice(facts["sample_info"].items(), _COLUMNS_SHOWN))
+    info = dict(itertools.islice(facts["sample_info"].items(), COLUMNS_SHOWN))
     return facts | {
         "holds": "matrix",
         "sample_info": {

@@ -37,7 +37,7 @@ export const PAGE_DEFAULTS = { curve: true };
 /**
  * `title` names the result. A question is answered by the job of the same name, unless it has a
  * `kind`; `fixed` then holds the options that make it that question. `cuts` narrows the ways to set
- * the threshold, and `without` lists options of the job that it has no use for.
+ * the threshold, `starts` changes their first values, and `without` lists options of the job that it has no use for.
  */
 export const QUESTIONS = {
   auto: {
@@ -66,8 +66,9 @@ export const QUESTIONS = {
     title: "Direct links",
     question: "Which links are direct?",
     about: "Keeps the pairs that the other genes do not explain.",
-    cuts: ["top"],
-    without: ["hub_degree", "curve"],
+    cuts: ["top", "neighbours", "rho"],
+    starts: { top: 500, neighbours: 5, rho: 0.1 },
+    without: ["hub_degree", "curve", "calibration", "permutations"],
   },
   differential: {
     title: "Changed correlations",

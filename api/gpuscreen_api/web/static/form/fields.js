@@ -98,12 +98,12 @@ function checkboxes({ choices, others }, enter) {
   );
   // While it is typed, "age" is a choice and "age2" is not. So the box keeps what it has entered.
   let typed = [];
-  const rest = lines({ placeholder: others, rows: 1 }, (names = []) => {
+  const rest = lines({ placeholder: others || "", rows: 1 }, (names = []) => {
     const ticked = chosen.filter((name) => !typed.includes(name));
     typed = names.filter((name) => !ticked.includes(name));
     enter(orNothing([...new Set([...ticked, ...typed])]));
   });
-  rest.element.ariaLabel = others ?? "Others";
+  rest.element.ariaLabel = others || "Others";
   function show(value) {
     chosen = listed(value);
     for (const [k, [name]] of choices.entries()) boxes[k].show(chosen.includes(name));

@@ -69,7 +69,7 @@ function tableControls({ columns }) {
 }
 
 /** Likewise, for the options that name columns of the sample sheet. */
-function sheetControls(dataset) {
+function sheetControls(dataset, call) {
   // Most of the annotations in a GEO file are the same for every sample.
   const varies = (name) => dataset.sample_info_levels[name] > 1;
   const choices = asChoices(sheetColumns(dataset).filter(varies));
@@ -81,7 +81,12 @@ function sheetControls(dataset) {
   return {
     by: oneColumn,
     groups: oneColumn,
-    covariates: { choices, others: "Or a gene's name" },
+    covariates: { choices, others: call.group !== "mixture" && "Or a gene's name" },
+    method: { help: "The measure of correlation. Ranks resist outliers." },
+    sample_weights: {
+      choices: [["auto", "Estimate them"], ...choices],
+      help: "Counts noisy samples for less, by an estimate or by a column of the sample sheet.",
+    },
     factors: { choices },
     continuous: { choices },
     moderated: {
@@ -102,7 +107,7 @@ function groupControls({ name, call }, { dataset, entries, files }) {
   return {
     by: needed("Choose the column of groups, or give a file for each group.", files > 1),
     groups: needed("Choose the column of groups, or a gene or trait.", entries.has("outcome")),
-    variables: needed("Name some genes, or choose a second matrix.", files > 1),
+    variables: name === "cross" && needed("Name some genes, or choose a second matrix.", files > 1),
     compare: levels && {
       choices: asChoices(Object.keys(levels)),
       ...(name === "differential" || call.group === "mixture"
@@ -116,7 +121,7 @@ function groupControls({ name, call }, { dataset, entries, files }) {
 export function optionsFor(question, { dataset, entries, files, cut }) {
   const { call, fixed = {}, without = [] } = question;
   const { holds } = dataset;
-  const controls = holds === "table" ? tableControls(dataset) : sheetControls(dataset);
+  const controls = holds === "table" ? tableControls(dataset) : sheetControls(dataset, call);
   const groups = groupControls(question, { dataset, entries, files });
   const left = [
     ...[...NOT_OPTIONS, ...without, ...Object.keys(fixed)],
@@ -130,7 +135,7 @@ export function optionsFor(question, { dataset, entries, files, cut }) {
     label: labelOf(option.name, holds),
     start: PAGE_DEFAULTS[option.name],
     ...(option.name === cut && {
-      start: CUTS[cut].start,
+      start: question.starts?.[cut] ?? CUTS[cut].start,
       needed: "Enter a number.",
       help: CUTS[cut].help,
     }),

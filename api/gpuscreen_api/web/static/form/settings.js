@@ -83,9 +83,11 @@ export class Settings extends Entries {
     return cuts.find((name) => this.has(name)) ?? cuts[0];
   }
 
-  setCut(name, value = CUTS[name].start) {
-    const isUsual = name === cutsOf(this.question)[0] && value === CUTS[name].start;
-    this.set({ ...without(cutsOf(this.question)), [name]: isUsual ? undefined : value });
+  /** Without a `value`, it takes the one that it starts at. */
+  setCut(name, value) {
+    const start = this.question.starts?.[name] ?? CUTS[name].start;
+    const isUsual = name === cutsOf(this.question)[0] && (value ?? start) === start;
+    this.set({ ...without(cutsOf(this.question)), [name]: isUsual ? undefined : (value ?? start) });
   }
 
   /** How this question takes further files, as `{field, label, help, holds, most}`, if it does. */

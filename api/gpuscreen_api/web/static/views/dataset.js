@@ -9,6 +9,7 @@ import { Source } from "../form/source.js";
 import { attachments, reading } from "./dataset/file.js";
 import { questionForm } from "./dataset/question.js";
 import { runBar } from "./dataset/run.js";
+import { samples } from "./dataset/samples.js";
 
 async function storedSources(signal) {
   const { items } = await get(UPLOADS, signal);
@@ -49,6 +50,7 @@ export async function datasetView(address) {
       () => source.dataset.holds,
       () => ({ elements: fileCards(source) }),
     ),
+    samples(settings, signal, bar.showSamples),
     card("What do you want to know?", h("form.stack", { id, onsubmit }, elements)),
     bar.element,
   ];

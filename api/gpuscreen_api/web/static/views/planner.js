@@ -88,6 +88,46 @@ const correlations = {
   },
 };
 
+const changes = {
+  title: "Change between two groups",
+  example: { n: 50, p: 20000, r_first: 0, r_second: 0.7 },
+  routes: ["v1/theory/differential-plan"],
+  inputs: () => ({
+    p: { label: "Genes", help: null },
+    n: { label: "Samples in each group", help: "One count, or two with a space between." },
+    r_first: { help: "The true correlation of a pair that you hope to find." },
+    r_second: { help: null },
+    tested: { help: "If you will name some genes, to test each against all the others." },
+  }),
+  study: ({ p, n }) => `${count(p)} genes, in groups of ${valueText("n", n)} samples`,
+  figures: [],
+  async answer(values, signal) {
+    const [path] = this.routes;
+    const plan = await get(withQuery(path, values), signal);
+    const given = (name) => values[name] ?? optionsOf("get", path)[name].default;
+    const [first, second, wanted] = [given("r_first"), given("r_second"), percent(given("power"))];
+    const change = `a change from r\u00a0=\u00a0${first} to ${second}`;
+    const needed = plan.samples_needed === null ? "No size will do" : count(plan.samples_needed);
+    return [
+      tiles([
+        ["Power", percent(plan.power), `to find ${change}`],
+        ["Samples needed", needed, `in each group, for ${wanted} power`],
+        [
+          "Detectable correlation",
+          text(plan.detectable_r),
+          `in the second group, with ${wanted} power`,
+        ],
+        [
+          "Threshold",
+          text(plan.threshold),
+          `on the difference of Fisher's z, for a ${percent(given("alpha"))} chance of any false discovery`,
+        ],
+      ]),
+      h("p.help", {}, "Outliers and skew in real data usually raise the threshold above this one."),
+    ];
+  },
+};
+
 const replicates = {
   title: "Two-stage screen for hits",
   example: { n: 50000, signals: 450, effect: 1 },
@@ -116,7 +156,7 @@ const replicates = {
   },
 };
 
-const PLANNERS = { correlations, replicates };
+const PLANNERS = { correlations, changes, replicates };
 
 function savedInputs(query) {
   const typed = (name) =>

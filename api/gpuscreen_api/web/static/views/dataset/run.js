@@ -69,13 +69,20 @@ async function isAgreed(settings, { kind, request }) {
 }
 
 /**
- * As `{element, submit(), samples, error}`. `insist()` is called to point out problems, and
+ * As `{element, submit(), showSamples(count), showError(text)}`. `insist()` is called to point out problems, and
  * `onLeave()` before a job starts.
  */
 export function runBar(settings, { form, insist, onLeave }) {
   const run = h("button.primary", { form }, "Run the screen");
-  const [title, samples, aside] = [h("strong"), h("span.muted"), h("p.help")];
+  const [title, samples, aside] = [
+    button(null, () => showControl("question"), "link"),
+    h("span.muted"),
+    h("p.help"),
+  ];
+  title.title = "Ask another question";
   const [chips, error] = [h("ul.chips", { "aria-label": "Settings" }), errorBox()];
+
+  let used = null;
 
   function chip({ name, text, isFaulty, remove }) {
     function onRemove() {
@@ -99,12 +106,24 @@ export function runBar(settings, { form, insist, onLeave }) {
     const unused = settings.unused();
     const stale = settings.sources.filter(({ isStale }) => isStale);
     fill(title, settings.question.title);
+    showSamples(used);
     fill(chips, settings.chips().map(chip));
     fill(
       aside,
       stale.map(({ fileName }) => `${fileName} will be read again first. `),
       unused.length > 0 && `Not used by this question: ${unused.join("; ")}.`,
     );
+  }
+
+  function showSamples(number) {
+    used = number;
+    const { n } = settings.dataset;
+    // The groups to compare, or another file, decide on the samples too.
+    const isKnown =
+      used !== null &&
+      !("compare" in settings.options) &&
+      settings.sources.every((each, k) => !each.isStale && (!k || each.dataset.holds !== "matrix"));
+    fill(samples, isKnown && `in ${used < n ? `${count(used)} of ` : ""}${plural(n, "sample")}`);
   }
 
   async function submit() {
@@ -133,7 +152,7 @@ export function runBar(settings, { form, insist, onLeave }) {
   return {
     element: h("section.run", { "aria-label": "What will run" }, run, summary),
     submit: () => whileBusy(run, () => reporting(error, submit)),
-    samples,
+    showSamples,
     showError: (text) => fill(error, message(text)),
   };
 }
