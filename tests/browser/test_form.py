@@ -282,7 +282,7 @@ def test_every_option_has_words_of_its_own(open_visitor, tmp_path):
     names = set()
     for question in page.locator("[name=question]").all():
         question.check()
-        names |= set(page.evaluate(_SHOWN)) - {"question", "cut", "further"}
+        names |= set(page.evaluate(_SHOWN)) - {"question", "cut", "b"}
         assert not re.findall(r"\w+_\w+|--\w+|/v1/|`", page.locator("form").inner_text())
     assert names <= set(open_visitor.call("words.js", "(_, {LABELS}) => Object.keys(LABELS)"))
 
@@ -311,6 +311,55 @@ def test_a_run_of_hours_is_asked_about(open_visitor, tmp_path):
     expect(page.get_by_role("dialog", name="This would take about 3 hours")).to_be_visible()
     visitor.button("Run it anyway").click()
     expect(page.get_by_text("Kept back.")).to_be_visible()
+
+
+def test_modules_partners_direct_links_and_changes_are_questions(open_visitor, tmp_path):
+    random = np.random.default_rng(27)
+    values = random.normal(size=(120, 60))
+    values[:25] += 2 * random.normal(size=60)
+    values[100, :30] += 9 * values[101, :30]
+    genes = pd.DataFrame(values.round(3)).add_prefix("S").add_prefix("G", axis=0)
+    sheet = pd.DataFrame({"arm": np.repeat(["old", "new"], 30)}, genes.columns.rename("sample"))
+    paths = saved(genes, tmp_path / "asked.tsv"), saved(sheet, tmp_path / "sheet.tsv")
+    (sets := tmp_path / "sets.gmt").write_text("\t".join(["FIRST", "", *genes.index[:25]]))
+    visitor, page = open_visitor, open_visitor.open_stored(*paths)
+
+    def answered(title):
+        visitor.run()
+        expect(page.locator("h1")).to_have_text(title)
+        result = visitor.result()
+        page.get_by_role("link", name="Change the options").click()
+        return result
+
+    page.get_by_label("Who are each gene's closest partners?").check()
+    visitor.field("neighbours").fill("3")
+    matrix = gs.read(paths[0])
+    assert (
+        answered("Nearest partners in asked.tsv")["n_edges"]
+        == gs.auto(matrix, neighbours=3).n_edges
+    )
+    page.get_by_label("Which links are direct?").check()
+    visitor.field("cut").select_option("top")
+    options = answered("Direct links in asked.tsv")["run"]["options"]
+    assert (options["method"], options["top"], options["neighbours"]) == ("partial", 500, None)
+
+    page.get_by_label("Which pairs change between two groups?").check()
+    visitor.field("cut").select_option("alpha")
+    visitor.field("by").select_option("arm")
+    page.get_by_label("Baseline").select_option("old")
+    (edge,) = answered("Changed correlations in asked.tsv, arm new against old")["edges"]
+    assert (edge["source"], edge["target"], edge["difference"] < 0) == ("G100", "G101", True)
+
+    page.get_by_label("Which modules do they form?").check()
+    visitor.give_file("Upload gene sets", sets)
+    expect(visitor.chips).to_have_text(["With sets.gmt"])
+    visitor.run()
+    assert visitor.result()["modules"][0]["gene_set"] == "FIRST"
+    assert visitor.run_copied("Python, on your files", tmp_path).startswith(
+        visitor.result()["summary"][:40]
+    )
+    page.get_by_role("link", name="Change the options").click()
+    expect(visitor.chips).to_have_text(["With sets.gmt"])
 
 
 def test_plates_are_screened_from_the_main_form(open_visitor, tmp_path):

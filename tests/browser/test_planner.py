@@ -69,3 +69,14 @@ def test_numbers_are_read_in_one_way_and_shown_as_understood(open_visitor):
     assert visitor.call("form/numbers.js", read, list(map(list, cases))) == [
         case[2] for case in cases
     ]
+
+
+def test_a_change_between_groups_is_planned(open_visitor):
+    visitor, page = open_visitor, open_visitor.new_tab("#/planner")
+    page.get_by_role("link", name="Change between two groups").click()
+    visitor.field("r_second").fill("0,8")
+    visitor.field("n").fill("40 60")
+    plan = gs.theory.differential_plan(n=[40, 60], p=20_000, r_second=0.8)
+    expect(page.get_by_text("in groups of 40 and 60 samples")).to_be_visible()
+    expect(visitor.tile("Power")).to_have_text(f"{100 * plan.power:.3g}%")
+    expect(visitor.tile("Samples needed")).to_have_text(str(plan.samples_needed))

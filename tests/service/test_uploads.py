@@ -62,11 +62,18 @@ def test_deleting_a_file_leaves_nothing_of_it(server, http):
 
     other = stored(http, content=table(planted(112)))
     screened(http, other)
+    first_genes = "\t".join(["first", "", *planted().variables[:20]])
+    sets = stored(http, content=first_genes, holds="gene_sets")
     before = files(), answer(http.get("/v1/service"))["storage_bytes"]
     plain = stored(http, content=table(planted(113)))
     with_sheet = stored(http, SHEET.replace("arm", "secret"), digest=plain["digest"])
-    for dataset in (plain, with_sheet):
-        screened(http, dataset)
+    screened(http, with_sheet)
+    enrichment = {
+        "genes": {"job": screened(http, plain)},
+        "gene_sets": {"dataset": sets["id"]},
+        "background": {"dataset": plain["id"]},
+    }
+    answer(http.post("/v1/enrichment", json=enrichment))
     answer(
         http.post(
             "/v1/screens/cross",

@@ -273,11 +273,16 @@ class Jobs:
             self._records.remove(user, id)
             self._active.pop((user, id), None)
 
-    def delete_made_from(self, user: str, datasets: list[str]) -> None:
+    def delete_made_from(self, user: str, datasets: list[str]) -> set[str]:
+        """Delete the jobs that used any of these datasets, and give the others that they used."""
+        used = set[str]()
         for id in self._records.entries(user):
             with suppress(Failure):  # deleted just now
-                if any(item.dataset in datasets for item in self.get(user, id).request.inputs):
+                inputs = {item.dataset for item in self.get(user, id).request.inputs}
+                if not inputs.isdisjoint(datasets):
                     self.delete(user, id)
+                    used |= inputs
+        return used.difference(datasets)
 
     def sweep(self, finished_before: datetime | None) -> None:
         """Write the ends that a full disk held up, and apply the retention if there is one."""

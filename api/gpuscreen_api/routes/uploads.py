@@ -1,10 +1,12 @@
 """Each uploaded file once, however many ways it was read."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
 from gpuscreen_api.documents import Page, UploadedFile
+from gpuscreen_api.failures import Failure
 from gpuscreen_api.requests.parameters import Limit, Offset, TheService, User
 
 Digest = Annotated[str, Path(description="`sha256:` and the hash of the file.")]
@@ -36,5 +38,8 @@ def delete_upload(
     It is refused while an unfinished job needs the file.
     """
     datasets = service.datasets.delete_upload(user, digest)
-    if not keep_results:
-        service.jobs.delete_made_from(user, datasets)
+    for id in () if keep_results else service.jobs.delete_made_from(user, datasets):
+        with suppress(Failure):  # It is gone already, or another job needs it.
+            other = service.datasets.get(user, id)
+            if other.holds == "genes" and other.name is None:  # a copy of a result's findings
+                service.datasets.delete(user, id)

@@ -2,7 +2,7 @@
 
 import { bodyOf } from "./jobs.js";
 import { currentKey } from "./key.js";
-import { callOf } from "./schema.js";
+import { callOf, inputsOf } from "./schema.js";
 
 const KEY_VARIABLE = "GPUSCREEN_API_KEY";
 
@@ -34,16 +34,16 @@ function invoke(name, positional, keywords) {
 function script({ kind, request }, { imports, setUp = [], owner, sources }) {
   const { inputs, options, treatment_names: names } = request;
   const { group, inputs: declared } = callOf(kind);
-  const files = inputs.filter(({ field }) => field !== "gene_sets");
+  const { data: files, keywords } = inputsOf({ kind, request });
   const variables = inputs.map((each, k) =>
     files.length > 1 && files.includes(each) ? `data_${k + 1}` : each.field,
   );
   const several = declared[0]?.several;
-  let data = variables.filter((name) => name !== "gene_sets");
+  let data = variables.filter((_, k) => files.includes(inputs[k]));
   if (names) data = [`{${names.map((name, k) => `${literal(name)}: ${data[k]}`).join(", ")}}`];
   else if (several && (group === "mixture" || inputs[0].field === several))
     data = [`[${data.join(", ")}]`];
-  if (files.length < inputs.length) data.push("gene_sets=gene_sets");
+  data.push(...keywords.map(({ field }) => `${field}=${field}`));
   const call = `${owner}.${group === "mixture" ? "mixture." : ""}${kind}`;
   return [
     ...imports,
@@ -72,7 +72,7 @@ export function libraryCall(job, datasets) {
   function read({ holds, reading, part, sample_sheet: sheet, annotation }, k) {
     // The page puts a chosen worksheet after the name of its file.
     const name = job.request.inputs[k].name.replace(` (${part})`, "");
-    if (holds === "gene_sets") return literal(name);
+    if (holds === "gene_sets" || holds === "genes") return literal(name);
     const ofScores = /\.npy$/i.test(name) ? "np.load" : "gs.io.read_table";
     const keywords = {
       ...(sheet && { sample_sheet: sheet.name }),

@@ -22,6 +22,7 @@ export async function currentOf(id, signal) {
 
 export function shapeOf({ holds, n, p }) {
   if (holds === "gene_sets") return plural(n, "gene set");
+  if (holds === "genes") return "A list of genes";
   if (holds === "table") return `${plural(n, "row")} by ${plural(p, "column")}`;
   return `${plural(p, "gene")} by ${plural(n, "sample")}`;
 }

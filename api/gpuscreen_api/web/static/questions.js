@@ -50,7 +50,6 @@ export const QUESTIONS = {
     title: "Modules",
     question: "Which modules do they form?",
     about: "Groups the genes, and relates each group to your sample sheet.",
-    cuts: [],
   },
   neighbours: {
     kind: "auto",
@@ -110,7 +109,10 @@ export const QUESTIONS = {
     question: "What survives several stages?",
     about: "Follows the cases through fresh measurements.",
   },
+  // The form does not ask these.
   design: { title: "Replicates for two stages" },
+  enrichment: { title: "Gene sets" },
+  preservation: { title: "Preservation of modules" },
 };
 
 export function questionOf({ kind, request: { options } }) {
@@ -124,7 +126,7 @@ export function questionOf({ kind, request: { options } }) {
  * setting of null is removed. `focus` names the control to show.
  */
 export function formAddress(job, { question, settings, focus = "question" } = {}) {
-  if (!job.request.inputs.length) return null;
+  if (job.kind in QUESTIONS && !QUESTIONS[job.kind].question) return null;
   return withQuery("#/datasets", {
     like: job.id,
     question,

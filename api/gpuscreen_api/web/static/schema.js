@@ -16,6 +16,12 @@ export const jobCalls = () =>
 
 export const callOf = (kind) => jobCalls().find(({ name }) => name === kind);
 
+/** A job's inputs, as its matrices or tables and the others, such as gene sets. */
+export function inputsOf({ kind, request: { inputs } }) {
+  const isKeyword = ({ field }) => callOf(kind).keyword_inputs.some(({ name }) => name === field);
+  return { data: inputs.filter((each) => !isKeyword(each)), keywords: inputs.filter(isKeyword) };
+}
+
 export const hasRoute = (path) => `/${path}` in description.paths;
 
 function resolve(schema) {

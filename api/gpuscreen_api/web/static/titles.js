@@ -2,7 +2,7 @@
 
 import { plural, sentenceCase } from "./format.js";
 import { PAGE_DEFAULTS, QUESTIONS, questionOf } from "./questions.js";
-import { callOf } from "./schema.js";
+import { callOf, inputsOf } from "./schema.js";
 import { settingText } from "./words.js";
 
 const MOST_LISTED = 3;
@@ -19,16 +19,15 @@ function groupsText({ by, groups, compare, outcome }, kind) {
   const [column, levels] = [by ?? groups, listed(compare)];
   if (!column) return outcome && `following ${outcome}`;
   if (!levels.length) return `by ${column}`;
-  return `${column} ${kind === "persistent" ? inWords(levels) : `${levels[1]} against ${levels[0]}`}`;
+  const isPair = kind !== "persistent" && levels.length === 2;
+  return `${column} ${isPair ? `${levels[1]} against ${levels[0]}` : inWords(levels)}`;
 }
 
 /** Such as "Correlated genes in bladder.tsv, adjusted for batch". */
 export function titleOf(job) {
-  const { inputs, options } = job.request;
+  const { options } = job.request;
   const title = QUESTIONS[questionOf(job)]?.title ?? sentenceCase(job.kind);
-  const files = inputs
-    .filter(({ field }) => field !== "gene_sets")
-    .map(({ name }) => name ?? "unnamed data");
+  const files = inputsOf(job).data.map(({ name }) => name ?? "unnamed data");
   const { covariates, remove_pcs: components, where, skip_samples: skipped, variables } = options;
   const adjusted = [
     ...listed(covariates),
@@ -48,11 +47,11 @@ export function titleOf(job) {
 
 /** Each setting that a job was given, in the words of the form. */
 export function settingsOf(job) {
-  const { inputs, options } = job.request;
+  const { options } = job.request;
   const { fixed = {} } = QUESTIONS[questionOf(job)] ?? {};
   const isOfScores = callOf(job.kind).group === "mixture" && !options.groups && !options.outcome;
-  const geneSets = inputs.filter(({ field }) => field === "gene_sets");
-  return [...Object.entries(options), ...geneSets.map(({ field, name }) => [field, name ?? "yes"])]
+  const named = inputsOf(job).keywords.filter(({ name }) => name);
+  return [...Object.entries(options), ...named.map(({ field, name }) => [field, name])]
     .filter(([name]) => !(name in PAGE_DEFAULTS || name in fixed))
     .map(([name, value]) => settingText(name, value, isOfScores ? "table" : "matrix"));
 }

@@ -20,7 +20,7 @@ const ONLY_FOR = {
 /** The entry of QUESTIONS, with its `call`. A call that has no entry is asked by its summary. */
 export function questionCalled(name) {
   const call = callOf(QUESTIONS[name]?.kind ?? name);
-  return { name, call, title: name, question: call?.summary, ...QUESTIONS[name] };
+  return { name, call, ...(QUESTIONS[name] ?? { title: name, question: call?.summary }) };
 }
 
 /** The questions that suit a dataset, under their headings. */
@@ -28,7 +28,7 @@ export function questionsFor({ holds }) {
   const screens = jobCalls().filter(({ group }) => group === "screens");
   const all = [...new Set([...Object.keys(QUESTIONS), ...screens.map(({ name }) => name)])]
     .map(questionCalled)
-    .filter(({ call }) => call?.inputs.length);
+    .filter(({ question }) => question);
   const ofScores = all.filter(({ call }) => call.group === "mixture");
   if (holds === "table") return { "Hits among the scores": ofScores };
   return {
@@ -82,7 +82,6 @@ function sheetControls(dataset, call) {
     by: oneColumn,
     groups: oneColumn,
     covariates: { choices, others: call.group !== "mixture" && "Or a gene's name" },
-    method: { help: "The measure of correlation. Ranks resist outliers." },
     sample_weights: {
       choices: [["auto", "Estimate them"], ...choices],
       help: "Counts noisy samples for less, by an estimate or by a column of the sample sheet.",
@@ -140,7 +139,10 @@ export function optionsFor(question, { dataset, entries, files, cut }) {
       help: CUTS[cut].help,
     }),
     // Direct links are a question of their own.
-    ...(option.enum && { enum: option.enum.filter((value) => value !== "partial") }),
+    ...(option.enum?.includes("partial") && {
+      enum: option.enum.filter((value) => value !== "partial"),
+      help: "The measure of correlation. Ranks resist outliers.",
+    }),
     ...controls[option.name],
     ...groups[option.name],
   });

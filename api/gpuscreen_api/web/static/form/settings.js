@@ -93,7 +93,7 @@ export class Settings extends Entries {
   /** How this question takes further files, as `{field, label, help, holds, most}`, if it does. */
   get further() {
     const { name, call } = this.question;
-    const [first, second] = call.inputs;
+    const [first, second] = [...call.inputs, ...call.keyword_inputs];
     const field = first.several ?? second?.name;
     const most = name === "differential" ? 1 : Number.POSITIVE_INFINITY;
     return FURTHER[field] && { field, most, holds: this.dataset.holds, ...FURTHER[field] };
@@ -126,7 +126,8 @@ export class Settings extends Entries {
     const { call, fixed } = this.question;
     const { values, problems } = this.read(this.options);
     const { sources } = this;
-    const fieldOf = (k) => (sources.length > 1 && call.inputs[0].several) || call.inputs[k].name;
+    const [{ name: first, several }] = call.inputs;
+    const fieldOf = (k) => (k || (several && sources.length > 1) ? this.further.field : first);
     const inputs = sources.map(({ dataset, name }, k) => ({
       field: fieldOf(k),
       dataset: dataset.id,
@@ -140,7 +141,7 @@ export class Settings extends Entries {
     const { holds } = this.dataset;
     const reading = (source, prefix) => chipsOf(source, source.options, { holds, prefix });
     const file = (source) => ({
-      name: "further",
+      name: this.further.field,
       text: `With ${source.name}`,
       remove: () =>
         this.setFiles(

@@ -91,7 +91,7 @@ function readings(upload) {
     const name = part ? `${fileName(upload)} (${part})` : fileName(upload);
     const attached = [sheet, annotation].filter(Boolean).map((each) => `with ${fileName(each)}`);
     return [
-      holds === "gene_sets" ? name : h("a", { href: `#/datasets/${id}` }, name),
+      ["matrix", "table"].includes(holds) ? h("a", { href: `#/datasets/${id}` }, name) : name,
       h("p.help", {}, [shapeOf(dataset), ...attached].join(" · ")),
     ];
   }

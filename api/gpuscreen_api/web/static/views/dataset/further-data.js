@@ -46,7 +46,7 @@ export function furtherData(settings, stored) {
   function slot(_, k) {
     const source = others[k];
     const menu = chooser(
-      { name: "further", label: k ? `File ${k + 2}` : label, help: !k && help },
+      { name: field, label: k ? `File ${k + 2}` : label, help: !k && help },
       {
         holds,
         stored: stored.filter((each) => each.dataset.id !== dataset.id),

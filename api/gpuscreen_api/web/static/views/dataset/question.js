@@ -8,7 +8,7 @@ import { furtherData } from "./further-data.js";
 
 // The options that are not folded away, in their order. The threshold follows them.
 const FIRST = ["by", "groups", "compare", "outcome", "variables", "column", "kind", "direction"];
-const THEN = ["covariates", "where", "plate", "reference", "id_column"];
+const THEN = ["covariates", "where", "plate", "reference", "id_column", "resolution"];
 const ERROR_RATES = ["alpha", "mdr", "fdr", "capacity", "planned_stages"];
 
 function questions(settings) {

@@ -17,18 +17,17 @@ import { bodyOf, start } from "../../jobs.js";
 import { callOf, hasRoute } from "../../schema.js";
 
 // An estimate takes a second or so. Fewer multiplications than this are over in a few minutes.
-const WORK_WORTH_ESTIMATING = 1e13;
-// Permutations that a screen may choose to run by itself, when it is asked to or has few samples.
-const [MOST_PERMUTATIONS, FEW_SAMPLES] = [2000, 20];
+const WORK_WORTH_ESTIMATING = 3e13;
+// The passes over all pairs to allow for, in a screen that is known to permute and in any other.
+const [PASSES_IF_PERMUTED, PASSES_OTHERWISE] = [2000, 30];
 // Estimates are good to a factor of two, so this catches a run of an hour.
 const LONG_SECONDS = 1800;
 
-function mayBeLong({ sources }, { options }) {
+function mayBeLong({ sources }, { kind, request: { options } }) {
   const datasets = sources.map(({ dataset }) => dataset).filter(({ holds }) => holds === "matrix");
   const [n, p] = ["n", "p"].map((size) => Math.max(...datasets.map((each) => each[size])));
-  const mayPermute =
-    options.calibration === "permutation" || options.where || options.by || n <= FEW_SAMPLES;
-  const passes = options.permutations ?? (mayPermute ? MOST_PERMUTATIONS : 1);
+  const permutes = options.calibration === "permutation" || kind === "differential";
+  const passes = options.permutations ?? (permutes ? PASSES_IF_PERMUTED : PASSES_OTHERWISE);
   return (Math.min(p, options.most_variable ?? p) ** 2 / 2) * n * passes > WORK_WORTH_ESTIMATING;
 }
 
@@ -44,7 +43,7 @@ function duration(seconds) {
 /** Resolves to whether to go ahead, having asked the user if the job would take long. */
 async function isAgreed(settings, { kind, request }) {
   const path = `${callOf(kind).path}/estimate`;
-  if (!hasRoute(path) || !mayBeLong(settings, request)) return true;
+  if (!hasRoute(path) || !mayBeLong(settings, { kind, request })) return true;
   const { seconds, scans } = await post(path, bodyOf(kind, request));
   if (seconds < LONG_SECONDS) return true;
   const cause = scans > 1 ? `It goes through every pair ${count(scans)} times. ` : "";
