@@ -12,7 +12,7 @@ from gpuscreen.errors import counted, percent, quoted
 from gpuscreen.figures.arrangement import with_room
 from gpuscreen.figures.parts import axis, layout, points
 from gpuscreen.figures.text import escaped, shortened
-from gpuscreen.figures.theme import BLUE, GROUP_MARKS, INK, PALE_GREY, Json, Plot
+from gpuscreen.figures.theme import BLUE, GREY, GROUP_MARKS, INK, PALE_GREY, Json, Plot
 from gpuscreen.parsing.names import position
 from gpuscreen.preprocess import sample_sheet
 
@@ -85,7 +85,9 @@ def _coloured(rows: pd.DataFrame, column: str, is_measurement: bool, size: int) 
     blank = sample_sheet.blanks(rows[column])
     known, pale = rows[~blank], {"color": PALE_GREY, "size": size}
     traces = (
-        [_marks("(blank)", rows[blank], pale | {"symbol": "circle-open"})] if blank.any() else []
+        [_marks("(blank)", rows[blank], pale | {"color": GREY, "symbol": "x-thin-open"})]
+        if blank.any()
+        else []
     )
     if is_measurement and len(known):
         bar = {"title": {"text": escaped(column, 16)}, "thickness": 12, "outlinewidth": 0}

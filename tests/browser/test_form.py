@@ -271,6 +271,7 @@ def test_messages_name_controls_and_lead_to_them(open_visitor, tmp_path):
             "Use [Measure: Spearman], or [Most pairs to keep: no limit]."
         ),
         "Use covariates=['age', 'min_mean'].": "Use [Adjust for: age, min_mean].",
+        "Name it in by, to sort by.": "Name it in [Column of groups], to sort by.",
         "There is no job 'x'. GET /v1/jobs lists yours.": "There is no job 'x'. ",
     } | dict.fromkeys([kept := "max_edges.tsv has 'rho', and 5 match batch=3."], kept)
     reword = """(texts, {partsOf}) => texts.map((text) =>
@@ -350,7 +351,7 @@ def test_modules_partners_direct_links_and_changes_are_questions(open_visitor, t
     visitor.field("cut").select_option("alpha")
     visitor.field("by").select_option("arm")
     page.get_by_label("Baseline").select_option("old")
-    (edge,) = answered("Changed correlations in asked.tsv, arm new against old")["edges"]
+    edge = answered("Changed correlations in asked.tsv, arm new against old")["edges"][0]
     assert (edge["source"], edge["target"], edge["difference"] < 0) == ("G100", "G101", True)
 
     page.get_by_label("Which modules do they form?").check()

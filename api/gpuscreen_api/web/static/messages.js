@@ -26,7 +26,7 @@ function isOption({ groups: { name, flag, value }, index, input }) {
   if (!name) return false;
   // A number could also follow a column of the user's, as in batch=3.
   if (flag || (value && !/^\d/.test(value))) return true;
-  const isBy = name === "by" && /[.,;]/.test(input[index + name.length]);
+  const isBy = name === "by" && /\b(?:in|with|without) $/.test(input.slice(0, index));
   return Object.hasOwn(LABELS, name) && (value || index === 0 || isBy || NEVER_PROSE.test(name));
 }
 
