@@ -89,7 +89,11 @@ def _other_calls_table(files: list[Path], folder: Path) -> None:
             ("modules", {"data": data, "gene_sets": sets}, {}),
             ("enrichment", {"genes": found, "gene_sets": sets}, {}),
             ("preservation", {"modules": found, "data": data}, {}),
-            ("differential", {"data": data}, {"by": "half", "most_variable": 1_500}),
+            (
+                "differential",
+                {"data": data},
+                {"by": "half", "most_variable": 1_500, "permutations": 199},
+            ),
         ]:
             call, body = calls.call(name), {field: stored[field] for field in inputs} | options
             library, http = _in_turns(

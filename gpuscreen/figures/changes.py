@@ -78,8 +78,10 @@ def r_against_r(result: "DifferentialResult") -> Plot:
         (name.capitalize(), passed[passed["change"] == name], {"color": colour, "symbol": symbol})
         for name, (colour, _, symbol) in _CHANGES.items()
     ]
-    for others in edges.drop(passed.index), result.candidate_edges:
-        marks.append((_NOT_SIGNIFICANT, others, {"color": GREY, "symbol": "circle-open"}))
+    if others := [each for each in (edges.drop(passed.index), result.candidate_edges) if len(each)]:
+        marks.append(
+            (_NOT_SIGNIFICANT, pd.concat(others), {"color": GREY, "symbol": "circle-open"})
+        )
     for name, rows, marker in marks:
         if len(rows):
             text = diagrams.pair_texts(rows, _pair_details(result, rows))

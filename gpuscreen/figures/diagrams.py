@@ -90,7 +90,10 @@ def hub_groups(edges: pd.DataFrame, bipartite: bool = False) -> tuple[Graph, lis
     """
     searched = edges.head(EDGES_SEARCHED)
     nodes, searched, ends = graph_of(searched if bipartite else between_genes(searched), bipartite)
-    sources, targets = end_keys(edges, bipartite).T.copy()
+    sources, targets = (
+        2 * edges[f"{end}_index"].to_numpy(np.int32) for end in ("source", "target")
+    )
+    targets += bipartite
     names, keys = np.array(gene_names(nodes, with_id=False)), nodes.index.to_numpy()
     free, group_of = np.ones(len(nodes), bool), np.full(len(nodes), -1)
     # A gene with many probes counts as one partner.
@@ -103,8 +106,9 @@ def hub_groups(edges: pd.DataFrame, bipartite: bool = False) -> tuple[Graph, lis
         partners = touching[touching != hub][:PARTNERS_IN_GROUP]
         group_of[[hub, *partners]] = len(groups)
         groups.append(keys[[hub, *partners]])
-        every_partner = [targets[sources == keys[hub]], sources[targets == keys[hub]]]
-        near = np.isin(keys, np.concatenate([[keys[hub]], *every_partner]))
+        key = int(keys[hub])
+        every_partner = [targets[sources == key], sources[targets == key]]
+        near = np.isin(keys, np.concatenate([[key], *every_partner]), kind="table")
         near[ends[near[ends].any(axis=1)]] = True
         free &= ~near
     one, other = group_of[ends].T

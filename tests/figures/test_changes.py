@@ -81,6 +81,14 @@ def test_when_nothing_passes_the_candidates_are_marked(tmp_path):
     assert not networkx.read_graphml(gs.io.write_cytoscape(result, tmp_path / "empty"))
 
 
+def test_a_network_of_pairs_whose_genes_are_no_discoveries_is_written(tmp_path):
+    result = gs.differential(M, by="batch", permutations=39, top=3)
+    assert result.discoveries.empty
+    gs.io.write(result, tmp_path, format="cytoscape")
+    assert networkx.read_graphml(tmp_path / "cytoscape.graphml").number_of_edges() == 3
+    assert len(trace(plots.network(result), "Not significant").x) == 3 * 3
+
+
 def test_the_report_and_the_exports_keep_group_names_as_text(tmp_path):
     matrix = two_groups(MARKUP[:2])
     result = gs.load(gs.save(gs.differential(matrix, fdr=0.1, **QUICK), tmp_path))

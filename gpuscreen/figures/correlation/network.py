@@ -107,7 +107,7 @@ def _hubs_and_partners(result: ScreenResult) -> Plot:
     return Plot(
         "Hubs and their strongest partners",
         f"Each centre is a hub among {among}{result.n_edges:,} edges, ringed by its strongest "
-        f"partners. No hub is a partner of another, so each stands for its own part of the "
+        f"partners. The hubs are not strongly linked, so each stands for its own part of the "
         f"network. {_how_to_read(result)} Lines between rings are left out.",
         f"Network diagram of {counted(len(groups), 'hub', 'hubs')} and their partners: "
         f"{', '.join(map(shortened, gene_names(hubs, with_id=False)))}.",

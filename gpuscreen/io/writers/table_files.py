@@ -33,7 +33,8 @@ def arrow_table(frame: pd.DataFrame) -> pa.Table:
         if column.dtype.kind in "biuf" or kind in ("integer", "floating", "boolean"):
             return pa.array(column, from_pandas=True)
         if kind != "string":
-            column = column.astype(object).map(str, na_action="ignore")
+            # With nothing but gaps, mapping gives floats.
+            column = column.astype(object).map(str, na_action="ignore").astype(object)
         return pa.array(column, pa.large_string(), from_pandas=True)
 
     return pa.table([converted(column) for _, column in frame.items()], list(map(str, frame)))
