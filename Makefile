@@ -6,7 +6,7 @@ INSTALLED = $(VENV)/.installed
 # The tests start many processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-long lint benchmark gpu-check arm-check
+.PHONY: run test test-long versions test-versions lint benchmark gpu-check arm-check
 
 run: $(INSTALLED)
 	$(BIN)/gpuscreen serve
@@ -22,6 +22,51 @@ test: $(INSTALLED)
 
 test-long: $(INSTALLED)
 	$(PYTEST) $(LONG_TESTS)
+
+# What rests most on other libraries: files, tables, figures, the service and Dask.
+QUICK_TESTS = tests/io/test_read.py tests/io/test_read_formats.py tests/io/test_read_large.py \
+	tests/io/test_read_r.py tests/io/test_read_single_cell.py tests/io/test_packing.py \
+	tests/io/test_write.py tests/io/test_write_results.py tests/cli/test_commands.py \
+	tests/report tests/runtime/test_kernel_cache.py tests/service/test_routes.py \
+	tests/test_interfaces.py tests/test_module_interfaces.py \
+	tests/correlation/test_cluster.py::test_an_address_serves_too_and_edges_stream_to_a_file
+OLDEST = $(VENV)/oldest
+IMAGE = $(VENV)/image
+OLDEST_PYTHON = $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+# That of Debian 13, on which docker/Dockerfile builds.
+IMAGE_PYTHON = 3.13
+UV = $(BIN)/uv --quiet
+DEPENDENCIES = --only-binary :all: --requirements pyproject.toml --extra dask --extra postgres
+
+versions: $(OLDEST)/.installed $(IMAGE)/.installed
+
+test-versions: versions
+	$(MAKE) --jobs 2 --keep-going --output-sync quick-oldest quick-image
+
+quick-image: QUICK_TESTS += \
+	'tests/cli/test_examples.py::test_a_pipeline_takes_a_sheet_a_second_matrix_and_gene_sets[Snakefile]'
+quick-%:
+	PATH="$(abspath $(VENV)/$*/bin):$$PATH" pytest --quiet -p no:cacheprovider $(QUICK_TESTS)
+
+# Each dependency at its lower bound in pyproject.toml.
+$(OLDEST)/.installed: $(INSTALLED)
+	$(UV) venv --clear --python $(OLDEST_PYTHON) $(@D)
+	$(UV) pip install --python $(@D) --resolution lowest-direct $(DEPENDENCIES)
+	$(UV) pip install --python $(@D) --group quick-test --editable .
+	touch $@
+
+# The latest of each, as in the image. Without micromamba, uv finds or downloads that Python.
+$(IMAGE)/.installed: $(INSTALLED)
+ifneq ($(shell command -v micromamba),)
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
+		python=$(IMAGE_PYTHON)
+else
+	$(UV) venv --clear --python $(IMAGE_PYTHON) $(@D)
+endif
+	$(UV) pip install --python $(@D) $(DEPENDENCIES)
+	$(UV) pip install --python $(@D) --group quick-test --editable . snakemake
+	touch $@
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

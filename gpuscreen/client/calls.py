@@ -25,7 +25,7 @@ from gpuscreen.declare import check_keywords, with_options
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.io.source import start_reading
 from gpuscreen.preprocess.samples import SampleOptions, with_names_as_text
-from gpuscreen.runtime.files import PathName
+from gpuscreen.runtime.files import PathName, as_text
 
 if TYPE_CHECKING:
     import gpuscreen as gs
@@ -131,8 +131,9 @@ class Client:
 
     def _store(self, file: Path, attached: dict[str, Path], options: dict[str, Any]) -> Dataset:
         query = {name: value for name, value in options.items() if value is not None}
-        dataset = store_file(self._connection, file, attached, query | {"name": file.name})
-        return replace(dataset, name=file.name)
+        name = as_text(file.name)
+        dataset = store_file(self._connection, file, attached, query | {"name": name})
+        return replace(dataset, name=name)
 
     def upload(self, data: Any) -> Dataset:
         """Store a matrix that is in memory, to screen it many times without sending it again."""

@@ -14,7 +14,7 @@ from gpuscreen.declare import parameters
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix, as_matrix
 from gpuscreen.runtime.arrays import to_host
-from gpuscreen.runtime.files import digest
+from gpuscreen.runtime.files import as_text, digest
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def store_file(
     reading = parameters(io.read)
     query = {key: reading[key].as_text(v) if key in reading else v for key, v in query.items()}
     by_digest = query | {"digest": digest(file)}
-    tables = {field: (path.name, path.read_bytes()) for field, path in attached.items()}
+    tables = {field: (as_text(path.name), path.read_bytes()) for field, path in attached.items()}
 
     def post(**request: Any) -> dict[str, Any]:
         return connection.json_once("POST", "/v1/datasets", timeout=SLOW, **request)
@@ -110,7 +110,7 @@ def store_file(
             return post(params=by_digest, files=tables)
         with file.open("rb") as stream:
             if tables:  # Several files need a form. One alone is stored as it arrives.
-                return post(params=query, files=tables | {"file": (file.name, stream)})
+                return post(params=query, files=tables | {"file": (as_text(file.name), stream)})
             return post(params=query, content=stream)
 
     return as_dataset(connection, connection.retrying(attempt))

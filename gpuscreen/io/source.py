@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 
 from gpuscreen.errors import InputError, option_name, quoted, some_of
 from gpuscreen.parsing.names import spellings
-from gpuscreen.runtime.files import PathName
+from gpuscreen.runtime.files import PathName, as_text
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 64 << 20
@@ -80,7 +80,7 @@ class Reading:
 
     @property
     def name(self) -> str:
-        return self.file.name
+        return as_text(self.file.name)
 
     def choose(self, option: str, offered: Sequence[str], default: str | None = None) -> str:
         """The one of `offered` that `option` names in any letter case, or the default."""

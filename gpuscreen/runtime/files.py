@@ -15,6 +15,11 @@ Writer = Callable[[Path], object]
 EARLIER = "earlier"
 
 
+def as_text(name: str) -> str:
+    """A file's name, with escapes for any bytes that are not UTF-8. Arrow and JSON refuse those."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def digest(file: Path) -> str:
     with file.open("rb") as stream:
         return "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()

@@ -231,11 +231,12 @@ def test_the_environment_gives_defaults_that_flags_override(cli, monkeypatch):
     assert used("--memory-limit", "2GB", "--cluster", "") == ("2GB", None)
 
 
-def test_json_escapes_a_file_name_that_is_not_text(cli):
+def test_a_file_name_that_is_not_utf8_is_escaped(cli):
     name = os.fsdecode(b"caf\xe9.tsv")
     Path(name).write_text(TABLE)
-    status, out, _ = cli("persistent", name, "abc.tsv", *CUT, "--json")
-    assert (status, json.loads(out)["treatments"]) == (0, [name[:4], "abc"])
+    written = ["--out", "out", "--format", "parquet", "--report", "report.html"]
+    status, out, _ = cli("persistent", name, "abc.tsv", *CUT, *written, "--json")
+    assert (status, json.loads(out)["treatments"]) == (0, [r"caf\xe9", "abc"])
 
 
 def test_a_long_name_in_a_message_keeps_both_ends(cli):

@@ -1,6 +1,7 @@
 """With --server, a command prints and writes what it does without."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import gpuscreen as gs
 from gpuscreen.cli import main
 
 
@@ -98,3 +100,15 @@ def test_this_machines_limits_stay_here(cli, server, monkeypatch):
     status, _, err = cli("auto absent.csv --memory-limit 3GB --server", server.url)
     assert status == 2
     assert "memory_limit names" in err
+
+
+def test_files_whose_names_are_not_utf8_are_sent(server, tmp_path):
+    folder, sheet = tmp_path / "counts", tmp_path / os.fsdecode(b"\xe9.tsv")
+    folder.mkdir()
+    for k, name in enumerate((b"\xe8.tsv", b"\xe9.tsv", b"c.tsv")):
+        (folder / os.fsdecode(name)).write_text(f"A\t{k}\nB\t{k * k}\n")
+    assert gs.read(folder).samples == ["c", r"\xe8", r"\xe9"]
+    sheet.write_text("sample\tage\na\t1\nb\t2\nc\t3\n")
+    (file := tmp_path / os.fsdecode(b"caf\xe9.tsv")).write_text("id\ta\tb\tc\nA\t1\t2\t4\n")
+    with gs.Client(server.url) as client:
+        assert client.read(file, sample_sheet=sheet).name == r"caf\xe9.tsv"

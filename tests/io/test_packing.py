@@ -81,7 +81,7 @@ def test_plain_tables_keep_their_types_whether_or_not_positions_decide_names(
     names[:1] = np.fromiter([odd_name], object)
     table = pd.DataFrame(
         {
-            "source": names,
+            "source": pd.Series(names, dtype=object),
             "source_index": positions,
             "signed": positions - 1,
             "huge": positions << 40,

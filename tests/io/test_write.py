@@ -84,7 +84,7 @@ def test_a_long_table_keeps_its_order(tmp_path):
     table = pd.DataFrame({"variable": names, "r": np.arange(300_000) + 0.5})
     back = pd.read_csv(io.write_table(table, tmp_path / "t.tsv"), sep="\t")
     expected = table.astype({"variable": object}).replace("=b", "'=b")
-    pd.testing.assert_frame_equal(back, expected)
+    pd.testing.assert_frame_equal(back.astype({"variable": object}), expected)
 
 
 def test_names_of_mixed_types(tmp_path):

@@ -12,7 +12,7 @@ from gpuscreen.io.formats.merge import Merger
 from gpuscreen.io.formats.text import read_text
 from gpuscreen.io.source import Reading, refuse_column_options
 from gpuscreen.matrix import Matrix
-from gpuscreen.runtime.files import joint_digest
+from gpuscreen.runtime.files import as_text, joint_digest
 
 # These programs leave logs and much else beside their counts.
 _COUNT_FILES = (
@@ -41,7 +41,7 @@ def read_folder(reading: Reading) -> Matrix:
 
 
 def _read_samples(files: list[Path], reading: Reading) -> Matrix:
-    paths = relative_paths(reading, files)
+    paths = list(map(as_text, relative_paths(reading, files)))
     remedy = (
         "A folder must hold 10x files, or one file of counts a sample. To read only some of "
         f"{some_of(paths, 6)}, set {option_name('sheet')} to a part of their names."
