@@ -130,14 +130,14 @@ def test_the_enrichment_of_modules_hits_and_lists(server, client, cli, matrix, f
 
 def test_preservation(server, client, cli, found):
     other = gs.read("other.tsv")
-    expected = gs.preservation(found, other, permutations=99)
+    expected = gs.preservation(found, other)
     assert set(expected.modules["evidence"]) == {"strong"}
     gs.io.write(found, "found", format="xlsx")
     form = files(file="other.tsv", modules="found/genes.xlsx")
     for result in (
-        cli("preservation other.tsv --modules found --permutations 99"),
-        answer(server.http.post("/v1/preservation", files=form, data={"permutations": 99})),
-        client.preservation(found, other, permutations=99),
+        cli("preservation other.tsv --modules found"),
+        answer(server.http.post("/v1/preservation", files=form)),
+        client.preservation(found, other),
     ):
         assert_same(result, expected)
 

@@ -89,9 +89,10 @@ def of_preservation(result: "PreservationResult") -> Iterator[str]:
         f"{result.n:,} samples with gpuscreen {run.version}."
     )
     yield from preparation(result)
+    draws = steps_of(result)["preservation"]["permutations"]
     yield (
         f"The mean {MEASURES[run.options['method']].description} among each module's variables was "
-        f"compared with that in {run.options['permutations']:,} random modules of the same size, "
+        f"compared with that in {draws:,} random modules of the same size, "
         f"drawn from {result.p:,} variables (seed {run.seed}), {_OVER_TABLE}."
     )
     preserved = counted((evidence != "none").sum(), "was", "were")

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import gpuscreen as gs
-from gpuscreen.cli import COMMANDS, main, screens
+from gpuscreen.cli import COMMANDS, analyses, main
 from gpuscreen.cli.flags import add_options, options_given
 from gpuscreen.cli.terminal import Parser
 from gpuscreen.declare import About
@@ -111,7 +111,7 @@ def test_bad_files_exit_2_and_are_named(cli, text):
 @pytest.mark.parametrize("folder", ["abc.tsv", "abc.tsv/below", "", "."])
 def test_a_bad_out_is_found_before_any_reading(cli, monkeypatch, folder):
     Path("edges.tsv").write_text(TABLE)
-    monkeypatch.setattr(screens, "load_matrix", lambda *_: pytest.fail("read the matrix"))
+    monkeypatch.setattr(analyses, "load_matrix", lambda *_: pytest.fail("read the matrix"))
     status, _, err = cli("auto", "edges.tsv", "--out", folder)
     assert status == 2
     assert "--out" in err
@@ -122,7 +122,7 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(screens, "load_matrix", interrupted)
+    monkeypatch.setattr(analyses, "load_matrix", interrupted)
     assert cli("auto", "abc.tsv", "--out", "run") == (130, "", "")
     assert not Path("run").exists()
 

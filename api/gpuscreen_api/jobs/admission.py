@@ -8,6 +8,7 @@ from gpuscreen.correlation.kinds.base import BaseKind
 from gpuscreen.errors import InputError
 from gpuscreen.io.gene_lists import READERS
 from gpuscreen.mixture.options import InputOptions
+from gpuscreen.network.preservation import DEFAULT_PERMUTATIONS
 from gpuscreen.preprocess.covariates import Names, listed
 from gpuscreen_api.calls import USCORES, Call
 from gpuscreen_api.documents import Dataset, JobRequest
@@ -106,7 +107,7 @@ def _of_scans(
 ) -> Size:
     sizes = [min(dataset.p, options.get("most_variable") or dataset.p) for dataset in datasets]
     if call.name == "preservation":  # No pair is scanned: each random module is a sum of genes.
-        sums = call.checked(options).permutations * sizes[0] * datasets[0].n
+        sums = (options.get("permutations") or DEFAULT_PERMUTATIONS[0]) * sizes[0] * datasets[0].n
         return Size(sums * _PER_TERM, sizes[0] * needs.PER_VARIABLE)
     if len(call.inputs) > 1:
         chosen = options.get("variables")
