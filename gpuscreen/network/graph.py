@@ -24,8 +24,10 @@ def communities(pairs: Pairs, count: int, resolution: float, seed: int) -> np.nd
     nodes, size = (np.cumsum(linked) - 1).astype(np.int32), int(linked.sum())
     graph = sparse.csr_array((np.abs(pairs.r), (nodes[pairs.i], nodes[pairs.j])), (size, size))
     graph = graph + graph.T
-    # Modularity joins small communities the more readily, the larger the graph is.
-    resolution *= LEIDEN_RESOLUTION * max(1, size / GENES_AT_RESOLUTION)
+    # Modularity joins small communities the more readily, the larger the graph is. In a smaller
+    # graph, a slightly lower resolution gave modules that replicated better.
+    share = size / GENES_AT_RESOLUTION
+    resolution *= LEIDEN_RESOLUTION * max(share, share**0.2)
     _, found = leiden_csr(
         graph.indptr.astype(np.int64),
         graph.indices.astype(np.int32),
