@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from gpuscreen.changes.filled import Filled
-from gpuscreen.changes.genes import gene_statistics
 from gpuscreen.changes.groups import Groups, named_variables, prepared_groups
 from gpuscreen.changes.kind import Differential
-from gpuscreen.changes.pairs import DEPTH_OF_NULL, PairScans, statistics
-from gpuscreen.changes.permuting import Permutations
+from gpuscreen.changes.levels.filled import Filled
+from gpuscreen.changes.levels.genes import gene_statistics
+from gpuscreen.changes.levels.pairs import DEPTH_OF_NULL, PairScans, statistics
+from gpuscreen.changes.levels.permuting import Permutations
 from gpuscreen.changes.relabelling import Relabelling
 from gpuscreen.correlation.estimate import WIDENING, narrowed, probe_width, timed
 from gpuscreen.correlation.pairs.scanner import Scanner

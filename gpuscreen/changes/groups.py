@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gpuscreen.changes import ties
+from gpuscreen.changes.kernels.statistic import Sizes
 from gpuscreen.changes.kind import DifferentialOptions
 from gpuscreen.changes.normality import scored_unless_normal
 from gpuscreen.changes.strata import Strata
@@ -64,6 +65,10 @@ class Groups:
     @property
     def effective_n(self) -> list[int]:
         return [n - max(len(terms) - 1, 0) for n, terms in zip(self.n, self.designs, strict=True)]
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(*self.n, *(n - left for n, left in zip(self.n, self.effective_n, strict=True)))
 
     @property
     def pairs(self) -> int:

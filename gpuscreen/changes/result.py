@@ -11,7 +11,7 @@ from gpuscreen.correlation.result import Dropped, Index, Name, Symbol
 from gpuscreen.declare import About
 from gpuscreen.results import Notes, Result, Run
 
-Z = Annotated[float, About("The change, in standard deviations of what chance gives.")]
+Z = Annotated[float, About("The size of the change, as a normal deviate.")]
 Adjusted = Annotated[
     float, About("P-value by permutation, adjusted for its level: familywise, or for fdr.")
 ]

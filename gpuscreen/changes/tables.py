@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gpuscreen.changes.filled import Filled
-from gpuscreen.changes.genes import mean_squares
 from gpuscreen.changes.groups import Groups
-from gpuscreen.changes.kernels.statistic import FEWEST_SHARED, Sizes, changes_of
-from gpuscreen.changes.modules import Modules
-from gpuscreen.changes.pairs import statistics
-from gpuscreen.changes.rates import PermutationNull
+from gpuscreen.changes.kernels.statistic import FEWEST_SHARED, changes_of
+from gpuscreen.changes.levels.filled import Filled
+from gpuscreen.changes.levels.genes import mean_squares
+from gpuscreen.changes.levels.modules import Modules
+from gpuscreen.changes.levels.pairs import statistics
+from gpuscreen.changes.levels.rates import PermutationNull
 from gpuscreen.correlation.kinds.base import Columns
 from gpuscreen.correlation.tables import Labels
 from gpuscreen.engine.confirm import Pairs
@@ -23,9 +23,13 @@ CLEAR_SIGN = 0.05
 
 
 class ChangeTables(Labels):
-    def __init__(self, groups: Groups, sizes: Sizes, observed: Filled) -> None:
+    def __init__(self, groups: Groups) -> None:
         super().__init__([groups.sides[0].data.matrix], groups.names)
-        self._groups, self._sizes, self._observed = groups, sizes, observed
+        self._groups, self._sizes, self._observed = (
+            groups,
+            groups.sizes,
+            Filled(groups.vectors, groups),
+        )
 
     def _named(self, positions: np.ndarray) -> Columns:
         index = self._groups.index[positions]
@@ -61,7 +65,7 @@ class ChangeTables(Labels):
         return pd.DataFrame(columns, copy=False)
 
     def genes(
-        self, z: np.ndarray, null: PermutationNull, edges: pd.DataFrame, labels: np.ndarray | None
+        self, z: np.ndarray, null: PermutationNull, edges: pd.DataFrame, modules: Modules | None
     ) -> pd.DataFrame:
         """Those that are significant, and the next few."""
         groups = self._groups
@@ -80,8 +84,8 @@ class ChangeTables(Labels):
             **_judged(z[order], null),
             "degree": degrees[groups.index[order]],
         }
-        if labels is not None:
-            columns["module"] = labels[order]
+        if modules is not None:
+            columns["module"] = modules.labels[order]
         return pd.DataFrame(columns, copy=False)
 
     def modules(

@@ -5,7 +5,7 @@ import pandas as pd
 
 from gpuscreen.changes.groups import prepared_groups
 from gpuscreen.changes.kind import Differential
-from gpuscreen.changes.pairs import PairScans, statistics
+from gpuscreen.changes.levels.pairs import PairScans, statistics
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pipeline import request_of
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import gpuscreen as gs
-from gpuscreen.changes import permuting
 from gpuscreen.changes.kernels import change, fused
+from gpuscreen.changes.levels import permuting
 from gpuscreen.changes.relabelling import Relabelling
 from gpuscreen.engine import cluster, devices
 from tests.changes.support import assert_scans_are_exact, changed, prepared, related, with_missing

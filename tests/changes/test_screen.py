@@ -8,9 +8,10 @@ import pytest
 from scipy import sparse, stats
 
 import gpuscreen as gs
-from gpuscreen.changes import genes, normality, screen
-from gpuscreen.changes.filled import Filled
-from gpuscreen.changes.modules import Modules
+from gpuscreen.changes import normality, screen
+from gpuscreen.changes.levels import genes
+from gpuscreen.changes.levels.filled import Filled
+from gpuscreen.changes.levels.modules import Modules
 from gpuscreen.changes.relabelling import Relabelling
 from gpuscreen.matrix import as_matrix
 from gpuscreen.preprocess.measures import MEASURES
@@ -353,5 +354,5 @@ def test_the_planner_agrees_with_simulation():
 
 def test_docstring_examples():
     for module in screen, gs.theory.changes:
-        outcome = doctest.testmod(module)
+        outcome = doctest.testmod(module, extraglobs={"np": np})
         assert (outcome.failed, outcome.attempted > 0) == (0, True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
+from tests.changes.fused_check import assert_fused_filter_is_tight_and_loses_nothing
 from tests.engine import test_cpu_kernels
 from tests.support.scans import CPU_KERNELS, assert_exact, awkward, near
 
@@ -22,4 +23,5 @@ if __name__ == "__main__":
         test_cpu_kernels.test_only_unwanted_edges_are_counted_without_listing(
             seed, pytest.MonkeyPatch()
         )
+    assert_fused_filter_is_tight_and_loses_nothing()
     print(f"{AVAILABLE.name}: exact")

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from gpuscreen.changes import rates
 from gpuscreen.changes.groups import Groups
 from gpuscreen.changes.kernels.change import ChangeKernel
-from gpuscreen.changes.kernels.statistic import Z_SCALE, Sizes
+from gpuscreen.changes.kernels.statistic import Z_SCALE
+from gpuscreen.changes.levels import rates
 from gpuscreen.correlation import needs
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.engine.collectors import Collector, Count, Strongest
@@ -48,10 +48,9 @@ def statistics(pairs: Pairs) -> np.ndarray:
 
 class PairScans:
     def __init__(self, groups: Groups) -> None:
-        lost = (n - left for n, left in zip(groups.n, groups.effective_n, strict=True))
-        self.sizes, self._groups = Sizes(*groups.n, *lost), groups
+        self._groups = groups
         fused, missing = groups.options.kernel != "blas", bool(groups.incomplete.any())
-        self._kernel = partial(ChangeKernel, sizes=self.sizes, fused=fused, missing=missing)
+        self._kernel = partial(ChangeKernel, sizes=groups.sizes, fused=fused, missing=missing)
         # Classes keep complete variables in tiles of their own, and leave out untested pairs.
         changing = np.flatnonzero(np.diff(groups.incomplete)) + 1
         self._bounds = np.union1d(changing, [0, groups.tested, len(groups)]).tolist()
@@ -108,3 +107,13 @@ class PairScans:
         counts = self.counted(scanner, observed, cuts, lowest).counts
         rule = options.error_rate, bool(options.fdr)
         return rates.PermutationNull(cuts, counts, self._groups.pairs, *rule), pairs
+
+    def edges(self, scanner: Scanner, strongest: Pairs, threshold: float) -> tuple[Pairs, int]:
+        """The pairs to list, and the number of significant ones."""
+        options, vectors = self._groups.options, self._groups.vectors
+        listed, found = strongest, int(np.count_nonzero(statistics(strongest) > threshold))
+        if found == len(strongest.r) and options.top:
+            found = self.above(scanner, vectors, threshold, 0)[1]
+        elif found == len(strongest.r):
+            listed, found = self.above(scanner, vectors, threshold, options.max_edges)
+        return Pairs(*(x[: options.top or found][: options.max_edges] for x in listed)), found

@@ -7,9 +7,9 @@ first judged against what a gene related to no other would have there.
 
 import numpy as np
 
-from gpuscreen.changes.filled import Filled
 from gpuscreen.changes.groups import Groups
-from gpuscreen.changes.unrelated import Unrelated
+from gpuscreen.changes.levels.filled import Filled
+from gpuscreen.changes.levels.unrelated import Unrelated
 from gpuscreen.runtime import storage
 
 

@@ -7,14 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from gpuscreen.changes import rates
-from gpuscreen.changes.filled import Filled
-from gpuscreen.changes.genes import gene_statistics
 from gpuscreen.changes.groups import Groups
-from gpuscreen.changes.modules import Modules, standardised
-from gpuscreen.changes.pairs import PairScans
+from gpuscreen.changes.levels import rates
+from gpuscreen.changes.levels.filled import Filled
+from gpuscreen.changes.levels.genes import gene_statistics
+from gpuscreen.changes.levels.modules import Modules, standardised
+from gpuscreen.changes.levels.pairs import PairScans
 from gpuscreen.changes.relabelling import Relabelling
 from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.threads import for_each, single_threaded_blas
@@ -63,9 +64,8 @@ class SumLevel:
         return null
 
 
-def sum_levels(
-    groups: Groups, modules: Modules | None, observed: Filled, permutations: int
-) -> dict[str, SumLevel]:
+def sum_levels(groups: Groups, modules: Modules | None, permutations: int) -> dict[str, SumLevel]:
+    observed = Filled(groups.vectors, groups)
     levels = {"genes": SumLevel(partial(gene_statistics, groups=groups), observed, permutations)}
     if modules and len(modules.numbers):
         levels["modules"] = SumLevel(modules.statistics, observed, permutations, standardised)
@@ -84,10 +84,13 @@ class Permutations:
         return self.relabelling.permuted(self.groups.strata.permutation(random), threads)
 
     def run(
-        self, scanner: Scanner, pairs: rates.PermutationNull, sums: dict[str, SumLevel]
-    ) -> dict[str, rates.PermutationNull]:
-        """Fill in the null of the `pairs`, and return those of the other levels."""
-        options, planned, nulls = self.groups.options, self.planned, {}
+        self, scanner: Scanner, sums: dict[str, SumLevel]
+    ) -> tuple[dict[str, rates.PermutationNull], Pairs]:
+        """The null of each level, and the strongest pairs observed."""
+        options, planned = self.groups.options, self.planned
+        spare = self.vectors(planned, scanner.threads)
+        pairs, strongest = self.scans.null(scanner, self.groups.vectors, spare)
+        nulls = {"pairs": pairs}
         scanning, summing, done = True, dict(sums), 0
         while done < planned and (scanning or summing):
             numbers = range(done, min(done + max(FIRST_ROUND, done // 2), planned))
@@ -103,7 +106,7 @@ class Permutations:
                 nulls[name] = level.null(done, options.error_rate, bool(options.fdr))
                 if nulls[name].hopeless(planned):
                     del summing[name]
-        return nulls
+        return nulls, strongest
 
     def _round(
         self,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuscreen.changes.filled import Filled
 from gpuscreen.changes.groups import Groups
+from gpuscreen.changes.levels.filled import Filled
 
 LEADING, ITERATIONS = 8, 3
 # A smaller share of the mean is rounding, as when all variables are copies.

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from gpuscreen.changes.filled import Filled
 from gpuscreen.changes.groups import Groups
+from gpuscreen.changes.levels.filled import Filled
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pipeline import Request
 from gpuscreen.matrix import Matrix
@@ -17,14 +17,14 @@ from gpuscreen.runtime import memory
 LEAST_SPREAD = 1e-3
 
 
-def module_labels(groups: Groups, scanner: Scanner) -> np.ndarray:
+def find_modules(groups: Groups, scanner: Scanner) -> "Modules":
     """From the pooled scores, which do not show the groups, so that testing the modules is fair."""
     scales = np.sqrt(np.repeat(groups.n, groups.n))[:, None]
     pooled = memory.empty((len(scales), len(groups)), order="F")
     np.multiply(groups.vectors.values.T, scales, out=pooled)
     options = ModuleOptions(transform="none", seed=groups.options.seed)
     request = Request(preparing.Modules, options, [Preprocessed.of(Matrix(pooled))], None)
-    return finding.labels_of(request, scanner)
+    return Modules(finding.labels_of(request, scanner), groups.tested)
 
 
 class Modules:

@@ -1,0 +1,1 @@
+"""The three levels of a differential screen, and the permutations that they share."""
