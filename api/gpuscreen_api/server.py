@@ -2,19 +2,23 @@
 
 import asyncio
 import gc
+import os
 import resource
 import secrets
 import socket
 import sys
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import structlog
 import uvicorn
 from fastapi import FastAPI
+from pydantic import SecretStr
 
 from gpuscreen.errors import InputError, quoted
+from gpuscreen.runtime.caches import is_private
 from gpuscreen_api.app import create_app, running
 from gpuscreen_api.logs import configure_logging
 from gpuscreen_api.peers import can_tell_users
@@ -34,16 +38,28 @@ def serve(**overrides: Any) -> None:
     settings = load_settings(**overrides)
     configure_logging(settings.log_level)
     _allow_open_files()
+    if "data_dir" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"data_dir": _default_data_dir(settings.data_dir)})
     folder = DataFolder(settings)
     tempfile.tempdir = str(folder.scratch)  # where the files of a form wait
     with _listen(settings) as listener:
         key = None if settings.keys else _stored_key(folder)
         if key and not (is_loopback(settings.host) and can_tell_users(listener)):
-            settings = load_settings(**overrides, api_key=key)
+            settings = settings.model_copy(update={"api_key": SecretStr(key)})
             _show_link(_url(listener), key, folder)
         elif key:
             log.info(f"Other users of this machine need the key in {folder.root / _KEY_FILE}")
         asyncio.run(_serve(create_app(settings, key), folder, listener))
+
+
+def _default_data_dir(usual: Path) -> Path:
+    """Compute nodes often have a read-only home. A temporary folder would lose stored results."""
+    nearest = next(filter(os.path.exists, (usual, *usual.parents)))
+    here = Path("gpuscreen-data")
+    if os.access(nearest, os.W_OK | os.X_OK) or not is_private(here, make=True):
+        return usual
+    log.warning(f"{usual} cannot be written, so data is kept in {here.resolve()}")
+    return here
 
 
 def _allow_open_files() -> None:

@@ -4,7 +4,6 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 
@@ -30,12 +29,20 @@ def private_folders(make: bool) -> Iterator[Path]:
     temporary = os.environ.get("TMPDIR") or "/tmp"
     for start in (f"{caches}/", f"{home}/.", "/var/tmp/", f"{temporary}/"):
         folder = Path(f"{start}gpuscreen-{user}")
-        with suppress(OSError):
-            if make and folder.is_absolute():
-                folder.mkdir(0o700, parents=True, exist_ok=True)
-            found = folder.lstat()
-            if stat.S_ISDIR(found.st_mode) and found.st_uid == user and not found.st_mode & 0o022:
-                yield folder
+        if folder.is_absolute() and is_private(folder, make):
+            yield folder
+
+
+def is_private(folder: Path, make: bool) -> bool:
+    """Whether it is a folder of this user's, and no link, that nobody else can write to."""
+    try:
+        if make:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        found = folder.lstat()
+    except OSError:
+        return False
+    shared = found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() and not shared
 
 
 def ensure_writable(variable: str, default: str) -> None:

@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 from gpuscreen.errors import InputError
 from gpuscreen_api.app import create_app
 from gpuscreen_api.peers import can_tell_users, is_own_user
-from gpuscreen_api.server import _show_link, _stored_key
+from gpuscreen_api.server import _default_data_dir, _show_link, _stored_key
 from gpuscreen_api.settings import Settings, load_settings
 from gpuscreen_api.storage.folder import DataFolder
 from tests.support.planted import ENDLESS, QUICK, planted
@@ -229,6 +229,17 @@ def test_a_terminal_is_shown_a_link_with_the_key(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     _show_link("http://0.0.0.0:8000", "sesame", DataFolder(Settings(data_dir=tmp_path)))
     assert "http://localhost:8000/#key=sesame" in capsys.readouterr().err
+
+
+def test_with_a_read_only_home_data_is_kept_in_a_private_folder_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    usual = tmp_path / "home" / "gpuscreen"
+    assert (_default_data_dir(usual), list(tmp_path.iterdir())) == (usual, [])
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write anywhere.
+    here = _default_data_dir(usual).resolve()
+    assert (here.parent, stat.S_IMODE(here.stat().st_mode)) == (tmp_path, 0o700)
+    here.chmod(0o777)
+    assert _default_data_dir(usual) == usual
 
 
 def test_children_inherit_only_what_they_need(keyed):
