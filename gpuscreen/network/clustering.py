@@ -19,8 +19,8 @@ SMALLEST_MODULE = (5, 20)
 """In a small matrix and in a large one."""
 _GENES_FOR_EACH = 60
 _SMALLEST_COMMUNITY = 4
-_RELATED = 0.4
-_NOISE = 1.25
+# Modules that correlate above the first are one if their difference is within so many times noise.
+_RELATED, _NOISE = 0.4, 1.25
 
 
 class Placed(NamedTuple):
@@ -115,8 +115,11 @@ class Clustering:
 
         alike = alike_with(slice(None))
         np.fill_diagonal(alike, 0)
-        while alike.flat[best := alike.argmax()]:
-            a, b = divmod(int(best), len(sums))
+        best = alike.max(axis=1)  # Searching all pairs for each merge would take cubic time.
+        while best[a := int(best.argmax())]:
+            b = int(alike[a].argmax())
+            stale = (best > 0) & ((alike[a] == best) | (alike[b] == best))
+            stale[[a, b]] = True
             sign = np.sign(units[a] @ units[b])
             sums[a] += sign * sums[b]
             signs[into == b] *= sign
@@ -125,6 +128,8 @@ class Clustering:
             units[a], units[b], variances[a] = _unit(sums[a]), 0, np.linalg.norm(sums[a])
             alike[a] = alike[:, a] = alike_with(slice(a, a + 1))[0]
             alike[b] = alike[:, b] = alike[a, a] = 0
+            best = np.maximum(best, alike[a])
+            best[stale] = alike[stale].max(axis=1)
         return _large(np.where(labels < 0, -1, into[labels]), 1)[0], weights * signs[labels]
 
     def _differ_by_noise(

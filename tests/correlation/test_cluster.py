@@ -17,6 +17,7 @@ from scipy import sparse
 import gpuscreen as gs
 from gpuscreen.engine import cluster, collectors
 from gpuscreen.runtime import storage
+from tests.support.modules import assert_recovered, planted_modules
 from tests.support.screen_cases import CASES, THEORY, assert_same, gaussian
 
 PRIVATE = {"host": "127.0.0.1", "dashboard_address": None}
@@ -59,6 +60,11 @@ def test_the_cluster_gives_the_local_answer(client, case, request):
     if "permutations" in case.options:
         request.getfixturevalue("two_panels")
     assert_same(case.run(device="cpu", cluster=client), case.run(device="cpu"))
+
+
+def test_modules_too(client):
+    values, truth, _ = planted_modules(n=30, p=250)
+    assert_recovered(gs.modules(values, device="cpu", cluster=client), truth)
 
 
 def test_an_address_serves_too_and_edges_stream_to_a_file(client, tmp_path):
