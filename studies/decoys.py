@@ -15,6 +15,7 @@ import numpy as np
 
 import gpuscreen as gs
 from gpuscreen.preprocess import counts
+from gpuscreen.preprocess.counts.depths import measured_depths
 
 SCREENS: dict[str, dict[str, Any]] = {
     "auto": {},
@@ -40,7 +41,7 @@ def with_decoys(values: np.ndarray, decoys: np.ndarray, rng: np.random.Generator
     if not counts.looks_like_counts(values):
         values[:, decoys] = rng.permuted(values[:, decoys], axis=0)
         return values
-    depths = counts.depths(values).factors[:, None]
+    depths = measured_depths(values).factors[:, None]
     expected = rng.permuted(values[:, decoys] / depths, axis=0) * depths
     values[:, decoys] = np.floor(expected + rng.random(expected.shape))
     return values
