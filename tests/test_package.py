@@ -21,6 +21,18 @@ def test_a_screen_on_the_cpu_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "\n"
 
 
+def test_only_running_a_kernel_loads_numba():
+    """So help, the client, saved results, figures and the server's own process do without it."""
+    program = (
+        "import sys, gpuscreen as gs, gpuscreen.cli as cli\n"
+        "[getattr(gs, name) for name in gs.__all__]\n"
+        "[cli.main([command, '--help']) for command in cli.COMMANDS]\n"
+        "print('Loaded:', *{'numba', 'llvmlite.binding'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    assert output.endswith("Loaded:\n")
+
+
 def test_blas_keeps_its_threads_after_overlapping_screens():
     values = np.random.default_rng(0).normal(size=(20, 4_000))
     screen = partial(gs.auto, calibration="permutation", permutations=19, threads=2)

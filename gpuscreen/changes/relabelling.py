@@ -10,7 +10,7 @@ from gpuscreen.changes.groups import Groups
 from gpuscreen.engine.vectors import AnyVectors, Recipe, Vectors
 from gpuscreen.preprocess.measures.ranks import Spearman
 from gpuscreen.runtime.blocks import in_blocks
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import helper, kernel
 
 # Far below the gap between two scores.
 TIE_BREAK = 1e-9
@@ -101,7 +101,7 @@ def _relabel(
             _to_unit(out[v, split:n], second_design)
 
 
-@kernel(error_model="numpy", fastmath={"reassoc", "contract"})
+@helper(error_model="numpy", fastmath={"reassoc", "contract"})
 def _to_unit(x: np.ndarray, design: np.ndarray) -> None:
     """Regress out the design, or else the mean, and scale. NaN stays NaN."""
     for term in range(len(design)):

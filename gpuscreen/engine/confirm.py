@@ -98,7 +98,9 @@ def _dense_products(rows: Vectors, columns: Vectors, i: Array, j: Array) -> Arra
     if rows.on_gpu:
         return _gathered_products(rows.padded, columns.padded, i, j)
     i, j = np.ascontiguousarray(i, np.int32), np.ascontiguousarray(j, np.int32)
-    return _paired_products(rows.padded, columns.padded, i, j)
+    r = np.empty(len(i) + LANES)
+    _paired_products(rows.padded, columns.padded, i, j, np.zeros((2, LANES), np.int32), r)
+    return r[: len(i)]
 
 
 def _sparse_products(rows: SparseVectors, columns: SparseVectors, i: Array, j: Array) -> np.ndarray:
@@ -170,11 +172,15 @@ def _eight_products(
 
 @kernel()
 def _paired_products(
-    rows: np.ndarray, columns: np.ndarray, i: np.ndarray, j: np.ndarray
-) -> np.ndarray:
-    """`i` and `j` must be contiguous int32."""
-    r, whole = np.empty(len(i) + LANES), len(i) // LANES * LANES
-    last = np.zeros((2, LANES), np.int32)
+    rows: np.ndarray,
+    columns: np.ndarray,
+    i: np.ndarray,
+    j: np.ndarray,
+    last: np.ndarray,
+    r: np.ndarray,
+) -> None:
+    """`i` and `j` must be contiguous int32. `last` has zeros, to pad their ends with."""
+    whole = len(i) // LANES * LANES
     for k in range(len(i) - whole):
         last[0, k], last[1, k] = i[whole + k], j[whole + k]
     for start in range(0, len(i), LANES):
@@ -186,7 +192,6 @@ def _paired_products(
             rows.shape[1],
             address(r, start),
         )
-    return r[: len(i)]
 
 
 @kernel(error_model="numpy")

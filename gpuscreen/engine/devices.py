@@ -21,8 +21,6 @@ from gpuscreen.engine import gpu_advice
 from gpuscreen.engine.gpu_advice import INSTALL
 from gpuscreen.engine.kernels.base import MakeKernel
 from gpuscreen.engine.kernels.blas import BlasKernel
-from gpuscreen.engine.kernels.cpu.choice import fused_cpu_kernel
-from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
 from gpuscreen.engine.transfer import upload
 from gpuscreen.errors import DeviceError
 from gpuscreen.runtime import caches, memory
@@ -186,6 +184,9 @@ def count_gpus() -> int:
 
 
 def _on_cpu(kernel: str) -> Placement:
+    from gpuscreen.engine.kernels.cpu.choice import fused_cpu_kernel  # Loads Numba.
+    from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
+
     if kernel != "blas" and AVAILABLE is not None:
         return Placement("cpu", "fused", fused_cpu_kernel, AVAILABLE.name, np)
     if kernel == "fused":

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from numba import njit
 
 from gpuscreen.engine.collectors import Collector, CountOnly
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Block, Tile, bounds_in, classes_of
 from gpuscreen.runtime import memory
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import inlined, kernel
 
 LINK = np.dtype([("r", np.float64), ("partner", np.int32), ("degree", np.int32)])
 """A vector's degree and its strongest partner; among equals, the first."""
@@ -82,7 +81,7 @@ class Degrees(Collector):
             whole[classes, places + start] = merged
 
 
-@njit(inline="always")
+@inlined
 def _credit(link: np.void, degree: int, r: float, partner: int) -> None:
     link["degree"] += degree
     if abs(r) >= abs(link["r"]) and (abs(r) > abs(link["r"]) or partner < link["partner"]):

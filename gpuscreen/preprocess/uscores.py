@@ -48,7 +48,9 @@ def unit_scores(
         block = on.put(block) if on else block
         with np.errstate(all="ignore"):
             if compiled:
-                squares = _score_in_one_pass(block, vectors.padded[place])
+                squares, present = np.empty(len(out)), np.zeros(vectors.padded.shape[1])
+                present[: n - 1] = 1
+                _score_in_one_pass(block, vectors.padded[place], squares, present)
             else:
                 out[...], squares = _score(block, centre)
             safe = to_host((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))
@@ -174,7 +176,9 @@ def _centre_and_scale(
 
 
 @kernel(error_model="numpy")
-def _score_in_one_pass(block: np.ndarray, out: np.ndarray) -> np.ndarray:
+def _score_in_one_pass(
+    block: np.ndarray, out: np.ndarray, squares: np.ndarray, present: np.ndarray
+) -> None:
     """`_score`, centred, into `out`. NumPy's six passes would take longer than a whole screen."""
     (n, count), width, (stride, step) = block.shape, out.shape[1], block.strides
     by_lines = count // LANES * LANES if step == block.itemsize and not stride % step else 0
@@ -187,13 +191,10 @@ def _score_in_one_pass(block: np.ndarray, out: np.ndarray) -> np.ndarray:
             out[v, np.uint64(k)] = 0
         for k in range(n - 1):
             out[v, k] = np.float64(block[np.uint64(k + 1), v]) - block[0, v]
-    squares, present, weight = np.empty(count), np.zeros(width), -1 / (n + math.sqrt(n))
-    for k in range(n - 1):
-        present[k] = 1
+    weight = -1 / (n + math.sqrt(n))
     for v in range(count):
         row = address(out, v * width)
         _centre_and_scale(row, address(present, 0), width // LANES, weight, address(squares, v))
-    return squares
 
 
 def projections(vectors: AnyVectors, n: int) -> np.ndarray:

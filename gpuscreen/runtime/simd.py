@@ -9,13 +9,21 @@ from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+
+from gpuscreen.runtime.compiled import Deferred
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 Value = Any
 """A number, vector or pointer of the code being emitted."""
+
+
+def _intrinsic(typed: Callable[..., Any]) -> Any:
+    def make() -> Any:
+        from numba.extending import intrinsic
+
+        return intrinsic(typed)
+
+    return Deferred(make)
 
 
 class Code:
@@ -35,18 +43,25 @@ class Code:
         """
 
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-            result = emit(cls(builder), *cgutils.unpack_tuple(builder, values[0]))
+            code = cls(builder)
+            result = emit(code, *code.unpacked(values[0]))
             return I64(0) if result is None else builder.zext(result, I64)
 
         def typed(typing_context: Any, *given: Any) -> Any:
+            from numba import types
+
             return types.int64(types.StarArgTuple.from_types(given)), generate
 
         typed.__name__ = emit.__name__
-        return intrinsic(typed)
+        return _intrinsic(typed)
+
+    def unpacked(self, items: Value) -> list[Value]:
+        """Those of a tuple."""
+        return [self.builder.extract_value(items, k) for k in range(len(items.type))]
 
     def call(self, name: str, returns: ir.Type, *arguments: Value) -> Value:
         signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        function = self.builder.module.declare_intrinsic(f"llvm.{name}", fnty=signature)
         return self.builder.call(function, arguments)
 
     def at(self, pointer: Value, index: Value | int, stride: Value | int = 1) -> Value:
@@ -108,7 +123,7 @@ class Code:
 
     def abs(self, vector: Value) -> Value:
         kind = vector.type
-        return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, cgutils.false_bit)
+        return self.call(f"abs.v{kind.count}{kind.element}", kind, vector, ir.IntType(1)(0))
 
     def joined(self, vectors: Sequence[Value]) -> Value:
         """One vector with the lanes of all."""
@@ -131,6 +146,8 @@ class Code:
 
         Unrolling is turned off: most loops have too few iterations to gain from it.
         """
+        from numba.core import cgutils
+
         builder, module = self.builder, self.builder.module
         slots = [[cgutils.alloca_once_value(builder, x) for x in values] for values in carried]
 
@@ -151,14 +168,27 @@ class Code:
         recall()
 
 
-@intrinsic
+@_intrinsic
 def address(typing_context: Any, array: Any, index: Any) -> Any:
     """A pointer to the item at the flat offset `index` of a contiguous array.
 
     A slice would do, but its reference count would be a cache line that all threads write to.
     """
+    from numba import types
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
         return builder.gep(context.make_array(array)(context, builder, values[0]).data, values[1:])
 
     return types.CPointer(array.dtype)(array, types.int64), generate
+
+
+@_intrinsic
+def byte_address(typing_context: Any, array: Any, offset: Any) -> Any:
+    """A pointer to one of an array's bytes. A view would take a tenth of a second to compile."""
+    from numba import types
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+        first = context.make_array(array)(context, builder, values[0]).data
+        return builder.gep(builder.bitcast(first, I8.as_pointer()), values[1:])
+
+    return types.CPointer(types.uint8)(array, types.int64), generate

@@ -63,7 +63,7 @@ def test_each_rule_equals_the_direct_inverse(shape, sign):
 @pytest.mark.parametrize("kernel", [narrow.NarrowKernel, wide.WideKernel, cones.ConeKernel])
 def test_every_kernel_takes_vectors_that_are_shorter_than_one(kernel, monkeypatch):
     values = modular(np.random.default_rng(1), 12, 900, strength=4)
-    monkeypatch.setattr("gpuscreen.engine.devices.fused_cpu_kernel", kernel)
+    monkeypatch.setattr("gpuscreen.engine.kernels.cpu.choice.fused_cpu_kernel", kernel)
     size = np.triu(np.abs(by_inverse(values)))
     cut = np.sort(size, axis=None)[-201:-199].mean()
     assert edge_set(gs.auto(values, rho=cut, device="cpu", **PARTIAL)) == pairs_where(size > cut)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from gpuscreen.engine import devices
 from gpuscreen.engine.kernels.blas import BlasKernel
+from gpuscreen.engine.kernels.cpu import instructions
 from gpuscreen.engine.self_check import check_kernel
 from gpuscreen.errors import DeviceError
 from gpuscreen.matrix import as_matrix
@@ -208,14 +209,14 @@ def test_a_kernel_that_fails_its_self_check_is_not_used(cupy, use_kernel, kernel
 
 def test_fused_on_any_device_takes_the_cpu_if_the_gpu_has_none(cupy, use_kernel, monkeypatch):
     use_kernel(Forgetful)
-    monkeypatch.setattr(devices, "AVAILABLE", SimpleNamespace(name="AVX2"))
+    monkeypatch.setattr(instructions, "AVAILABLE", SimpleNamespace(name="AVX2"))
     chosen = devices.choose("auto", "fused")
     assert where(chosen) == ("cpu", "fused")
     assert "self-check" in chosen.notes[0]
 
 
 def test_a_processor_without_a_fused_kernel(no_cupy, monkeypatch):
-    monkeypatch.setattr(devices, "AVAILABLE", None)
+    monkeypatch.setattr(instructions, "AVAILABLE", None)
     assert (*where(devices.choose()), devices.choose().notes) == ("cpu", "blas", ())
     assert "AVX2" in devices.survey().advice[-1]
     for device in ("auto", "cpu"):

@@ -171,7 +171,7 @@ def test_a_folder_of_version_1_has_the_right_values():
     [
         ("packed_v1/matrix.zip", ["numba", "gpuscreen.mixture", "gpuscreen.correlation"]),
         ("saved_mixtures_v1/discover.zip", ["numba", "gpuscreen.correlation"]),
-        ("saved_v1", ["gpuscreen.mixture"]),
+        ("saved_v1", ["numba", "gpuscreen.mixture"]),
     ],
 )
 def test_loading_imports_only_what_it_needs(path, unwanted):

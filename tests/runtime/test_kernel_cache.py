@@ -34,6 +34,16 @@ def widen(x):
 NOT_A_FOLDER = "/dev/null/cache"  # Unlike a read-only folder, it stops root too.
 
 
+def test_the_notice_is_one_line_on_standard_error(tmp_path):
+    impatient = "from gpuscreen.runtime import compiled; compiled.PATIENCE = 0"
+    (tmp_path / "alone.py").write_text(f"{impatient}{ALONE}print(widen(0))")
+    paths = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, tmp_path / "alone.py"]
+    done = subprocess.run(command, env=os.environ | paths, capture_output=True, text=True)
+    assert (done.stdout, done.stderr.count("\n")) == ("0\n", 1)
+    assert done.stderr.startswith("gpuscreen: Compiling")
+
+
 def test_kernels_survive_a_restart_another_processor_and_an_upgrade(tmp_path):
     (tmp_path / "widen.py").write_text(KERNEL)
 
@@ -67,6 +77,41 @@ def run(tmp_path, monkeypatch):
         return "compiled" if widen.stats.cache_misses else "loaded"
 
     return run
+
+
+@pytest.fixture
+def notices(monkeypatch, caplog):
+    """What a process that has compiled nothing yet says, given how many seconds it will wait."""
+
+    def after(patience, *steps):
+        monkeypatch.setattr(compiled, "PATIENCE", patience)
+        monkeypatch.setattr(compiled, "_notice", compiled._Notice())
+        caplog.clear()
+        for step in steps:
+            step()
+        return caplog.messages
+
+    return after
+
+
+def test_a_long_compile_is_announced_once_and_a_later_run_is_silent(run, notices):
+    def another():
+        compiled.kernel()(lambda x: x + 1)(1)
+
+    (message,) = notices(0, run, another)
+    assert "Compiling" in message
+    assert "Later runs reuse" in message
+    assert notices(0, run) == []
+
+
+def test_a_short_compile_is_silent(run, notices):
+    assert notices(3_600, run) == []
+
+
+def test_the_notice_says_if_nothing_can_be_kept(run, notices, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", NOT_A_FOLDER)
+    monkeypatch.setattr(caches, "private_folders", lambda make: [])
+    assert "set NUMBA_CACHE_DIR" in notices(0, run)[0]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import fcntl
 import gc
+import logging
 import os
 import pickle
 import signal
@@ -22,6 +23,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with suppress(OSError):  # When memory runs out, Linux should take this process first.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # The notice of compiling would be a line of plain text in the server's log.
+    logging.getLogger("gpuscreen").addHandler(logging.NullHandler())
 
     server = channel.server()
     with suppress(EOFError, ConnectionError):

@@ -7,11 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from gpuscreen.changes.kernels.blas import BlasFilter, MaskedFilter
-from gpuscreen.changes.kernels.fused import FusedFilter
 from gpuscreen.changes.kernels.statistic import Z_SCALE, Sizes, changes_of
 from gpuscreen.engine.confirm import Pairs, keep_above, round_products
 from gpuscreen.engine.kernels import base
-from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.runtime.arrays import namespace, to_host
@@ -33,6 +31,9 @@ class ChangeKernel(base.Kernel):
         self.side = self._masked.side if missing else self._plain.side
 
     def _plain_filter(self, fused: bool) -> base.Filter:
+        from gpuscreen.changes.kernels.fused import FusedFilter  # Loads Numba.
+        from gpuscreen.engine.kernels.cpu.instructions import AVAILABLE
+
         problem, error = self.problem, self._sizes.standard_error
         small = problem.rows.dimension <= MOST_SAMPLES_FUSED
         if fused and small and AVAILABLE and not problem.rows.on_gpu:

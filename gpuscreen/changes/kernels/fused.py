@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from gpuscreen.changes.kernels.blas import slack
 from gpuscreen.changes.kernels.statistic import Sizes
@@ -17,7 +16,7 @@ from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors, round_up
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.compiled import kernel
-from gpuscreen.runtime.simd import I32, Value, address
+from gpuscreen.runtime.simd import I32, Value, address, byte_address
 
 GROUP = 192
 """Columns that stay in the first cache while the rows pass by: whole panels, and whole marks."""
@@ -47,7 +46,7 @@ class FusedFilter(base.Filter):
 
     def __init__(self, problem: base.Problem, sizes: Sizes) -> None:
         super().__init__(problem)
-        self._sizes, self._batches = sizes, Batches(STRIP * GROUP)
+        self._sizes, self._batches = sizes, Batches(STRIP * GROUP, GROUP)
         self._rows, self._columns = problem.prepared(self._pack)
         self.slack = slack(*base.margin(self._rows.errors, self._columns.errors).tolist())
 
@@ -60,8 +59,10 @@ class FusedFilter(base.Filter):
             np.zeros((2, count), np.int32),
             *np.zeros((2, 2)),
         )
-        _round(vectors.padded, 0, sizes.first, 0, packed)
-        _round(vectors.padded, sizes.first, sizes.second, 1, packed)
+        values, bits = vectors.padded, vectors.padded.view(np.int64)
+        for group, (start, n) in enumerate([(0, sizes.first), (sizes.first, sizes.second)]):
+            levels = np.zeros((2, round_up(n, WORD)), np.int8)
+            _round(values, bits, start, n, group, levels, levels.view(np.int32), packed)
         return packed
 
     def candidates(self, tile: Tile) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -75,10 +76,22 @@ class FusedFilter(base.Filter):
 
 
 @kernel(error_model="numpy", fastmath={"reassoc", "contract"})
-def _round(values: np.ndarray, start: int, n: int, group: int, packed: _Packed) -> None:
-    """Pack one group's coordinates. Missing values become 0."""
+def _round(
+    values: np.ndarray,
+    bits: np.ndarray,
+    start: int,
+    n: int,
+    group: int,
+    levels: np.ndarray,
+    words: np.ndarray,
+    packed: _Packed,
+) -> None:
+    """Pack one group's coordinates. Missing values become 0.
+
+    `bits` is a view of `values`, and `words` of `levels`, which has room for one vector twice.
+    """
     strips, panels, starts, steps, errors = packed
-    first, top, bits = np.uint64(start), (start + WORD - 1) // WORD, values.view(np.int64)
+    first, top = np.uint64(start), (start + WORD - 1) // WORD
     largest = np.float64(1e-9).view(np.int64)
     for v in range(len(values)):
         for k in range(np.uint64(n)):
@@ -86,8 +99,6 @@ def _round(values: np.ndarray, start: int, n: int, group: int, packed: _Packed) 
             largest = max(largest, size if size < 0x7FF0_0000_0000_0000 else 0)
     steps[group] = np.int64(largest).view(np.float64) / LEVELS
     scale, worst = 1 / steps[group], 0.0
-    levels = np.zeros((2, (n + WORD - 1) // WORD * WORD), np.int8)
-    words = levels.view(np.int32)
     for v in range(len(values)):
         total, moved = 0.0, 0.0
         for k in range(np.uint64(n)):
@@ -117,7 +128,7 @@ def _mark(
     row_bytes: Value,
 ) -> Value:
     builder = code.builder
-    *factors, cut = cgutils.unpack_tuple(builder, test)
+    *factors, cut = code.unpacked(test)
     ratio, limit, shift = (code.splat(factor, _FLOATS) for factor in factors)
 
     def left_side(first: Value, second: Value) -> Value:
@@ -143,6 +154,7 @@ def _filter(
     cursor: int,
     i: np.ndarray,
     j: np.ndarray,
+    marks: np.ndarray,
 ) -> tuple[int, int]:
     words, starts, panels = rows.strips, rows.starts, columns.panels
     depth, first_strip, first_column = (
@@ -151,8 +163,7 @@ def _filter(
         span.left // PANEL * PANEL,
     )
     strips = (span.bottom - 1) // STRIP + 1 - first_strip
-    marks = np.zeros((STRIP, GROUP // 64), np.uint64)
-    mark_bytes, count = marks.view(np.uint8), 0
+    count = 0
     for h in range(cursor // strips, (span.right - 1 - first_column) // GROUP + 1):
         low = first_column + h * GROUP
         high = min(low + GROUP, span.right)
@@ -173,7 +184,7 @@ def _filter(
                     split,
                     depth,
                     test,
-                    address(mark_bytes, (left - low) // 8),
+                    byte_address(marks, (left - low) // 8),
                     GROUP // 8,
                 )
             for k in range(STRIP if fired else 0):

@@ -1,12 +1,12 @@
 """The statistic of a pair, in float64: the difference of its Fisher z, in standard errors."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuscreen.engine.vectors import Vectors
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import helper, kernel
 
 Z_SCALE = 2.0**14
 """The engine takes strengths within 1, so it is given z over this."""
@@ -56,7 +56,7 @@ def changes_of(
     return found
 
 
-@kernel(error_model="numpy", fastmath={"reassoc", "contract"})
+@helper(error_model="numpy", fastmath={"reassoc", "contract"})
 def _correlation(
     x: np.ndarray, y: np.ndarray, i: int, j: int, start: int, stop: int
 ) -> tuple[float, int]:
@@ -89,8 +89,9 @@ def _changes(
     shared: np.ndarray,
     z: np.ndarray,
 ) -> None:
+    start: Any = np.int64(0)  # A literal would have `_correlation` compiled twice.
     for k in range(len(i)):
-        a, in_a = _correlation(x, y, i[k], j[k], 0, sizes.first)
+        a, in_a = _correlation(x, y, i[k], j[k], start, sizes.first)
         b, in_b = _correlation(x, y, i[k], j[k], sizes.first, sizes.first + sizes.second)
         r[0, k], r[1, k] = min(max(a, -1.0), 1.0), min(max(b, -1.0), 1.0)
         shared[0, k], shared[1, k], z[k] = in_a, in_b, 0.0

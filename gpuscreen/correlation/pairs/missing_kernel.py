@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 
 from gpuscreen.correlation.pairs.missing import Incomplete
 from gpuscreen.engine.confirm import Pairs
@@ -20,7 +19,7 @@ from gpuscreen.engine.kernels.blas import BlasKernel
 from gpuscreen.engine.tiles import Thresholds, Tile
 from gpuscreen.engine.vectors import AnyVectors, round_up
 from gpuscreen.preprocess.uscores import in_samples
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import inlined, kernel
 from gpuscreen.runtime.simd import I8, I64, Code, Value, address
 
 SIDE = 16
@@ -153,7 +152,7 @@ def _test_square(
         code.store(builder.zext(may, ir.VectorType(I8, SIDE)), code.at(passed, row, stride))
 
 
-@njit(inline="always")
+@inlined
 def _range(starts: np.ndarray, first: int) -> tuple[int, int]:
     """The fewest and the most missing values among SIDE variables."""
     fewest, most = starts[-1], 0

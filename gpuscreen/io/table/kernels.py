@@ -5,12 +5,11 @@ instructions. All integers are unsigned: mixed with signed ones, Numba would mak
 """
 
 import numpy as np
-from numba import njit
 from numba import uint64 as u
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuscreen.io.table.grid import Grid
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import inlined, kernel
 
 _MINUS, _ZERO = b"-0"
 _ONES = 0x0101010101010101
@@ -114,7 +113,7 @@ def _convert(
     return n_left
 
 
-@njit(inline="always")
+@inlined
 def _without_mark(digits: int, point: int, comma: int) -> tuple[int, int, int]:
     """Close the gap that a decimal mark leaves in eight digits.
 
@@ -131,7 +130,7 @@ def _without_mark(digits: int, point: int, comma: int) -> tuple[int, int, int]:
     return digits - found + (digits & below) * u(255), mark, place
 
 
-@njit(inline="always")
+@inlined
 def _joined(digits: int) -> int:
     """The number whose eight digits are the bytes of `digits`, the lowest byte first."""
     pairs = (digits * u(1 + (10 << 8))) >> u(8) & u(0x00FF00FF00FF00FF)
@@ -139,7 +138,7 @@ def _joined(digits: int) -> int:
     return (fours * u(1 + (10_000 << 32))) >> u(32)
 
 
-@njit(inline="always")
+@inlined
 def _power_of_ten(exponent: int) -> float:
     low = (10.0 if exponent & u(1) else 1.0) * (100.0 if exponent & u(2) else 1.0)
     high = (1e4 if exponent & u(4) else 1.0) * (1e8 if exponent & u(8) else 1.0)

@@ -4,12 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from gpuscreen.runtime import memory, storage
 from gpuscreen.runtime.arrays import Array, dense
 from gpuscreen.runtime.blocks import per_variable
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import inlined, kernel
 from gpuscreen.runtime.threads import for_each
 
 FEWEST_FOR_RATIOS = 100
@@ -89,7 +88,7 @@ def fitted_depths(counts: Array, threads: int = 1) -> Depths:
     return Depths(factors, np.sqrt(variances), by_ratios=False)
 
 
-@njit(inline="always")
+@inlined
 def fit_gene(
     counts: np.ndarray, factors: np.ndarray, variances: np.ndarray
 ) -> tuple[float, float, float]:

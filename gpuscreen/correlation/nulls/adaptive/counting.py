@@ -18,10 +18,10 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.correlation.nulls.adaptive.curves import Block, Points
-from gpuscreen.correlation.nulls.adaptive.moves import NOISE
+from gpuscreen.correlation.nulls.adaptive.particles import NOISE
 from gpuscreen.correlation.nulls.adaptive.shapes import Shapes
 from gpuscreen.correlation.theory import tail
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import helper, kernel
 from gpuscreen.runtime.threads import for_each
 
 _LARGEST_STRATUM = 62  # A node keeps the values that it has used as bits.
@@ -254,7 +254,7 @@ def _leaves(
     return strengths, weights
 
 
-@kernel(error_model="numpy")
+@helper(error_model="numpy")
 def _thin(nodes: np.ndarray, count: int, kept: np.ndarray, most: int, offset: float) -> int:
     """Draw one node from each of `most` equal shares of the weight, if there are more than that.
 

@@ -9,7 +9,7 @@ from gpuscreen.correlation.nulls.adaptive import counting, overlaps, saddlepoint
 from gpuscreen.correlation.nulls.adaptive.curves import Block, Curve, Tails
 from gpuscreen.correlation.nulls.adaptive.equivalent import FEWEST_SHARED, actual_r
 from gpuscreen.correlation.nulls.adaptive.light import nearly_gaussian
-from gpuscreen.correlation.nulls.adaptive.moves import NOISE
+from gpuscreen.correlation.nulls.adaptive.particles import NOISE
 from gpuscreen.correlation.nulls.adaptive.shapes import CLASSES, LIGHT, Shapes, orderings_suffice
 from gpuscreen.correlation.theory import tail
 from gpuscreen.correlation.theory.tail import Floats

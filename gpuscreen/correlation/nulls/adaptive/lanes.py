@@ -14,9 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from gpuscreen.correlation.nulls.adaptive.particles import LANES
 from gpuscreen.runtime.simd import I64, Code
-
-LANES = 16
 
 Lanes: TypeAlias = Any
 

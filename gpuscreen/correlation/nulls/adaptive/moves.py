@@ -6,13 +6,11 @@ the other that they are paired with, and RANK the sorted position of each of tho
 places hold each variable's identifier and log weight, as in `Table`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numba
 import numpy as np
 
 from gpuscreen.correlation.nulls.adaptive.lanes import (
-    LANES,
     Lanes,
     count,
     filled,
@@ -20,34 +18,13 @@ from gpuscreen.correlation.nulls.adaptive.lanes import (
     store,
     where,
 )
+from gpuscreen.correlation.nulls.adaptive.particles import LANES, Table, Walk
+from gpuscreen.runtime.compiled import helper
 
 X, Y, RANK = range(3)
-NOISE = 1e-5
-"""The mean of the exponential noise in a score. It breaks ties, and dwarfs float32's rounding."""
 
 # Nothing here allocates, and counting references to rows would cost as much as the arithmetic.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
-inner = numba.njit(**_OPTIONS, no_cfunc_wrapper=True, forceinline=True)
-
-
-class Table(NamedTuple):
-    """The variables that represent one class."""
-
-    table: np.ndarray
-    """A column for each variable: its n sorted values, an identifier, and its log weight.
-
-    The first columns are repeated at the end, so that sixteen can be read from any of them.
-    """
-    size: int
-
-
-class Walk(NamedTuple):
-    swaps: np.ndarray
-    """Pairs of places in one stratum. `swap_values` tries `steps` of them, from a random start."""
-    steps: int
-    exponentials: np.ndarray
-    sign: int
-    """Strength is `sign` * r, or |r| where this is 0."""
+inner = helper(error_model="numpy", _nrt=False, forceinline=True)
 
 
 @inner

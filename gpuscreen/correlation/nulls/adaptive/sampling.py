@@ -5,10 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuscreen.correlation.nulls.adaptive import splitting
 from gpuscreen.correlation.nulls.adaptive.curves import Block, Points
-from gpuscreen.correlation.nulls.adaptive.lanes import LANES
-from gpuscreen.correlation.nulls.adaptive.moves import Table, Walk
+from gpuscreen.correlation.nulls.adaptive.particles import LANES, Table, Walk
 from gpuscreen.correlation.nulls.adaptive.shapes import Shapes
 from gpuscreen.correlation.theory.tail import Floats
 from gpuscreen.runtime.threads import for_each
@@ -49,6 +47,8 @@ def sample(
     """The tail of each block, from more particles the larger its share of all pairs."""
     if not shares:
         return {}
+    from gpuscreen.correlation.nulls.adaptive import splitting  # Loads Numba.
+
     within, bounds, random = rows is columns, rows.bounds, np.random.default_rng(seed)
     # With strata, the tail lies in the few pairs whose extremes share one, which take finding.
     effort = min(math.sqrt(len(bounds) - 1), 4.0)

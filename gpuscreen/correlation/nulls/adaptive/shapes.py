@@ -11,7 +11,7 @@ from scipy import special
 from gpuscreen.engine.transfer import download
 from gpuscreen.engine.vectors import AnyVectors, SparseVectors
 from gpuscreen.runtime.blocks import in_blocks
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import helper, kernel
 
 CLASSES = 6
 TWO_LEVEL, LIGHT = 0, 1
@@ -218,7 +218,7 @@ def _summarise(vectors: AnyVectors, n: int, threads: int) -> np.ndarray:
     return sums
 
 
-@kernel(error_model="numpy", fastmath={"reassoc", "contract"})
+@helper(error_model="numpy", fastmath={"reassoc", "contract"})
 def _first_and_shift(scores: np.ndarray, n: int) -> tuple[float, float]:
     """What `uscores.in_samples` puts before the coordinates, and what it adds to each."""
     total = 0.0
@@ -228,7 +228,7 @@ def _first_and_shift(scores: np.ndarray, n: int) -> tuple[float, float]:
     return first, first / (math.sqrt(n) + 1)
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@helper(fastmath={"reassoc", "contract"})
 def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.record) -> None:
     """Fill in the `_SUMMARY` of `values` + `shift`, padded to `n` with copies of `rest`."""
     copies = n - len(values)
@@ -245,7 +245,7 @@ def _sum_powers(values: np.ndarray, shift: float, rest: float, n: int, sums: np.
     sums["crowd"] = _crowd(values, shift, n) + copies if n <= _FEW_SAMPLES else 0
 
 
-@kernel()
+@helper()
 def _crowd(values: np.ndarray, shift: float, n: int) -> int:
     """An upper bound on the values in a tight clump around the median (within 1 s.d. of 0)."""
     counts, scale = 0, math.sqrt(n) / _CLUMPED  # Six bits for each bin of a clump's width.

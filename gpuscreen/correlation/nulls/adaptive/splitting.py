@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuscreen.correlation.nulls.adaptive import moves
-from gpuscreen.correlation.nulls.adaptive.lanes import LANES, count, load, store, where
-from gpuscreen.correlation.nulls.adaptive.moves import NOISE, RANK, Table, Walk, X, Y, inner
+from gpuscreen.correlation.nulls.adaptive.lanes import count, load, store, where
+from gpuscreen.correlation.nulls.adaptive.moves import RANK, X, Y, inner
+from gpuscreen.correlation.nulls.adaptive.particles import LANES, NOISE, Table, Walk
 from gpuscreen.correlation.theory.tail import Floats
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.compiled import kernel
@@ -22,6 +23,7 @@ OFFSPRING = 4
 """One particle in this many survives a stage."""
 LEGS = 4
 """Scores taken on the way from one particle to the next. They sharpen the tail at little cost."""
+_CHANCES = np.int64(1 << 30)
 _KNOTS = 6  # Points kept from each stage.
 _REPLACEMENTS = 2  # Variables are proposed until a particle accepts about this many.
 
@@ -75,7 +77,7 @@ def _split(
 ) -> int:
     particles, survivors, scores, order, random = buffers
     size, level, log_tail = len(order), -2.0, 0.0
-    proposals = others_proposals = 1
+    proposals = others_proposals = np.int64(1)  # A literal would have `_walk` compiled twice.
     for particle in range(len(survivors) * LANES):
         _draw(rows, columns, bounds, survivors[particle // LANES], particle % LANES, random)
     for kept in range(0, knots.shape[1], _KNOTS):
@@ -128,7 +130,7 @@ def _variable(side: Table, random: np.ndarray) -> int:
     """Weights are at most 1, so they can be chances of acceptance."""
     while True:
         drawn = moves.random_below(random, side.size)
-        if moves.random_below(random, 1 << 30) < math.exp(side.table[-1, drawn]) * (1 << 30):
+        if moves.random_below(random, _CHANCES) < math.exp(side.table[-1, drawn]) * _CHANCES:
             return drawn
 
 

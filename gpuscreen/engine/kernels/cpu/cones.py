@@ -26,7 +26,7 @@ from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import round_up
 from gpuscreen.runtime import memory
 from gpuscreen.runtime.compiled import kernel
-from gpuscreen.runtime.simd import I8, I64, Value, address
+from gpuscreen.runtime.simd import I8, I64, Value, address, byte_address
 from gpuscreen.runtime.threads import for_each
 
 LEVELS = FORM.levels
@@ -99,7 +99,8 @@ class ConeKernel(base.Filter):
         self._row_error, self.margin = rows.error, base.margin(rows.error, columns.error)
         classes = problem.thresholds.column_bounds
         found = clusters(columns, classes, len(problem.rows), problem.threads)
-        self._order, self._batches = found.order, Batches(BAND * int(np.diff(found.bounds).max()))
+        self._order = found.order
+        self._batches = Batches(BAND * int(np.diff(found.bounds).max()), PANEL)
 
         def make_rows() -> None:
             self._rows = _Rows.of(rows, found.order if problem.upper_only else None)
@@ -188,6 +189,7 @@ def _filter(
     cursor: int,
     i: np.ndarray,
     j: np.ndarray,
+    marks: np.ndarray,
 ) -> tuple[int, int]:
     """List the candidates of a tile, whose columns are in the cones from `first` up to `last`."""
     words, row_panels = rows
@@ -195,8 +197,7 @@ def _filter(
     depth, stride, room = panels.shape[1], words.shape[1], BAND + OVERRUN
     near, ends = np.empty(STRIP * room, np.int32), np.empty(STRIP, np.int64)
     starts, limits = np.empty(STRIP, np.int32), np.empty(STRIP, np.int32)
-    marks = np.zeros((STRIP, 1), np.uint64)
-    mark_bytes, count, sine = marks.view(np.uint8), 0, math.sqrt(1 - threshold**2)
+    count, sine = 0, math.sqrt(1 - threshold**2)
     first_row = span.top // PANEL * PANEL
     for band in range(cursor // last, (span.bottom - 1 - first_row) // BAND + 1):
         top, resumed = first_row + band * BAND, max(cursor - band * last, first)
@@ -243,8 +244,8 @@ def _filter(
                             address(panels, panel * PANEL * depth),
                             depth,
                             2 * max(limit, 0),
-                            address(mark_bytes, 0),
-                            mark_bytes.shape[1],
+                            byte_address(marks, 0),
+                            marks.strides[0],
                         )
                         for line in range(min(STRIP, end - at) if fired else 0):
                             row = top + near[at + line] // stride

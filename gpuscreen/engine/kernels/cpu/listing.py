@@ -1,15 +1,16 @@
 """Turn the bits that a kernel has set into lists of pairs, a bounded batch at a time."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 
-from gpuscreen.engine.kernels.cpu.instructions import OVERRUN, Code
+from gpuscreen.engine.kernels.cpu.instructions import OVERRUN, STRIP, Code
 from gpuscreen.engine.tiles import Tile
+from gpuscreen.runtime.compiled import inlined
 from gpuscreen.runtime.simd import I32, I64, Value, address
 
 BATCH = 1 << 16
@@ -32,21 +33,22 @@ class Span(NamedTuple):
 
 
 class Batches(threading.local):
-    """Each thread's buffer for one batch of pairs."""
+    """Each thread's buffer for one batch of pairs, and its bits for a strip by so many columns."""
 
-    def __init__(self, most_at_once: int) -> None:
+    def __init__(self, most_at_once: int, columns: int) -> None:
         self._i, self._j = np.empty((2, BATCH + most_at_once + OVERRUN), np.int32)
+        self._marks = np.zeros((STRIP, math.ceil(columns / 64)), np.uint64)
 
     def of(
-        self, fill: Callable[[int, np.ndarray, np.ndarray], tuple[int, int]]
+        self, fill: Callable[[int, np.ndarray, np.ndarray, np.ndarray], tuple[int, int]]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`fill(cursor, i, j)` lists pairs until it has `BATCH` of them.
+        """`fill(cursor, i, j, marks)` lists pairs until it has `BATCH`, and leaves `marks` clear.
 
         It returns how many it listed, and the cursor to go on from, or `DONE`.
         """
         cursor = 0
         while cursor != DONE:
-            count, cursor = fill(cursor, self._i, self._j)
+            count, cursor = fill(cursor, self._i, self._j, self._marks)
             if count:
                 yield self._i[:count], self._j[:count]
 
@@ -67,21 +69,21 @@ def repeat(code: Code, value: Value, out: Value) -> None:
     code.store(code.splat(value, ir.VectorType(I32, OVERRUN)), out)
 
 
-@njit(inline="always")
+@inlined
 def _bits_below(position: int) -> np.uint64:
     if position >= 64:
         return ~np.uint64(0)
     return (np.uint64(1) << np.uint64(max(position, 0))) - np.uint64(1)
 
 
-@njit(inline="always")
+@inlined
 def columns_of(row: int, span: Span) -> tuple[int, int]:
     """Where the columns that `row` is paired with start and stop."""
     start = max(span.left, row + 1) if span.upper_only else span.left
     return start, span.right if span.top <= row < span.bottom else 0
 
 
-@njit(inline="always")
+@inlined
 def list_marks(
     marks: np.ndarray,
     line: int,

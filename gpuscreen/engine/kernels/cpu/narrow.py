@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from numba import njit
 
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, list_marks
 from gpuscreen.engine.kernels.cpu.rounding import Form, Packed, Rounded, pack
 from gpuscreen.engine.tiles import Tile
-from gpuscreen.runtime.compiled import kernel
-from gpuscreen.runtime.simd import Value, address
+from gpuscreen.runtime.compiled import inlined, kernel
+from gpuscreen.runtime.simd import Value, address, byte_address
 
 PLAIN = Form(np.int8, ISA.levels, fitted=True)
 PAIRED = Form(np.int8, ISA.levels // 2, fitted=True, paired=True)
@@ -27,7 +26,7 @@ class NarrowKernel(base.Filter):
         self.rows, self.columns = problem.prepared(lambda side: pack(side, form, problem.threads))
         group = self.rows.rounded.group
         self.side = min(GROUPS_PER_SIDE * group, LONGEST_SIDE)
-        self._batches = Batches(STRIP * group)
+        self._batches = Batches(STRIP * group, group)
 
     def candidates(self, tile: Tile) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         # The threshold less the margin, in integer units, for each pair of groups in the tile.
@@ -43,7 +42,7 @@ def _groups(vectors: Rounded, positions: range) -> slice:
     return slice(positions[0] // vectors.group, positions[-1] // vectors.group + 1)
 
 
-@njit(inline="always")
+@inlined
 def start_at(limit: int) -> int:
     """The value at which to start a sum so that, as unsigned, it exceeds 2 * limit exactly when
     |product| > limit. One comparison then tests both signs. A negative limit passes every pair."""
@@ -74,14 +73,14 @@ def _filter(
     cursor: int,
     i: np.ndarray,
     j: np.ndarray,
+    marks: np.ndarray,
 ) -> tuple[int, int]:
     """List the pairs whose absolute integer product exceeds the limit for their groups."""
     words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
     panels, column_starts = columns.panels, columns.rounded.column_starts
     depth, first_strip = panels.shape[1], span.top // STRIP
     strips = (span.bottom - 1) // STRIP + 1 - first_strip
-    starts, marks = np.empty(STRIP, np.int32), np.zeros((STRIP, (group + 63) // 64), np.uint64)
-    mark_bytes, count = marks.view(np.uint8), 0
+    starts, count = np.empty(STRIP, np.int32), 0
     # A group of columns stays in cache, here and when confirming, while the rows stream past.
     for h in range(cursor // strips, limits.shape[1]):
         origin = (span.left // group + h) * group
@@ -105,8 +104,8 @@ def _filter(
                     depth,
                     rows.rounded.triples,
                     2 * max(limit, 0),
-                    address(mark_bytes, (left - origin) // 8),
-                    mark_bytes.shape[1],
+                    byte_address(marks, (left - origin) // 8),
+                    marks.strides[0],
                 )
             for k in range(STRIP if fired else 0):
                 count = list_marks(marks, k, top + k, origin, span, i, j, count)

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 
 from gpuscreen.engine.vectors import LANES
+from gpuscreen.runtime.compiled import inlined
 from gpuscreen.runtime.simd import Code, Value, address
 
 WINDOW = 16
@@ -48,7 +48,7 @@ def _mix_between(code: Code, first: Value, second: Value) -> None:
         code.store(builder.fmul(mixed, _FLOATS(math.sqrt(0.5))), pointer)
 
 
-@njit(inline="always")
+@inlined
 def rotate(vectors: np.ndarray, count: int, dimension: int) -> None:
     """Rotate the first `count` rows, in place.
 

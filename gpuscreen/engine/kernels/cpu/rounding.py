@@ -100,12 +100,15 @@ class Rounder:
     def run(self, take: Callable[[int, np.ndarray], object], threads: int) -> None:
         """Round the vectors in batches, calling `take(first position, words)` for each."""
         values, dimension, group = self.vectors.padded, self.vectors.dimension, self.rounded.group
-        how = random_signs(dimension), dimension * self.form.fitted, self.form.levels, self._roles
+        rotated = dimension if self.form.fitted else None  # With None, no rotation is compiled.
+        how = random_signs(dimension), rotated, self.form.levels, self._roles
         length = group * math.ceil(VALUES_PER_TASK / (group * dimension))
 
         def round_from(top: int) -> None:
             whole = np.zeros((min(length, self.count - top), values.shape[1]), self.form.dtype)
-            _round_groups(values, *how, top, whole, self.rounded)
+            scaled = memory.empty((group, values.shape[1]), np.float32)
+            views = scaled.ravel(), scaled.ravel().view(np.int32), whole.ravel()
+            _round_groups(values, *how, top, scaled, whole, views, self.rounded)
             take(top, whole.view(np.int32))
 
         for_each(round_from, range(0, self.count, length), threads, memory.trim)
@@ -176,31 +179,31 @@ def _interleave(
             )
 
 
-@kernel(error_model="numpy", fastmath={"reassoc"})
+@kernel(error_model="numpy", fastmath={"reassoc"}, _nrt=False)
 def _round_groups(
     values: np.ndarray,
     signs: np.ndarray,
-    rotated_dimension: int,
+    rotated_dimension: int | None,
     levels: int,
     roles: _Roles,
     top: int,
+    scaled: np.ndarray,
     whole: np.ndarray,
+    views: tuple[np.ndarray, np.ndarray, np.ndarray],
     out: Rounded,
 ) -> None:
     width, group, per_word = values.shape[1], out.group, 4 // whole.itemsize
     row_offsets, column_offsets, firsts = roles
     row_starts, column_starts = out.row_starts, out.column_starts
-    scaled = np.empty((group, width), np.float32)
-    flat, all_whole = scaled.reshape(-1), whole.reshape(-1)
     # Without the sign, the bits of a float32 have the same order as its absolute value.
-    bits = flat.view(np.int32)
+    flat, bits, all_whole = views
     for first in range(0, len(whole), group):
         present, g = min(group, len(values) - top - first), (top + first) // group
         for v in range(present):
             for k in range(width):
                 scaled[v, k] = np.float32(values[np.uint64(top + first + v), k]) * signs[k]
         largest = 1.0
-        if rotated_dimension:
+        if rotated_dimension is not None:
             rotate(scaled, present, rotated_dimension)
             largest_bits = np.int32(0)
             for k in range(present * width):

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.kernels import base
@@ -21,7 +20,7 @@ from gpuscreen.engine.kernels.cpu.listing import BATCH, DONE, Batches, Span, col
 from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Packed, pack
 from gpuscreen.engine.tiles import Tile, classes_of
 from gpuscreen.runtime.compiled import kernel
-from gpuscreen.runtime.simd import I16, I32, I64, Value, address
+from gpuscreen.runtime.simd import I16, I32, I64, Value, address, byte_address
 
 WIDE = Form(np.int16, LARGEST_SCALE, fitted=False, paired=ISA.pairing)
 GROUPS_PER_SIDE = 12
@@ -58,7 +57,8 @@ class WideKernel(base.CountingFilter):
         self.rows, self.columns = problem.prepared(lambda side: pack(side, WIDE, problem.threads))
         rows, columns = self.rows.rounded, self.columns.rounded
         self.margin = base.margin(rows.errors.max(), columns.errors.max(), UNIT)
-        self.side, self._batches = GROUPS_PER_SIDE * rows.group, Batches(STRIP * rows.group)
+        self.side = GROUPS_PER_SIDE * rows.group
+        self._batches = Batches(STRIP * rows.group, rows.group)
         # Threads share these without a lock. An update that is lost only has more pairs listed.
         row_classes, column_classes = problem.thresholds.values.shape
         self._row_best = self._column_best = np.zeros(
@@ -165,7 +165,7 @@ def _count_and_mark(
 ) -> None:
     builder = code.builder
     possible, sure, wanted, tolerance = (
-        code.splat(limit, _SIZES) for limit in cgutils.unpack_tuple(builder, limits)
+        code.splat(limit, _SIZES) for limit in code.unpacked(limits)
     )
     row_ceilings = [
         code.fold("smin", [builder.sub(code.splat(row, _SIZES), tolerance), wanted])
@@ -204,6 +204,7 @@ def _filter(
     cursor: int,
     i: np.ndarray,
     j: np.ndarray,
+    marks: np.ndarray,
 ) -> tuple[int, int]:
     words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
     panels, column_starts = columns.panels, columns.rounded.column_starts
@@ -211,9 +212,7 @@ def _filter(
     depth, first_strip = panels.shape[1], span.top // STRIP
     strips = (span.bottom - 1) // STRIP + 1 - first_strip
     first_row, first_column = span.top // PANEL * PANEL, span.left // PANEL * PANEL
-    sizes = np.empty((group // PANEL, STRIP, PANEL), np.int16)
-    marks = np.zeros((STRIP, (group + 63) // 64), np.uint64)
-    mark_bytes, count = marks.view(np.uint8), 0
+    sizes, count = np.empty(STRIP * group, np.int16), 0
     for h in range(cursor // strips, (span.right - 1 - first_column) // group + 1):
         low = first_column + h * group
         high = min(low + group, span.right)
@@ -251,8 +250,8 @@ def _filter(
                 bests[1],
                 address(column_counted, column),
                 limits,
-                address(mark_bytes, 0),
-                mark_bytes.shape[1],
+                byte_address(marks, 0),
+                marks.strides[0],
             )
             for k in range(STRIP):
                 count = list_marks(marks, k, top + k, origin, span, i, j, count)
