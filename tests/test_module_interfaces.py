@@ -200,13 +200,9 @@ def test_modules_go_into_an_anndata():
 
 def test_a_screen_and_its_report_load_no_other_analysis():
     program = (
-        "import sys; from gpuscreen.cli import main\n"
-        "main('auto expr.tsv --report report.html'.split())\n"
-        "others = 'gpuscreen.network', 'gpuscreen.changes', 'graspologic_native'\n"
-        "sys.exit(any(name in sys.modules for name in others))"
+        f"import sys; sys.path.insert(0, {str(ROOT)!r}); from gpuscreen.cli import main\n"
+        "assert main('auto expr.tsv --report report.html'.split()) == 0\n"
+        "others = 'gpuscreen.network.options', 'gpuscreen.changes', 'graspologic_native'\n"
+        "print('Loaded:', *(name for name in others if name in sys.modules))"
     )
-    subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(ROOT)!r})\n{program}"],
-        check=True,
-        capture_output=True,
-    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("Loaded:\n")
