@@ -56,7 +56,7 @@ def tables(files: list[Path]) -> None:
         gs.differential([x[:, :300] for x in groups], device="cpu")  # Loads the kernels.
         one_pass = min(best(partial(largest_change, *groups, side), 0.6)[0] for side in SIDES)
         for call, options in ("default", {}), ("`modules=False`", {"modules": False}):
-            ours, result = best(partial(gs.differential, groups, device="cpu", **options), 4)
+            ours, result = best(partial(gs.differential, groups, device="cpu", **options), 3)
             passes = 1 + int(result.levels["permutations"].iloc[0])
             theirs = passes * one_pass
             size = f"{result.n[0]} + {result.n[1]} x {result.p:,}"

@@ -144,9 +144,12 @@ def test_the_reference_names_every_option_and_result_field():
         *(calls.call(name).options for name in calls.JOBS),
         *(getattr(mixture, name) for name in mixture.__all__),
         gs.theory.plan,
+        gs.theory.differential_plan,
         gs.ScreenResult,
+        gs.DifferentialResult,
     ]
-    tables = [each.about.row for each in parameters(gs.ScreenResult).values() if each.about.row]
+    fields = [*parameters(gs.ScreenResult).values(), *parameters(gs.DifferentialResult).values()]
+    tables = [each.about.row for each in fields if each.about.row]
     declared = [name for owner in owners + tables for name in parameters(owner)]
     assert unnamed_in("reference.md", declared) == []
     assert unnamed_in("files.md", parameters(gs.read)) == []

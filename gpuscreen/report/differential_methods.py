@@ -39,7 +39,8 @@ def sentences(result: "DifferentialResult") -> Iterator[str]:
         )
     yield (
         "A pair was judged by the difference of its Fisher's z, and a variable by the sum of the "
-        "squared changes of all its correlations."
+        "squared changes of all its correlations, relative to that sum's distribution for an "
+        "unrelated variable."
     )
     if count := steps.get("pooled modules", {}).get("modules"):
         yield (
