@@ -164,12 +164,12 @@ def test_without_a_key_a_site_must_be_named_and_a_host_header_opens_no_interface
 
 @contextmanager
 def connection_of(user, port, host="127.0.0.1"):
-    """A socket belongs to the user who opened it."""
+    """A socket belongs to the user who opened it. It is bound, so that no other has its port."""
     if os.geteuid() != 0:
         pytest.skip("only root can act as another user")
     os.seteuid(user)
     try:
-        connection = socket.create_connection((host, port))
+        connection = socket.create_connection((host, port), source_address=(host, 0))
     finally:
         os.seteuid(0)
     with connection:
