@@ -177,7 +177,8 @@ class _OfScreen(PartnerFinder):
         if result.bipartite:
             table["side"] = "ab"[1 - end]
         table = table.assign(**self._kind.edge_columns(list(r), shared[0]))
-        table["p_unadjusted"] = np.exp(search.log_p(judged))
+        has_p_values = self._kind.options.measure.pairwise
+        table["p_unadjusted"] = np.exp(search.log_p(judged)) if has_p_values else np.nan
 
         treatments = result.treatments or [None]
         above = [
