@@ -124,8 +124,8 @@ class PartnerFinder(ABC):
             raise InputError(f"{quoted(names[index])} was left out of the screen: {reason}.")
         return index
 
-    def _kept_partners(self, index: int, end: int) -> np.ndarray:
-        ends = [self._result.edges[name].to_numpy() for name in ("source_index", "target_index")]
+    def _partners_in(self, edges: pd.DataFrame, index: int, end: int) -> np.ndarray:
+        ends = [edges[name].to_numpy() for name in ("source_index", "target_index")]
         own = [end] if self._result.bipartite else [0, 1]
         return np.concatenate([ends[1 - k][ends[k] == index] for k in own])
 
@@ -208,7 +208,7 @@ class _OfScreen(PartnerFinder):
         """Which rows are edges: those of the result if it has them all, or else those `above`."""
         result = self._result
         if not result.edges_truncated:
-            return table["index"].isin(self._kept_partners(index, end)).to_numpy()
+            return table["index"].isin(self._partners_in(result.edges, index, end)).to_numpy()
         found = _rows_of(self._on_side(result.discoveries, end), index)
         if found.empty:  # Then only its pairs with hubs are edges.
             hubs = self._on_side(result.discoveries, 1 - end)["index"]
@@ -239,7 +239,8 @@ class _OfDifferential(PartnerFinder):
             **{f"r_{name}": r[k] for k, name in enumerate(self._result.treatments)}
         )
         table["difference"] = second - first
-        table["passes"] = table["index"].isin(self._kept_partners(index, end))
+        changed = self._result.edges.query("significant")
+        table["passes"] = table["index"].isin(self._partners_in(changed, index, end))
         change = np.diff(np.arctanh(np.clip(r, -1 + _SAME_R, 1 - _SAME_R)), axis=0)[0]
         return _ordered(table[screened != index], change[screened != index])
 

@@ -71,6 +71,7 @@ def test_a_file_becomes_a_report_and_a_network(firefox, server, tmp_path):
     assert networkx.read_graphml(downloaded("*-network.graphml")).size() == 6
     click("TP53")
     find(".explorer .scatterlayer .point")
+    find(".explorer td")
     partners = firefox.find_elements(By.CSS_SELECTOR, ".explorer td:first-child")
     assert {cell.text for cell in partners} == set(MODULE) - {"TP53"}
     assert firefox.execute_script("return faults", sandbox=None) == []

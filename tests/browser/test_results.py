@@ -47,6 +47,21 @@ def test_findings_come_first_and_lead_to_next_steps(open_visitor):
     expect(visitor.tile("Pairs")).to_have_text("1,000")
 
 
+def test_the_user_chooses_what_to_adjust_for(open_visitor):
+    visitor, columns = open_visitor, gs.auto(MATRIX).columns
+    page = opened(visitor, finished(visitor, data=MATRIX))
+    visitor.button("Choose what to adjust for").click()
+    table = page.get_by_role("group", name="Columns of the sample sheet")
+    expect(column(table, 1)).to_have_text([HOSTILE, "batch", "age"])
+    expect(table).to_be_in_viewport()
+    expect(column(table, 2).first).to_have_text(f"{100 * columns['share'][0]:.3g}%")
+    expect(column(table, 3)).to_have_text(["batch", HOSTILE, "\N{EN DASH}"])
+    link(page, "Adjust for this: batch").click()
+    visitor.run()
+    expect(page.locator("h1")).to_contain_text("adjusted for batch")
+    assert visitor.result()["run"]["options"]["covariates"] == ["batch"]
+
+
 def test_a_gene_has_all_its_partners_though_no_pair_was_kept(open_visitor):
     visitor = open_visitor
     page = opened(visitor, finished(visitor, data=MATRIX, max_edges=0))
@@ -223,3 +238,49 @@ def test_too_few_samples_get_a_next_step_and_no_error_rate(open_visitor):
     link(page, "List the strongest pairs anyway").click()
     open_visitor.run()
     expect(open_visitor.tile("Pairs")).to_have_text("1,000")
+
+
+def two_groups():
+    """Two modules, one of which follows the arm, and a pair that is linked in one arm only."""
+    random, arm = np.random.default_rng(27), np.repeat(["old", "new"], 30)
+    values = random.normal(size=(60, 120))
+    values[:, :30] += 2 * random.normal(size=(60, 1))
+    values[:, 30:55] += (random.normal(size=60) + 4 * (arm == "new"))[:, None]
+    values[:30, 100] += 9 * values[:30, 101]
+    return gs.Matrix(values, [f"G{k}" for k in range(120)], sample_info=pd.DataFrame({"arm": arm}))
+
+
+def test_a_module_leads_to_its_genes_and_a_gene_to_its_module(open_visitor):
+    visitor, matrix = open_visitor, two_groups()
+    page = opened(visitor, finished(visitor, "/v1/modules", data=matrix))
+    expect(visitor.tile("Genes in a module")).to_have_text("55")
+    link(page, "Module 2").click()
+    expect(visitor.tile("Genes")).to_have_text("25")
+    expect(page.locator(".pairs dd").last).to_have_text("arm")
+    visitor.wait_for_figures()
+    visitor.check_view()
+    page.get_by_role("group", name="Genes").get_by_role("link").first.click()
+    assert 30 <= int(page.get_by_role("heading", name=re.compile(r"^G\d+$")).inner_text()[1:]) < 55
+    expect(page.locator(".explorer .scatterlayer .point").nth(59)).to_be_attached()
+    expect(link(page, "Open module 2")).to_be_visible()
+
+
+def test_a_changed_pair_shows_its_r_in_each_group(open_visitor):
+    visitor, matrix = open_visitor, two_groups()
+    options = {"by": "arm", "compare": ["old", "new"], "method": "pearson"}
+    page = opened(visitor, finished(visitor, "/v1/screens/differential", data=matrix, **options))
+    expect(visitor.tile("Pairs that change")).to_have_text("1")
+    page.get_by_label("Look up any gene").fill("g100")
+    page.keyboard.press("Enter")
+    partners = page.get_by_role("group", name="partners")
+    expect(column(partners, 1)).to_have_text(["G101"])
+    r = [np.corrcoef(part[:, 100], part[:, 101])[0, 1] for part in np.split(matrix.values, 2)]
+    np.testing.assert_allclose([numbers(column(partners, k))[0] for k in (2, 3)], r, atol=5e-4)
+    expect(page.locator("figcaption")).to_contain_text("significant")
+
+
+def test_a_ranking_claims_no_threshold_or_error_rate(open_visitor):
+    for options in ({"neighbours": 2}, {"method": "partial", "top": 20}):
+        page = opened(open_visitor, finished(open_visitor, data=MATRIX, **options))
+        expect(page.get_by_label("Summary").locator("dt")).to_have_text(["Genes listed", "Pairs"])
+    expect(page.get_by_text("Poisson")).to_have_count(0)

@@ -70,7 +70,7 @@ def test_a_differential_screen_gives_r_in_each_group(missing):
     a, b = random.normal(size=(2, 50, 40))
     b[:, 1] = b[:, 0] + 0.1 * b[:, 1]
     b[random.random(b.shape) < missing] = np.nan
-    result = gs.differential({"a": a, "b": b}, method="pearson")
+    result = gs.differential({"a": a, "b": b}, method="pearson", top=200)
     table = gs.partners(result, [a, b], index=0)
     assert table["index"][table["passes"]].tolist() == [1]
     for name, values in (("r_a", a), ("r_b", b)):

@@ -9,7 +9,6 @@ import os
 import random
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import threading
@@ -23,6 +22,7 @@ import psutil
 import pytest
 
 from tests.support.planted import ENDLESS, QUICK, pairs_above, pairs_in, planted
+from tests.support.programs import free_port
 from tests.support.service import AUTO, Server, answer, detail, eventually, running_server
 
 # Each permutes, so that a job is usually under way. The second is too large for the quick lane.
@@ -37,8 +37,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._port = free_port()
         self.url = f"postgresql://tester:sesame@127.0.0.1:{self._port}/postgres"
         self._run("initdb", "--username=tester", "--auth=trust", "--no-sync", "--encoding=UTF8")
 

@@ -16,11 +16,19 @@ ASSETS = "/assets"
 _FOLDER = Path(__file__).parent
 _PLOTLY = "plotly.min.js"
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_SHARP_CELLS = b"".join(
+    b"image-rendering: %b; " % value
+    for value in (
+        *(b"optimizeSpeed", b"-moz-crisp-edges", b"-o-crisp-edges", b"-webkit-optimize-contrast"),
+        *(b"optimize-contrast", b"crisp-edges", b"pixelated"),
+    )
+)
 # The only inline styles allowed: a <style> element that plotly adds empty and fills through the
-# CSS object model, and the attributes that it makes of <b>, <i>, <sub> and <sup> in a label.
+# CSS object model, the attributes that it makes of <b>, <i>, <sub> and <sup> in a label, and that
+# of a heat map's image.
 _PLOTLY_STYLES = " ".join(
     f"'sha256-{b64encode(hashlib.sha256(style).digest()).decode()}'"
-    for style in (b"", b"font-weight:bold", b"font-style:italic", b"font-size:70%")
+    for style in (b"", b"font-weight:bold", b"font-style:italic", b"font-size:70%", _SHARP_CELLS)
 )
 _POLICY = {
     "default-src": "'none'",

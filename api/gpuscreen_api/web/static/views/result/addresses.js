@@ -3,13 +3,21 @@
 import { withQuery } from "../../api.js";
 
 /**
- * That of a gene `{index, side}`, a pair `{source_index, target_index}`, a `{module}` or a
+ * That of a gene `{index, side}`, a pair `{source_index, target_index}`, a `{module, trait}` or a
  * comparison `{compare}`; with no subject, that of the overview. Figures' clicks give such subjects.
  */
 export function addressOf(job, subject = {}) {
-  const { index, side, source_index: source, target_index: target, module, compare } = subject;
+  const {
+    index,
+    side,
+    source_index: source,
+    target_index: target,
+    module,
+    trait,
+    compare,
+  } = subject;
   const pair = source === undefined ? null : `${source}-${target}`;
-  const query = index === undefined ? { pair, module, compare } : { gene: index, side };
+  const query = index === undefined ? { pair, module, trait, compare } : { gene: index, side };
   return withQuery(`#/jobs/${job.id}`, query);
 }
 
@@ -21,7 +29,8 @@ export function subjectOf(query) {
     const [source_index, target_index] = query.get("pair").split("-").map(Number);
     return { view: "pair", source_index, target_index };
   }
-  if (query.has("module")) return { view: "module", module: Number(query.get("module")) };
+  if (query.has("module"))
+    return { view: "module", module: Number(query.get("module")), trait: query.get("trait") };
   return query.has("compare") ? { view: "comparison", compare: query.get("compare") } : null;
 }
 

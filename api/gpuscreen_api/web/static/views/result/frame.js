@@ -83,16 +83,19 @@ export function figureOf({ job, path, result }, { name, title }, signal) {
   const stem = fileStem(job);
   const onPick = hasGenes(result) ? opener(job) : null;
   const { element, show } = figure({ title, signal, stem, onPick });
-  return { element, show: (query = {}) => show(withQuery(`${path}/figures/${name}`, query)) };
+  return { element, show: (query) => show(withQuery(`${path}/figures/${name}`, query)) };
 }
 
-/** A grid of figures, as `{element, show(query)}`. */
+/** A grid of figures, as `{element, show(query)}`. Each gets the options that it takes. */
 export function figureGrid(shown, entries, signal) {
   const figures = entries.map((entry) => figureOf(shown, entry, signal));
   const elements = figures.map(({ element }) => element);
   // One at a time, so that the tables and the user's clicks never wait behind them.
-  async function show(query) {
-    for (const each of figures) await each.show(query);
+  async function show(query = {}) {
+    for (const [k, { options }] of entries.entries()) {
+      const taken = Object.entries(query).filter(([name]) => options.includes(name));
+      await figures[k].show(Object.fromEntries(taken));
+    }
   }
   return { element: elements.length > 0 && h("div.figures", {}, elements), show };
 }

@@ -7,11 +7,12 @@ import { lacksPairs } from "../../jobs.js";
 import { columnHelp } from "../../schema.js";
 import { addressOf } from "./addresses.js";
 import { columnsOf } from "./columns.js";
-import { figureGrid, geneAt, geneName, outcomeOf, subheading } from "./frame.js";
+import { figureOf, geneAt, geneName, outcomeOf, subheading } from "./frame.js";
 import { scatterCard } from "./pair.js";
 import { resultTable } from "./tables.js";
 
 const GONE = 410;
+const FEWEST_DRAWN = 3;
 const ENDS = ["source", "source_symbol", "target", "target_symbol"];
 
 const scatterButton = (pairOf, onPick) => (row, text) =>
@@ -120,10 +121,10 @@ function partnerPanels(shown, gene, signal) {
     scatter.element.hidden = false;
     scatter.show(found.first);
     // It is drawn from the pairs that were kept, and would belie the table if any are missing.
-    if (lacksPairs(shown.result) || !found.total) return;
-    const grid = figureGrid(shown, [{ name: "network", title: "Its partners" }], signal);
-    fill(below, grid.element);
-    grid.show({ index: gene.index, side: gene.side });
+    if (lacksPairs(shown.result) || found.total < FEWEST_DRAWN) return;
+    const network = figureOf(shown, { name: "network", title: "Its partners" }, signal);
+    fill(below, h("div.figures", {}, network.element));
+    network.show({ index: gene.index, side: gene.side });
   });
   return [h("div.explorer", {}, list, scatter.element), below];
 }

@@ -45,14 +45,14 @@ function summary(row, { treatments }) {
   );
 }
 
-export function moduleView(shown, { module }, signal) {
+export function moduleView(shown, { module, trait }, signal) {
   const { job, result, modules, account } = shown;
   const numbered = (number) => modules?.find((each) => each.module === number);
   const row = numbered(module);
   if (!row) throw new Error("This result has no such module.");
   const entries = account.figures.filter(({ options }) => options.includes("module"));
   const grid = figureGrid(shown, entries, signal);
-  grid.show({ module });
+  grid.show({ module, trait });
   const panels = Object.entries(TABLES)
     .filter(([name]) => result.tables[name]?.rows)
     .map(([name, options]) => {
@@ -64,7 +64,7 @@ export function moduleView(shown, { module }, signal) {
       return [options.label, () => resultTable(shown, name, { ...options, ...ofModule }, signal)];
     });
   const step = (label, other) =>
-    numbered(other) && h("a.plain", { href: addressOf(job, { module: other }) }, label);
+    numbered(other) && h("a.plain", { href: addressOf(job, { module: other, trait }) }, label);
   const steps = [step("Previous module", module - 1), step("Next module", module + 1)];
   return [
     subheading(shown, signal, `Module ${module}`, `of ${modules.length}, largest first`, steps),

@@ -28,7 +28,10 @@ function section([title, parts]) {
 export function overview(shown, signal) {
   const { job, result, account } = shown;
   const grid = (wanted) => {
-    const entries = account.figures.filter(({ diagnostic }) => diagnostic === wanted);
+    const entries = account.figures.filter(
+      // Those of one module are in its own view.
+      ({ diagnostic, options }) => diagnostic === wanted && !options.includes("module"),
+    );
     return figureGrid(shown, entries, signal);
   };
   const [findings, checks, sheet] = [grid(false), grid(true), sheetColumns(shown, signal)];
