@@ -59,7 +59,7 @@ def test_the_user_chooses_what_to_adjust_for(open_visitor):
     link(page, "Adjust for this: batch").click()
     visitor.run()
     expect(page.locator("h1")).to_contain_text("adjusted for batch")
-    assert visitor.result()["run"]["options"]["covariates"] == ["batch"]
+    assert visitor.result()["run"]["options"]["covariates"] == "batch"
 
 
 def test_a_gene_has_all_its_partners_though_no_pair_was_kept(open_visitor):

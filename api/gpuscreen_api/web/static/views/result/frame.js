@@ -43,6 +43,7 @@ export function geneSearch({ job, path, result }, signal) {
   const [matches, error] = [h("div.matches", { role: "status" }), errorBox()];
   const link = (gene) =>
     h("a", { href: addressOf(job, gene) }, geneName(gene), h("span.muted", {}, outcomeOf(gene)));
+  let isEntered = false;
   const look = latest((superseded) =>
     reporting(error, async () => {
       const search = input.value.trim();
@@ -56,13 +57,19 @@ export function geneSearch({ job, path, result }, signal) {
         !total && h("p.muted", {}, "No gene of the data has this in its name or symbol."),
         more > 0 && h("p.muted", {}, `and ${count(more)} more`),
       );
+      if (isEntered) matches.querySelector("a")?.click();
+      isEntered = false;
     }),
   );
-  input.oninput = debounced(look);
-  async function onsubmit(event) {
+  const lookSoon = debounced(look);
+  input.oninput = () => {
+    isEntered = false;
+    lookSoon();
+  };
+  function onsubmit(event) {
     event.preventDefault();
-    await look();
-    matches.querySelector("a")?.click();
+    isEntered = true;
+    look();
   }
   return h("form.lookup", { role: "search", onsubmit }, input, h("div", {}, error, matches));
 }
