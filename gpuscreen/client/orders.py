@@ -28,9 +28,8 @@ def order(call: Call, connection: Connection, arguments: Sequence[Any], options:
     """Check the options, store the data, and return the request without sending it."""
     arguments, options = list(arguments), dict(options)
     if call.keyword_inputs:
-        return Order(
-            connection, f"/v1{call.path}", _named_body(call, connection, arguments, options)
-        )
+        body = _named_body(call, connection, arguments, options)
+        return Order(connection, f"/v1{call.path}", body)
     for name in list(inspect.signature(call.function).parameters)[: len(call.inputs)]:
         if name in options:  # Data given by keyword, as in cross(a, b=traits).
             arguments.append(options.pop(name))

@@ -123,7 +123,12 @@ FIGURES = (
         single.ModuleChoice,
         for_each_module=True,
     ),
-    Figure("preservation", overview.preservation, _of("network.preservation"), "a test of it"),
+    Figure(
+        "preservation",
+        overview.preservation,
+        _of("network.preservation"),
+        "modules scored in other samples",
+    ),
     Figure("r-against-r", changes.r_against_r, _of(_DIFFERENTIAL), _CHANGES),
     Figure(
         "network",

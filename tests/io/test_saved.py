@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import gpuscreen as gs
+from gpuscreen.io.saved import _class_of
 from gpuscreen.io.saved.migration import from_version_1
-from gpuscreen.results import Step
+from gpuscreen.results import Result, Step
 from tests import STORED
 from tests.io.test_write_results import OPTIONS, R, study
 
@@ -185,3 +186,14 @@ def test_the_ranks_of_neighbours_are_packed_with_their_gaps(tmp_path):
     assert result.edges["source_rank"].hasnans
     gs.io.pack(result, tmp_path / "packed")
     pd.testing.assert_frame_equal(gs.load(tmp_path / "packed").edges, result.edges)
+
+
+def test_every_class_of_result_can_be_loaded():
+    for name in gs.__all__:
+        getattr(gs, name)
+    classes = [Result]
+    for each in classes:
+        classes += each.__subclasses__()
+    tagged = [each for each in classes if "tag" in vars(each)]
+    assert len(tagged) > 10
+    assert [_class_of(each.tag) for each in tagged] == tagged

@@ -229,17 +229,7 @@ class Intake:
                 raise InputError(missing)
             parts += [((len(files) > 1 and field.several) or field.name, part) for part in files]
 
-        further = [(field, form.files(field.name)) for field in call.keyword_inputs]
-        for field, files in further:
-            if field.required and not files:
-                raise InputError(f"{field.name} is missing: curl -F {field.name}=@PATH.")
-
-        lists = []  # These are small, so a fault in one is found before a matrix is read.
-        for field, files in further:
-            for part in files:
-                upload = await self.store_part(part)
-                dataset, _ = await self.dataset(upload, {}, call.holds(options, field.name), {})
-                lists.append(JobInput(field=field.name, dataset=dataset.id, name=upload.name))
+        lists = await self._lists_in(form, call)  # Small, so a fault is found before a long read.
         prefixes = Prefixes([part.filename or "" for _, part in parts], call.inputs)
         readings = form.reading_options(prefixes, len(parts))
         tables = [
@@ -252,6 +242,18 @@ class Intake:
             dataset, _ = await self.dataset(upload, attached, call.holds(options), readings[k])
             inputs.append(JobInput(field=name, dataset=dataset.id, name=upload.name))
         return JobRequest(path=f"/v1{call.path}", inputs=inputs + lists, options=options)
+
+    async def _lists_in(self, form: Form, call: Call) -> list[JobInput]:
+        """Any gene sets and genes."""
+        inputs = []
+        for field in call.keyword_inputs:
+            if not (files := form.files(field.name)) and field.required:
+                raise InputError(f"{field.name} is missing: curl -F {field.name}=@PATH.")
+            for part in files:
+                upload = await self.store_part(part)
+                dataset, _ = await self.dataset(upload, {}, str(field.holds), {})
+                inputs.append(JobInput(field=field.name, dataset=dataset.id, name=upload.name))
+        return inputs
 
     async def _from_json(self, call: Call) -> JobRequest:
         sources, options, names = await self._decoded(call)

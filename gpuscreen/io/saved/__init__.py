@@ -36,6 +36,7 @@ _CLASSES = {
     "correlation.screen": "correlation.result:ScreenResult",
     "correlation.estimate": "correlation.estimate:Estimate",
     "correlation.differential": "changes.result:DifferentialResult",
+    "comparison": "explore.comparison:Comparison",
     "diagnostics.samples": "diagnostics.overview:SampleOverview",
     "network.modules": "network.result:ModulesResult",
     "network.enrichment": "network.enrichment:EnrichmentResult",
