@@ -58,12 +58,22 @@ def with_common_floor(data: Preprocessed, at_floor: np.ndarray, threads: int) ->
         block = np.array(to_host(dense(data.values[:, part])).T, np.float64)
         if limits is not None:
             _tie_limits(block, limits == to_host(data.matrix.values[:, data.index[part]]).T)
-        counts = np.rint(shares[part] * (block == block).sum(axis=1)).astype(np.intp)
-        floors = np.take_along_axis(np.sort(block), np.maximum(counts - 1, 0)[:, None], axis=1)
-        values[:, part] = np.maximum(block, floors).T
+        values[:, part] = np.maximum(block, _floors(block, shares[part])).T
 
     in_blocks(raise_block, data.values, threads)
     return replace(data, values=values)
+
+
+def _floors(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each row, the value up to which its share of values is nearest to that wanted."""
+    wanted = np.maximum(np.rint(shares * (rows == rows).sum(axis=1)), 1).astype(np.intp)[:, None]
+    ordered = np.sort(rows)
+    value = np.take_along_axis(ordered, wanted - 1, axis=1)
+    below, up_to = (
+        test(rows, value).sum(axis=1, keepdims=True) for test in (np.less, np.less_equal)
+    )
+    counts = np.where((below > 0) & (wanted - below < up_to - wanted), below, up_to)
+    return np.take_along_axis(ordered, np.maximum(counts, 1) - 1, axis=1)
 
 
 def _sample_limits(values: Array) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from gpuscreen.changes.kernels import change, fused
 from gpuscreen.changes.levels import permuting
 from gpuscreen.changes.relabelling import Relabelling
 from gpuscreen.engine import cluster, devices
+from tests.changes.fused_check import assert_fused_filter_is_tight_and_loses_nothing
 from tests.changes.support import assert_scans_are_exact, changed, prepared, related, with_missing
 from tests.support.gpu import best_cupy
 
@@ -30,6 +31,10 @@ def where(request, monkeypatch):
 @pytest.mark.parametrize("n", [(5, 7), (41, 26), (12, 300)], ids=str)
 def test_pairs_equal_brute_force(n, where):
     assert_scans_are_exact(related(n=n, p=270), **where)
+
+
+def test_the_fused_filter_alone():
+    assert_fused_filter_is_tight_and_loses_nothing()
 
 
 def test_with_outliers_missing_values_or_named_variables(where):

@@ -203,6 +203,12 @@ def test_more_zeros_in_one_group_are_no_finding():
     pd.testing.assert_frame_equal(as_sparse.levels, result.levels, rtol=1e-4)
 
 
+def test_variables_with_two_values_keep_them():
+    result = gs.differential([x > 0 for x in changed(n=(150, 120))], **QUICK)
+    assert result.p == 80
+    assert pairs_of(result.edges) == [(0, 1), (2, 3), (4, 5)]
+
+
 def test_undetected_genes_do_not_hide_a_change():
     """Scaling each sample gives the genes that it lacks the same value."""
     rng, data = np.random.default_rng(0), changed(n=(25, 20))
