@@ -271,9 +271,10 @@ def test_messages_name_controls_and_lead_to_them(open_visitor, tmp_path):
             "Use [Measure: Spearman], or [Most pairs to keep: no limit]."
         ),
         "Use covariates=['age', 'min_mean'].": "Use [Adjust for: age, min_mean].",
+        "Find modules (gs.modules, or gpuscreen modules).": "Find modules.",
         "Name it in by, to sort by.": "Name it in [Column of groups], to sort by.",
         "There is no job 'x'. GET /v1/jobs lists yours.": "There is no job 'x'. ",
-    } | dict.fromkeys([kept := "max_edges.tsv has 'rho', and 5 match batch=3."], kept)
+    } | dict.fromkeys([kept := "max_edges.tsv has 'rho', and 5 match batch=3, treated=True."], kept)
     reword = """(texts, {partsOf}) => texts.map((text) =>
       partsOf(text).map((part) => part.name ? `[${part.words}]` : part).join(""))"""
     assert visitor.call("messages.js", reword, list(worded)) == list(worded.values())

@@ -1,5 +1,7 @@
 """Seeing the samples, leaving some out, and choosing what to adjust for."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
@@ -66,3 +68,20 @@ def test_a_sheet_attached_later_colours_a_result_and_can_be_adjusted_for(open_vi
     page.goto(result)
     page.get_by_role("link", name="Change the options").click()
     expect(visitor.field("covariates").get_by_label("site")).to_be_visible()
+
+
+def test_a_large_matrix_is_plotted_only_when_asked(open_visitor, tmp_path):
+    def as_large(route):
+        route.fulfill(json=route.fetch().json() | {"p": 10**7})
+
+    visitor, page = (
+        open_visitor,
+        open_visitor.open_stored(saved(expression(43), tmp_path / "large.tsv")),
+    )
+    page.route(re.compile(r"/v1/datasets/\w+$"), as_large)
+    page.reload()
+    expect(visitor.button("Plot the samples")).to_be_visible()
+    expect(page.locator("figure")).to_be_hidden()
+    visitor.button("Plot the samples").click()
+    expect(page.locator(".scatterlayer .point").nth(29)).to_be_visible()
+    expect(visitor.button("Plot the samples")).to_be_hidden()

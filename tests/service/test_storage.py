@@ -82,6 +82,9 @@ def check_version_1(server):
     assert http.get(f"/v1/jobs/{done['id']}/report").status_code == 200
     table, matrix = answer(http.get("/v1/datasets"))["items"]
     assert (table["holds"], matrix["sample_info"]["arm"]) == ("table", {"0": 6, "1": 6})
+    uploads = answer(http.get("/v1/uploads"))["items"]
+    assert [each["current"] for each in uploads] == [[table], [matrix]]
+    assert answer(http.get(f"/v1/datasets/{matrix['id']}/samples/overview"))["n"] == 12
     data = {"dataset": matrix["id"]}
     assert http.submit(data, QUICK, headers={"idempotency-key": "first"}) == first["id"]
     again = {

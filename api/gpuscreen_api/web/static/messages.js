@@ -12,6 +12,7 @@ const VALUE = String.raw`=(?<value>${QUOTED}|\[[^\]]*\]|None|True|False|table|ma
 const MENTION = new RegExp(`${QUOTED}|${NAME}${FLAG}?(?:${VALUE})?`, "g");
 const SENTENCE = new RegExp(String.raw`(?:${QUOTED}|[^.]|\.(?!\s))+\.?\s*`, "g");
 const FOR_PROGRAMS = /(?<!\S)(?:\/v1\/|\/docs|gs\.\w|curl |--[a-z])/;
+const CALL_IN_BRACKETS = / \(gs\.[^()]*\)/g;
 // The names of other options are plain words too, such as "where" and "top".
 const NEVER_PROSE = /_|^(?:alpha|df|fdr|mdr|rho)$/;
 const CONSTANTS = { None: null, True: true, False: false };
@@ -24,8 +25,7 @@ function parsed(literal) {
 
 function isOption({ groups: { name, flag, value }, index, input }) {
   if (!name) return false;
-  // A number could also follow a column of the user's, as in batch=3.
-  if (flag || (value && !/^\d/.test(value))) return true;
+  if (flag) return true;
   const isBy = name === "by" && /\b(?:in|with|without) $/.test(input.slice(0, index));
   return Object.hasOwn(LABELS, name) && (value || index === 0 || isBy || NEVER_PROSE.test(name));
 }
@@ -46,7 +46,7 @@ function partsOfSentence(sentence) {
 export function partsOf(text) {
   const isForPrograms = (sentence) =>
     FOR_PROGRAMS.test(sentence.replace(new RegExp(QUOTED, "g"), ""));
-  return (text.match(SENTENCE) ?? [])
+  return (text.replace(CALL_IN_BRACKETS, "").match(SENTENCE) ?? [])
     .filter((sentence, k) => k === 0 || !isForPrograms(sentence))
     .flatMap(partsOfSentence);
 }

@@ -87,7 +87,7 @@ export const LABELS = {
   skip_samples: "Samples to leave out",
   subsets: "List groups by gene",
   test: "Test",
-  tested: "Genes of interest",
+  tested: "Number of genes of interest",
   top: "Strongest pairs only",
   transform: "Transform",
   treatments: "Groups",

@@ -4,6 +4,9 @@ import { readNumber } from "./numbers.js";
 
 export const listed = (value) => (value === undefined ? [] : [value].flat());
 
+/** A list with nothing in it is no entry. */
+export const orNothing = (list) => (list.some(Boolean) ? list : undefined);
+
 export const isNumeric = ({ type }) => type === "number" || type === "integer";
 
 const isBlank = (entered) => listed(entered).every((each) => String(each).trim() === "");

@@ -2,11 +2,9 @@
 
 import { fill, h, message, newId } from "../dom.js";
 import { labelOf, valueText } from "../words.js";
-import { isNumeric, listed } from "./entries.js";
+import { isNumeric, listed, orNothing } from "./entries.js";
 
 export const asChoices = (names) => names.map((name) => [name, String(name)]);
-
-const orNothing = (list) => (list.some(Boolean) ? list : undefined);
 
 const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 

@@ -81,7 +81,10 @@ function sheetControls(dataset, call) {
   return {
     by: oneColumn,
     groups: oneColumn,
-    covariates: { choices, others: call.group !== "mixture" && "Or a gene's name" },
+    covariates: {
+      choices,
+      others: call.group !== "mixture" && (choices.length ? "Or a gene's name" : "A gene's name"),
+    },
     sample_weights: {
       choices: [["auto", "Estimate them"], ...choices],
       help: "Counts noisy samples for less, by an estimate or by a column of the sample sheet.",
@@ -106,7 +109,10 @@ function groupControls({ name, call }, { dataset, entries, files }) {
   return {
     by: needed("Choose the column of groups, or give a file for each group.", files > 1),
     groups: needed("Choose the column of groups, or a gene or trait.", entries.has("outcome")),
-    variables: name === "cross" && needed("Name some genes, or choose a second matrix.", files > 1),
+    variables: name === "cross" && {
+      ...needed("Name some genes, or choose a second matrix.", files > 1),
+      help: "By name or symbol. They are tested against the second matrix, or else against the rest.",
+    },
     compare: levels && {
       choices: asChoices(Object.keys(levels)),
       ...(name === "differential" || call.group === "mixture"

@@ -123,7 +123,6 @@ const changes = {
           `on the difference of Fisher's z, for a ${percent(given("alpha"))} chance of any false discovery`,
         ],
       ]),
-      h("p.help", {}, "Outliers and skew in real data usually raise the threshold above this one."),
     ];
   },
 };

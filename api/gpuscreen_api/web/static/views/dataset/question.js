@@ -71,9 +71,10 @@ export function questionForm(settings, stored) {
       THEN.map(field),
       cut ? [cutMenu(settings), field(cut)] : ERROR_RATES.map(field),
     ];
+    const usual = h("div.fields", {}, main);
     const elements = [
-      h("div.fields", {}, main),
-      files,
+      // A file for each group is the rarer way to give groups, so it follows the usual one.
+      settings.further?.field === "treatments" ? [usual, files] : [files, usual],
       fold("More options", h("div.fields", {}, fields.rest())),
     ];
     function refresh() {

@@ -3,6 +3,7 @@
 import { get, withQuery } from "../../api.js";
 import { DATASETS, sheetColumns } from "../../datasets.js";
 import {
+  action,
   button,
   debounced,
   errorBox,
@@ -15,7 +16,7 @@ import {
   reporting,
 } from "../../dom.js";
 import { figure } from "../../figure.js";
-import { listed } from "../../form/entries.js";
+import { listed, orNothing } from "../../form/entries.js";
 import { asListItem, labelled } from "../../form/fields.js";
 import { count, plural } from "../../format.js";
 import { optionsOf } from "../../schema.js";
@@ -25,9 +26,9 @@ const BLANK = /^(|na|nan|#?n\/a|null|<na>)$/i;
 const MOST_GROUPS = 24;
 const MOST_COLUMNS = 8;
 const MOST_OUTLIERS_NAMED = 8;
+// The plot prepares the whole matrix, which for a larger one would hold up the service at each edit.
+const MOST_VALUES_UNASKED = 5e7;
 const PAUSE_MILLISECONDS = 400;
-
-const orNothing = (list) => (list.length ? list : undefined);
 
 function toggle(settings, option, names, isWanted) {
   const others = listed(settings.get(option)).filter((each) => !names.includes(each));
@@ -168,7 +169,12 @@ function sampleList(settings, path, seen, signal) {
     rows.clear();
     return [{ title: "Use", cell: name }, ...sheetColumns(settings.dataset).map(ofSheet)];
   }
-  const { element } = pagedTable({ label: "samples", path, signal, searchable: true, columns });
+  const element = fold("List the samples, to leave some out");
+  const fetchRows = () =>
+    element.append(
+      pagedTable({ label: "samples", path, signal, searchable: true, columns }).element,
+    );
+  element.addEventListener("toggle", fetchRows, { once: true });
   return { element, refresh };
 }
 
@@ -237,7 +243,7 @@ function samplesOf(settings, signal, onCount) {
 
   const load = latest((superseded) =>
     reporting(error, async () => {
-      const skipped = listed(settings.get("skip_samples"));
+      const [skipped, loaded] = [listed(settings.get("skip_samples")), asked];
       try {
         const address = withQuery(`${path}/overview`, preparation(settings));
         overview = { ...(await get(address, AbortSignal.any([signal, superseded]))), skipped };
@@ -250,25 +256,36 @@ function samplesOf(settings, signal, onCount) {
       // At first, the colours are those of the column that explains most.
       const leading = overview.columns?.find(({ column }) => names.includes(column));
       if (!isChosen && leading) [menu.value, isChosen] = [leading.column, true];
-      onCount(overview.n);
+      if (loaded === asked) onCount(overview.n);
       show();
       await draw();
     }),
   );
   const loadSoon = debounced(() => signal.aborted || load(), PAUSE_MILLISECONDS);
 
+  const isLarge = dataset.n * dataset.p > MOST_VALUES_UNASKED;
+  const request = action("Plot the samples", errorBox(), async () => {
+    await load();
+    request.hidden = Boolean(overview);
+  });
+
   function refresh() {
     showTicks();
     const wanted = JSON.stringify(preparation(settings));
     if (wanted === asked) return;
     onCount(null);
-    if (asked) loadSoon();
-    else load();
+    const isFirst = asked === null;
     asked = wanted;
+    if (isLarge) {
+      [overview, request.hidden] = [null, false];
+      show();
+    } else if (isFirst) load();
+    else loadSoon();
   }
 
   const colouring = names.length > 0 && labelled({ name: "colour_by", label: "Colour by" }, menu);
   const elements = [
+    isLarge && h("div.row", {}, request),
     error,
     h(
       "div.samples",
@@ -276,7 +293,7 @@ function samplesOf(settings, signal, onCount) {
       plot.element,
       h("div.stack", {}, shares, colouring, groups, outliers, notes),
     ),
-    fold("List the samples, to leave some out", list.element),
+    list.element,
   ];
   return { elements, refresh };
 }
