@@ -140,6 +140,17 @@ export function latest(work) {
   };
 }
 
+/** Gives a function that replaces a view's address, until the user goes to another. */
+export function addressKeeper(signal) {
+  let own = location.hash;
+  return (address) => {
+    // The address changes a moment before the view is told to end.
+    if (signal.aborted || location.hash !== own) return;
+    history.replaceState(null, "", address);
+    own = location.hash;
+  };
+}
+
 export function debounced(work, milliseconds = 200) {
   let timer;
   return () => {

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { shapeOf, UPLOADS } from "../datasets.js";
-import { card, debounced, h, heading, newId, redrawn } from "../dom.js";
+import { addressKeeper, card, debounced, h, heading, newId, redrawn } from "../dom.js";
 import { loadPlotly } from "../figure.js";
 import { addressOf, settingsAt } from "../form/address.js";
 import { Source } from "../form/source.js";
@@ -31,7 +31,8 @@ export async function datasetView(address) {
   // Ready by the time that a result is. A figure reports it if this fails.
   loadPlotly().catch(() => {});
 
-  const remember = () => signal.aborted || history.replaceState(null, "", addressOf(settings));
+  const keep = addressKeeper(signal);
+  const remember = () => keep(addressOf(settings));
   // Browsers limit how often an address may be replaced.
   settings.addEventListener("change", debounced(remember));
   const [id, { elements, insist }] = [newId(), questionForm(settings, stored)];

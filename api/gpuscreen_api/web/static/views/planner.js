@@ -2,6 +2,7 @@
 
 import { get, withQuery } from "../api.js";
 import {
+  addressKeeper,
   card,
   debounced,
   errorBox,
@@ -202,9 +203,10 @@ export function plannerView({ id, query, signal }) {
     ),
   );
 
+  const keep = addressKeeper(signal);
   const update = latest(async (superseded) => {
     if (signal.aborted) return;
-    history.replaceState(null, "", withQuery(`#/planner/${chosen}`, entries.toJSON()));
+    keep(withQuery(`#/planner/${chosen}`, entries.toJSON()));
     const { values, problems } = entries.read(fields.options);
     fields.refresh(true);
     fill(error);
