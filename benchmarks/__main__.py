@@ -15,6 +15,7 @@ TABLES = {
     "reading": "reading:tables",
     "mixture": "mixture:tables",
     "service": "service:tables",
+    "commands": "service:command_table",
     "gpu": "gpu:tables",
 }
 """Those that have targets."""

@@ -1,5 +1,6 @@
 """What the service adds to a screen of a stored dataset, and how soon a command answers."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -11,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import msgspec
@@ -26,8 +27,8 @@ from tests.support.service import AUTO, ROOT, running_server
 
 ROUNDS = 9
 REQUIRED_MS, AIM_MS = 100, 20
-REQUIRED_SECONDS, AIM_SECONDS, REQUIRED_SECONDS_TO_COMPILE = 2, 1, 20
 SMALL = (38, 3_000)
+_WRONG = "**missed**: only a first command must say that it compiles"
 
 
 class Count(msgspec.Struct):
@@ -40,7 +41,6 @@ def tables(files: list[Path]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         _http_table(files, Path(folder))
         _other_calls_table(files, Path(folder))
-        _command_table(Path(folder))
 
 
 def _http_table(files: list[Path], folder: Path) -> None:
@@ -137,24 +137,53 @@ def _in_turns(
     return times
 
 
-def _command_table(folder: Path) -> None:
-    table = gs.io.write_matrix(gaussian(*SMALL).round(4), folder / "small.tsv")
-    # As once installed: Python's own bytecode is kept, and no kernel has been compiled yet.
-    fresh = {"PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": str(folder / "kernels")}
+class Wait(NamedTuple):
+    """How long a whole command takes, and its targets, in seconds."""
 
-    def seconds() -> float:
-        command = [sys.executable, "-m", "gpuscreen", "auto", table]
+    name: str
+    seconds: float
+    required: float
+    aim: float
+    as_promised: bool = True
+    """Whether it said that it was compiling if, and only if, it was the first."""
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        reached = verdict(self.seconds, self.required, self.aim, lower=True)
+        targets = f"{self.required:g} s, {self.aim:g} s"
+        return self.name, f"{self.seconds:.2f} s", targets, reached if self.as_promised else _WRONG
+
+
+def first_command(file: Path, folder: Path) -> Wait:
+    """As once installed: Python's bytecode is there, and no kernel. They go into `folder`."""
+    compileall.compile_dir(ROOT / "gpuscreen", quiet=1)
+    seconds, announced = _command(file, folder)
+    return Wait(f"The first command after installing, on {file.name}", seconds, 8, 4, announced)
+
+
+def later_command(file: Path, folder: Path) -> Wait:
+    """The median of five runs, once `folder` has the kernels."""
+    times, announced = zip(*(_command(file, folder) for _ in range(6)), strict=True)
+    name = f"`gpuscreen auto {file.name} --out DIR`"
+    return Wait(name, statistics.median(times[1:]), 1.5, 1, not any(announced[1:]))
+
+
+def _command(file: Path, folder: Path) -> tuple[float, bool]:
+    """The seconds that a default screen takes, and whether it said that it was compiling."""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        command = [sys.executable, "-m", "gpuscreen", "auto", file.resolve(), "--out", out]
         start = time.perf_counter()
-        subprocess.run(command, cwd=ROOT, env=os.environ | fresh, check=True, capture_output=True)
-        return time.perf_counter() - start
+        done = subprocess.run(command, cwd=ROOT, env=variables, check=True, capture_output=True)
+        return time.perf_counter() - start, b"Compiling" in done.stderr
 
-    cold, warm = seconds(), statistics.median(seconds() for _ in range(5))
-    print_heading("gpuscreen auto on {} x {:,}".format(*SMALL), "Time", "Required", "Aim", "")
-    print_row(
-        *("First run, which compiles", f"{cold:.1f} s", f"{REQUIRED_SECONDS_TO_COMPILE} s", ""),
-        verdict(cold, REQUIRED_SECONDS_TO_COMPILE, lower=True),
-    )
-    print_row(
-        *("Later runs", f"{warm:.2f} s", f"{REQUIRED_SECONDS} s", f"{AIM_SECONDS} s"),
-        verdict(warm, REQUIRED_SECONDS, AIM_SECONDS, lower=True),
-    )
+
+def command_table(files: list[Path]) -> None:
+    """On the first of `files`, or on a simulated matrix like the leukaemia study."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        simulated = factors(128, 12_625).round(5)
+        file = files[0] if files else gs.io.write_matrix(simulated, folder / "dense.tsv")
+        print_heading("Whole command", "Time", "Required, aim", "")
+        for measure in first_command, later_command:
+            print_row(*measure(file, folder).cells)

@@ -25,6 +25,8 @@ COPY docker/healthcheck.py /opt/gpuscreen/
 FROM source AS cpu-packages
 ARG EXTRAS=postgres
 RUN --mount=type=cache,target=/root/.cache/pip /opt/gpuscreen/bin/pip install ".[$EXTRAS]"
+# Into the package, for nodes with this machine's model of processor. Others compile on first use.
+RUN /opt/gpuscreen/bin/gpuscreen compile
 
 FROM source AS cuda-packages
 ARG EXTRAS=postgres
@@ -32,6 +34,7 @@ ARG EXTRAS=postgres
 ARG CUDA=12
 RUN --mount=type=cache,target=/root/.cache/pip \
     /opt/gpuscreen/bin/pip install ".[cuda$CUDA,$EXTRAS]"
+RUN /opt/gpuscreen/bin/gpuscreen compile
 
 FROM python AS runtime
 LABEL org.opencontainers.image.title="gpuscreen" \
@@ -40,10 +43,8 @@ LABEL org.opencontainers.image.title="gpuscreen" \
 # Group 0 is what `docker run --user UID` gives, so any user can write to a new volume.
 RUN useradd --uid 10001 --gid 0 --home-dir /cache --no-create-home gpuscreen \
     && install --directory --owner 10001 --group 0 --mode 770 /data /cache
-# Triton, CuPy and the driver cache under HOME, which Apptainer makes the user's own. So does
-# gpuscreen for a user who cannot write to NUMBA_CACHE_DIR.
+# Kernels that the image lacks are cached under HOME, which Apptainer makes the user's own.
 ENV HOME=/cache \
-    NUMBA_CACHE_DIR=/cache/numba \
     PATH=/opt/gpuscreen/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     GPUSCREEN_DATA_DIR=/data \
@@ -51,7 +52,7 @@ ENV HOME=/cache \
     GPUSCREEN_PORT=8000
 VOLUME ["/data", "/cache"]
 EXPOSE 8000
-# The first start on each kind of processor compiles the kernels.
+# The first start on another model of processor compiles the kernels.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=5m \
     CMD ["python", "/opt/gpuscreen/healthcheck.py"]
 ENTRYPOINT ["gpuscreen"]

@@ -24,6 +24,7 @@ COMMANDS = {name: entry.summary for name, entry in TOP_LEVEL.items()} | {
     "mixture": "Detect, discover and screen sparse signals among scores.",
     "serve": "Run the HTTP service.",
     "doctor": "Show the hardware and kernel in use, and how to go faster.",
+    "compile": "Compile the common kernels now, so that first runs do not wait.",
     "demo": "Screen a simulated study, and check what was planted in it.",
 }
 
@@ -33,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # Run as a program, so it may tune the interpreter.
         arguments = sys.argv[1:]
         # Garbage collection, above all at exit, would take a third of a short run.
-        gc.set_threshold(100_000)
+        # The imports alone make about 250,000 objects. A server must free its garbage sooner.
+        gc.set_threshold(100_000 if "serve" in arguments[:1] else 500_000)
         atexit.register(gc.freeze)
     try:
         _run(arguments)

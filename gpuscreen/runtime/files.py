@@ -14,6 +14,9 @@ Writer = Callable[[Path], object]
 
 EARLIER = "earlier"
 
+_SIZES: dict[str, int] = {}
+"""The length of the content with each digest that this process has taken."""
+
 
 def as_text(name: str) -> str:
     """A file's name, with escapes for any bytes that are not UTF-8. Arrow and JSON refuse those."""
@@ -22,7 +25,9 @@ def as_text(name: str) -> str:
 
 def digest(file: Path) -> str:
     with file.open("rb") as stream:
-        return "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()
+        found = "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()
+        _SIZES[found] = stream.tell()
+    return found
 
 
 def joint_digest(files: Iterable[Path]) -> str:
@@ -80,7 +85,8 @@ def publish(
 
 def _is_input(path: Path, inputs: list[Path], digests: set[str]) -> bool:
     named = any(item.samefile(path) or item.samefile(path.parent) for item in inputs)
-    return named or bool(digests and digest(path) in digests)
+    size = path.stat().st_size  # Hashing an earlier run's edges takes half as long as writing.
+    return named or (any(_SIZES.get(d, size) == size for d in digests) and digest(path) in digests)
 
 
 def _check_replaceable(path: Path, inputs: list[Path], digests: set[str]) -> None:

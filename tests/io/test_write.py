@@ -14,6 +14,7 @@ from gpuscreen import io
 from gpuscreen.errors import InputError
 from gpuscreen.matrix import Matrix
 from gpuscreen.results import Result, Run
+from gpuscreen.runtime import files
 
 NAMES = ["=1+1", "001", "1-Mar", "NA", "<img src=x>", "-2+3", "@a", "TNF-\u03b1", "<r>&</r>", "-"]
 TABLE = pd.DataFrame(
@@ -109,6 +110,19 @@ def test_matrix(tmp_path, suffix):
     if suffix != ".npy":
         names = [name.removeprefix("'") if suffix == ".tsv" else name for name in back.variables]
         assert (names, back.samples) == (NAMES, matrix.samples)
+
+
+def test_only_a_file_that_may_be_an_input_is_hashed(tmp_path, monkeypatch):
+    source = tmp_path / "none.tsv"
+    source.write_text("gene\ta\tb\nA\t1\t2\nB\t3\t5\n")
+    result = found(io.read(source).digest)
+    io.write(result, tmp_path / "out")
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "digest", lambda path: pytest.fail(f"{path} was hashed"))
+        io.write(result, tmp_path / "out")
+    monkeypatch.setattr(files, "_SIZES", {})  # as for a result that another process saved
+    with pytest.raises(InputError, match="is an input"):
+        io.write(result, tmp_path)
 
 
 def test_an_input_is_never_replaced(tmp_path):
