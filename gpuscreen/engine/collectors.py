@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,16 @@ class CountOnly(NamedTuple):
     tally: Callable[[np.ndarray, np.ndarray], None]
     """Takes the number of counted pairs for each row of the tile, and for each column."""
     above: float = 0.0
+    ceilings: tuple[Callable[[], tuple[np.ndarray, np.ndarray]], ...] = ()
+    """Each gives an `up_to` of its own to every row, and to every column. They may rise too."""
+
+    def lowest_ceilings(self) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = zip(*(ceilings() for ceilings in self.ceilings), strict=True)
+        return reduce(np.minimum, rows), reduce(np.minimum, columns)
+
+    def lacks_ceilings(self, threshold: float) -> bool:
+        """Whether most columns still need all their pairs listed, so that small steps pay."""
+        return bool(self.ceilings) and np.mean(self.lowest_ceilings()[1] <= threshold) > 0.5
 
 
 def count_only(collectors: Sequence["Collector"], tile: Tile) -> CountOnly | None:
@@ -45,7 +55,8 @@ def count_only(collectors: Sequence["Collector"], tile: Tile) -> CountOnly | Non
 
     if not counting or up_to() == EVERYTHING:
         return None
-    return CountOnly(up_to, tally, max(each.above for each in counting))
+    ceilings = tuple(ceilings for each in counting for ceilings in each.ceilings)
+    return CountOnly(up_to, tally, max(each.above for each in counting), ceilings)
 
 
 class Collector(ABC):
@@ -117,14 +128,27 @@ def deliver(pairs: Pairs, tile: Tile, collectors: Sequence[Collector]) -> None:
             collector.add(pairs, tile)
 
 
+class Sieve(Relay):
+    """A relay for scans in which `change` would pass on every pair that the kernel only counts."""
+
+    def count_only(self, tile: Tile) -> CountOnly | None:
+        return count_only(self._collectors, tile)
+
+
 class Count(Collector):
     def __init__(self) -> None:
         self.total = 0
         self._lock = threading.Lock()
 
     def add(self, pairs: Pairs, tile: Tile) -> None:
+        self._increase(len(pairs.r))
+
+    def count_only(self, tile: Tile) -> CountOnly:
+        return CountOnly(up_to=lambda: 1.0, tally=lambda rows, _: self._increase(int(rows.sum())))
+
+    def _increase(self, count: int) -> None:
         with self._lock:
-            self.total += len(pairs.r)
+            self.total += count
 
 
 class Strongest(Collector):

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import LANES, AnyVectors, SparseVectors, Vectors
 from gpuscreen.runtime.arrays import Array, namespace, to_host
 from gpuscreen.runtime.compiled import kernel
@@ -62,15 +63,15 @@ def _copy_wanted(
         count += np.uint64(wanted[k])
 
 
-def confirm(rows: Vectors, columns: Vectors, i: Array, j: Array, threshold: float) -> Pairs:
-    """The candidates with |r| above `threshold`. May overwrite `i` and `j`."""
+def confirm(rows: Vectors, columns: Vectors, i: Array, j: Array, tile: Tile) -> Pairs:
+    """The candidates that pass in `tile`. May overwrite `i` and `j`."""
     r = products(rows, columns, i, j)
-    return keep_above(Pairs(to_host(i), to_host(j), r), threshold)
+    return keep_above(Pairs(to_host(i), to_host(j), r), tile.threshold, tile.sign)
 
 
-def keep_above(pairs: Pairs, threshold: float) -> Pairs:
-    """The pairs with |r| above `threshold`. Overwrites the arrays of `pairs`."""
-    count = _keep_above(*pairs, threshold)
+def keep_above(pairs: Pairs, threshold: float, sign: int = 0) -> Pairs:
+    """The pairs with |r| above `threshold`, and of any `sign`. Overwrites the arrays of `pairs`."""
+    count = _keep_above(*pairs, threshold, sign)
     return Pairs(pairs.i[:count], pairs.j[:count], pairs.r[:count])
 
 
@@ -201,9 +202,9 @@ def round_products(r: np.ndarray) -> None:
 
 
 @kernel()
-def _keep_above(i: np.ndarray, j: np.ndarray, r: np.ndarray, threshold: float) -> int:
+def _keep_above(i: np.ndarray, j: np.ndarray, r: np.ndarray, threshold: float, sign: int) -> int:
     count = np.uint64(0)
     for k in range(len(r)):
         i[count], j[count], r[count] = i[k], j[k], r[k]
-        count += np.uint64(abs(r[k]) > threshold)
+        count += np.uint64((r[k] * sign if sign else abs(r[k])) > threshold)
     return int(count)

@@ -33,7 +33,7 @@ def scan(
     progress: Progress | None = None,
     corner: tuple[int, int] = (0, 0),
 ) -> None:
-    """Hand `collectors` every pair whose product exceeds its threshold in absolute value.
+    """Hand `collectors` every pair whose product exceeds its threshold, in size or by sign.
 
     The pairs are rows x columns or, without `columns`, the rows with i < j. Memory use is the
     kernel's rounded copy of the vectors, and one batch of candidates for each thread. For a block

@@ -15,6 +15,8 @@ class Tile(NamedTuple):
     threshold: float
     upper_only: bool
     """Whether rows and columns are the same vectors, so that only pairs with i < j count."""
+    sign: int = 0
+    """1 or -1 if only products of that sign can pass. The threshold is then 0 or more."""
 
     @property
     def pairs(self) -> int:
@@ -61,6 +63,8 @@ class Thresholds:
     """Where each class of rows starts, then where the last one ends."""
     column_bounds: Sequence[int]
     values: np.ndarray
+    sign: int = 0
+    """As for a `Tile`."""
 
     @classmethod
     def uniform(cls, value: float, rows: int, columns: int) -> Self:
@@ -80,7 +84,7 @@ class Thresholds:
                     if upper_only and rows.start > columns.start:
                         break
                     if (threshold := values[row_class][column_class]) < 1:
-                        yield Tile(rows, columns, threshold, upper_only)
+                        yield Tile(rows, columns, threshold, upper_only, self.sign)
 
     def blocks(self, length: int, upper_only: bool) -> Iterator[Block]:
         """Line by line, each block of at most `length` a side in which a pair could pass."""
@@ -89,7 +93,7 @@ class Thresholds:
             if not upper_only or rows.start <= columns.start:
                 bounds = bounds_in(rows, self.row_bounds), bounds_in(columns, self.column_bounds)
                 diagonal = upper_only and rows == columns
-                block = Block(rows, columns, diagonal, Thresholds(*bounds, self.values))
+                block = Block(rows, columns, diagonal, Thresholds(*bounds, self.values, self.sign))
                 if block.pairs:
                     yield block
 

@@ -8,10 +8,14 @@ import numpy as np
 from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
 from gpuscreen.correlation.pairs.search import Findings, Search, Tally
 from gpuscreen.correlation.theory import poisson
-from gpuscreen.engine.collectors import EVERYTHING, Collector, Count, deliver
+from gpuscreen.engine.collectors import EVERYTHING, Collector, Count, CountOnly, count_only, deliver
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.graph import Smallest
 from gpuscreen.engine.tiles import Tile
+
+# The strength that goes with a log p-value is looked up by sqrt(-log p), in steps of this size.
+_STEP, _STEPS = 1 / 32, 2_048
+_STRENGTHS = np.linspace(0, 1, 512, endpoint=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +48,17 @@ class _HubTally(Tally):
 
 
 class _EdgesAtHubs(Collector):
-    """Hands on the edges at hubs. An edge waits while neither end has enough, so few ever wait."""
+    """Hands on the edges at hubs. An edge waits while neither end has enough, so few ever wait.
+
+    An edge need only be counted once both of its ends have enough that are more significant.
+    """
 
     floor = EVERYTHING
 
     def __init__(self, pair_set: PairSet, degree: int, collectors: Sequence[Collector]) -> None:
         self._pair_set, self._collectors = pair_set, collectors
         self._waiting: list[Pairs] = []
+        self._tables: dict[tuple[int, int], np.ndarray] = {}
         self.log_p = Smallest(len(pair_set.rows), degree)
         """For each variable, the strictest at which it has `degree` edges."""
 
@@ -61,6 +69,27 @@ class _EdgesAtHubs(Collector):
             self._waiting.append(pairs.where(~at_hub))
             pairs = pairs.where(at_hub)
         deliver(pairs, tile, self._collectors)
+
+    def count_only(self, tile: Tile) -> CountOnly | None:
+        def ceilings() -> tuple[np.ndarray, np.ndarray]:
+            table = self._strengths(self._pair_set.classes_of(tile))
+            return self._ceilings(tile.rows, table), self._ceilings(tile.columns, table)
+
+        theirs = count_only(self._collectors, tile)
+        return theirs and theirs._replace(ceilings=(*theirs.ceilings, ceilings))
+
+    def _ceilings(self, variables: range, table: np.ndarray) -> np.ndarray:
+        depths = np.sqrt(np.maximum(-self.log_p.values[variables.start : variables.stop], 0))
+        return table[np.minimum(depths / _STEP, _STEPS - 1).astype(np.intp)]
+
+    def _strengths(self, classes: tuple[int, int]) -> np.ndarray:
+        """For each step, a strength below which no pair is more significant than that step."""
+        if classes not in self._tables:
+            reached = np.maximum.accumulate(-self._pair_set.null.log_p(_STRENGTHS, *classes))
+            short = np.searchsorted(reached, (np.arange(_STEPS) * _STEP) ** 2)
+            short[0] = 0  # That of variables which are not yet hubs.
+            self._tables[classes] = _STRENGTHS[np.maximum(short - 1, 0)]
+        return self._tables[classes]
 
     def finish(self) -> None:
         waiting = Pairs.joined(self._waiting)

@@ -103,11 +103,8 @@ class PairSet:
         by_class = Thresholds(*bounds, np.maximum(threshold.strength, threshold.r))
         if self.incomplete:
             self._scan_with_missing(self.incomplete, threshold, by_class, collectors)
-        elif self.direction:
-            wanted = Relay(lambda pairs, _: pairs.where(self._wanted(pairs.r)), collectors)
-            self._scan(by_class, [wanted])
         else:
-            self._scan(by_class, collectors)
+            self._scan(replace(by_class, sign=self.direction), collectors)
 
     def _scan(
         self,
@@ -117,7 +114,8 @@ class PairSet:
     ) -> None:
         columns = None if self.within else self.columns.vectors
         if (scale := self.rows.scale) != 1:
-            by_class = replace(by_class, values=by_class.values / abs(scale))
+            sign = by_class.sign if scale > 0 else -by_class.sign
+            by_class = replace(by_class, values=by_class.values / abs(scale), sign=sign)
             collectors = [Relay(lambda pairs, _: pairs._replace(r=pairs.r * scale), collectors)]
         self.scanner.scan(self.rows.vectors, columns, by_class, collectors, kernel)
 

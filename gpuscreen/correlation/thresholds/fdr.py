@@ -111,7 +111,7 @@ class _Bracket(Collector):
             self.sure_counts.append(int(rows.sum()))
             theirs.tally(rows, columns)
 
-        return CountOnly(theirs.up_to, tally, self._sure_above[self._pair_set.classes_of(tile)])
+        return theirs._replace(tally=tally, above=self._sure_above[self._pair_set.classes_of(tile)])
 
 
 def _hand_over_rejected(

@@ -74,13 +74,13 @@ class Filter(Kernel):
 
     def pairs(self, tile: Tile) -> Iterator[Pairs]:
         for i, j in self.candidates(tile):
-            yield confirm(self.problem.rows, self.problem.columns, i, j, tile.threshold)
+            yield confirm(self.problem.rows, self.problem.columns, i, j, tile)
 
     @abstractmethod
     def candidates(self, tile: Tile) -> Iterator[tuple[Array, Array]]:
         """Yield, in batches of bounded size, the int32 positions i and j of pairs in `tile`.
 
-        Every pair with |r| above the tile's threshold must come once; others may come too.
+        Every pair that passes must come once; others may come too.
         The caller may overwrite a batch, which is valid until the next.
         """
 
@@ -90,7 +90,7 @@ class CountingFilter(Filter):
 
     def pairs(self, tile: Tile, counting: CountOnly | None = None) -> Iterator[Pairs]:
         for i, j in self.candidates(tile, counting):
-            yield confirm(self.problem.rows, self.problem.columns, i, j, tile.threshold)
+            yield confirm(self.problem.rows, self.problem.columns, i, j, tile)
 
     @abstractmethod
     def candidates(
@@ -106,6 +106,7 @@ class Sample(NamedTuple):
     abs_r: np.ndarray
     excess: np.ndarray
     """By how much each |r| exceeds its threshold."""
+    right_sign: np.ndarray
 
 
 def sample(rows: AnyVectors, columns: AnyVectors, thresholds: Thresholds) -> Sample:
@@ -115,8 +116,8 @@ def sample(rows: AnyVectors, columns: AnyVectors, thresholds: Thresholds) -> Sam
     j = np.arange(min(across | 1, len(columns) - 1), len(columns), 2 * across)
     drawn = columns.rows(j)
     with single_threaded_blas():
-        abs_r = np.abs(rows.rows(i) @ drawn.T)
-    return Sample(drawn, abs_r, abs_r - thresholds.between(i, j))
+        r = rows.rows(i) @ drawn.T
+    return Sample(drawn, np.abs(r), np.abs(r) - thresholds.between(i, j), r * thresholds.sign >= 0)
 
 
 def confirming_cycles(dimension: int) -> float:

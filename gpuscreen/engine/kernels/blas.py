@@ -56,6 +56,8 @@ class BlasKernel(base.Filter):
         cut = base.float32_below(tile.threshold - self.margin)
         if max(float(products.max()), -float(products.min())) <= cut:
             return None
+        if tile.sign:
+            return products > cut if tile.sign > 0 else products < -cut
         return namespace(products).abs(products, out=products) > cut
 
     def _buffer(self, size: int) -> Array:

@@ -127,7 +127,7 @@ class FusedGpuKernel(base.CountingFilter):
         row_residuals, column_residuals, margin = (
             self._residuals if active else (self.rows, self.columns, self.margin)
         )
-        layout = *vectors, self.stride // SHALLOW, diagonal, across, height, width
+        layout = *vectors, self.stride // SHALLOW, diagonal, across, height, width, tile.sign
         best = counts = flagged  # Never read, unless pairs are counted.
         if active:
             best, counts = (xp.zeros((down + across) * BLOCK, np.int32) for _ in range(2))
@@ -136,14 +136,17 @@ class FusedGpuKernel(base.CountingFilter):
         sure = float(max(tile.threshold, active.above if active else 0) + margin)
         residuals = row_residuals.values[top:], column_residuals.values[left:]
         # While the collectors' floor is below the threshold, every pair must be listed.
-        rising = active and active.up_to() <= tile.threshold
+        rising = active and (
+            active.up_to() <= tile.threshold or active.lacks_ceilings(tile.threshold)
+        )
         start, count = 0, min(FIRST_LAUNCH, CELLS_PER_LAUNCH) if rising else CELLS_PER_LAUNCH
         while start < len(flagged):
             cells = flagged[start : start + count]
             start, count = start + count, min(2 * count, CELLS_PER_LAUNCH)
             masks = xp.empty((len(cells), BLOCK, BLOCK // WORD), np.int32)
             wanted = float(active.up_to() - margin) if active else 0.0
-            test = *residuals, sure, wanted, margin + self.margin, best, counts
+            limits = self._capped(best, active, down) if active and active.ceilings else best
+            test = *residuals, sure, wanted, margin + self.margin, limits, counts
             launch(mask_hits, len(cells), *layout, cells, masks, cut, *test, SHALLOW, bool(active))
             for slot, i, j in _set_bits(masks):
                 cell = cells[slot]
@@ -153,6 +156,16 @@ class FusedGpuKernel(base.CountingFilter):
         if active:
             counts = to_host(counts)
             active.tally(counts[:height], counts[down * BLOCK :][:width])
+
+    def _capped(self, best: Array, counting: CountOnly, down: int) -> Array:
+        """`best`, lowered so that no pair above a ceiling is counted. Both are float32 bits."""
+        rows, columns = counting.lowest_ceilings()
+        ceilings = np.zeros(len(best), np.float32)
+        ceilings[: len(rows)], ceilings[down * BLOCK :][: len(columns)] = rows, columns
+        # The tolerance includes this margin, which only a rounded `best` needs.
+        ceilings += self.margin
+        xp = namespace(best)
+        return xp.minimum(best, xp.asarray(ceilings.view(np.int32)))
 
     def _flag(self, tiles: list[Tile]) -> None:
         """Find the cells of each tile, numbered line by line, in which some pair may pass."""

@@ -132,9 +132,10 @@ def _sizes(
     diagonal: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
+    sign: tl.tensor,
 ) -> tl.tensor:
-    """|r| for the pairs of a cell that are in the tile. Others get -2, which is below every cut."""
-    size = tl.abs(r)
+    """|r|, or r times any `sign`. Pairs outside the tile get -2, which is below every cut."""
+    size = tl.where(sign == 0, tl.abs(r), r * sign.to(tl.float32))
     last = ((down + 1) * BLOCK > height) | ((across + 1) * BLOCK > width)
     if last | ((diagonal != 0) & (down >= across)):
         place = tl.arange(0, BLOCK)
@@ -161,6 +162,7 @@ def record_best(
     cells_across: tl.int32,
     height: tl.int32,
     width: tl.int32,
+    sign: tl.int32,
     cells: tl.int64,
     best: tl.int64,
     DEPTH: tl.constexpr,
@@ -170,7 +172,7 @@ def record_best(
     r = tl.zeros((BLOCK, BLOCK), tl.float32)
     row_block = _block(rows, down, chunks, DEPTH)
     r = _products(r, row_block, _block(columns, across, chunks, DEPTH), chunks, DEPTH)
-    size = _sizes(r, down, across, diagonal, height, width)
+    size = _sizes(r, down, across, diagonal, height, width, sign)
     of_rows, of_columns = _ends(best, down, across, height)
     # Non-negative float32 numbers have the same order as their bits read as integers.
     tl.atomic_max(of_rows, tl.max(size, axis=1).to(tl.int32, bitcast=True), sem="relaxed")
@@ -186,6 +188,7 @@ def mask_hits(
     cells_across: tl.int32,
     height: tl.int32,
     width: tl.int32,
+    sign: tl.int32,
     cells: tl.int64,
     masks: tl.int64,
     cut: tl.float32,
@@ -213,7 +216,7 @@ def mask_hits(
         r = _products(r, _block(row_residuals, down, chunks, DEPTH), column_block, chunks, DEPTH)
         r = _products(r, row_block, _block(col_residuals, across, chunks, DEPTH), chunks, DEPTH)
     r = _products(r, row_block, column_block, chunks, DEPTH)
-    size = _sizes(r, down, across, diagonal, height, width)
+    size = _sizes(r, down, across, diagonal, height, width, sign)
     hit = size > cut
     if COUNT:
         of_rows, of_columns = _ends(best, down, across, height)

@@ -43,7 +43,7 @@ class SparseKernel(base.Kernel):
         means = self.rows.means[top:] * self.rows.dimension, self.columns.means[left:]
         found = _near(sums, *means, diagonal, tile.threshold - base.SLACK)
         round_products(found[2])
-        yield keep_above(Pairs(*found), tile.threshold).moved(top, left)
+        yield keep_above(Pairs(*found), tile.threshold, tile.sign).moved(top, left)
 
 
 class _Runs:

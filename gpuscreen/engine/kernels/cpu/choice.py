@@ -50,7 +50,7 @@ def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
 class _Costs:
     def __init__(self, problem: base.Problem) -> None:
         self._problem, self._dimension = problem, problem.rows.dimension
-        self._columns, self._abs_r, self._excess = base.sample(
+        self._columns, self._abs_r, self._excess, self._right_sign = base.sample(
             problem.rows, problem.columns, problem.thresholds
         )
 
@@ -70,6 +70,7 @@ class _Costs:
         listed = self._excess > -margin
         if form is wide.WIDE:
             listed &= (self._excess < margin) | (self._abs_r > self._problem.wanted_above)
+            listed &= self._right_sign
         return np.count_nonzero(listed) / listed.size * base.confirming_cycles(self._dimension)
 
     def through_cones(self) -> float:

@@ -3,11 +3,12 @@
 Its margin is a thirtieth of the 8-bit kernel's, so the integer product decides nearly every pair.
 A pair that surely passes is only counted, unless a collector wants it or it may be the strongest
 of one of its vectors. The rest are listed, and confirmed in float64. A size is a product's
-absolute value, in multiples of `UNIT`.
+absolute value, in multiples of `UNIT`, or 0 if it has the wrong sign.
 """
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,14 @@ from gpuscreen.runtime.simd import I16, I32, I64, Value, address, byte_address
 
 WIDE = Form(np.int16, LARGEST_SCALE, fitted=False, paired=ISA.pairing)
 GROUPS_PER_SIDE = 12
+# While columns lack ceilings, a tile's rows are taken this many at first, and then in doubling runs.
+FIRST_ROWS = 192
 UNIT = 2**16 / LARGEST_SCALE**2
 """Products are cut to their upper 16 bits, so that twice as many are tested at a time."""
 _SIZES = ir.VectorType(I16, PANEL)
 NO_PAIR = -2
 """A size that is below every limit."""
+_LARGEST = np.iinfo(np.int16).max
 
 
 class _Limits(NamedTuple):
@@ -49,6 +53,8 @@ class _Tallies(NamedTuple):
     best: np.ndarray
     """The largest size so far among the partners of the tile's class."""
     counted: np.ndarray
+    ceilings: np.ndarray
+    """Only a pair below the ceilings of both its ends may be counted."""
 
 
 class WideKernel(base.CountingFilter):
@@ -74,13 +80,25 @@ class WideKernel(base.CountingFilter):
         row_class, column_class = classes_of(tile, thresholds.row_bounds, thresholds.column_bounds)
         rows = _tallies(self._row_best[column_class], tile.rows)
         columns = _tallies(self._column_best[row_class], tile.columns)
-        fixed = self.rows, self.columns, rows, columns, Span.of(tile)
-        yield from self._batches.of(lambda *at: _filter(*fixed, self._limits(tile, counting), *at))
+        sides = (rows, _inside(tile.rows)), (columns, _inside(tile.columns))
+
+        def fill(span: Span, *at: object) -> tuple[int, int]:
+            if counting and counting.ceilings:
+                for (side, inside), ceilings in zip(sides, counting.lowest_ceilings(), strict=True):
+                    side.ceilings[inside] = np.clip((ceilings - self.margin) / UNIT, 0, _LARGEST)
+            skipped = (span.top // PANEL - tile.rows.start // PANEL) * PANEL
+            of_rows = _Tallies(*(each[skipped:] for each in rows))
+            limits = self._limits(tile, counting)
+            return _filter(self.rows, self.columns, of_rows, columns, span, limits, tile.sign, *at)
+
+        top, bottom = tile.rows.start, tile.rows.stop
+        height = FIRST_ROWS if counting and counting.lacks_ceilings(tile.threshold) else bottom
+        while top < bottom:
+            span = Span.of(tile)._replace(top=top, bottom=min(top + height, bottom))
+            yield from self._batches.of(partial(fill, span))
+            top, height = span.bottom, 2 * height
         if counting:
-            counting.tally(
-                rows.counted[tile.rows.start % PANEL :][: len(tile.rows)],
-                columns.counted[tile.columns.start % PANEL :][: len(tile.columns)],
-            )
+            counting.tally(*(side.counted[inside] for side, inside in sides))
 
     def _limits(self, tile: Tile, counting: CountOnly | None) -> _Limits:
         def whole(r: float) -> int:
@@ -96,9 +114,13 @@ class WideKernel(base.CountingFilter):
 
 
 def _tallies(best: np.ndarray, positions: range) -> _Tallies:
-    return _Tallies(
-        best[positions.start // PANEL * PANEL :], np.zeros(len(positions) + 2 * PANEL, np.int32)
-    )
+    first, length = positions.start // PANEL * PANEL, len(positions) + 2 * PANEL
+    return _Tallies(best[first:], np.zeros(length, np.int32), np.full(length, _LARGEST, np.int16))
+
+
+def _inside(positions: range) -> slice:
+    """Where the `_Tallies` of `positions` have them."""
+    return slice(positions.start % PANEL, positions.start % PANEL + len(positions))
 
 
 @Code.inline
@@ -110,14 +132,23 @@ def _store_sizes(
     column_starts: Value,
     depth: Value,
     triples: Value,
+    sign: Value,
     sizes: Value,
 ) -> None:
     totals = code.products(
         code.starts(row_starts, column_starts), strip, panel, depth, triples, I16
     )
-    for line, out in zip(totals, code.strip_at(sizes, PANEL), strict=True):
-        halves = code.joined([code.split(total, I16) for total in line])
-        code.store(code.abs(code.shuffle(halves, halves, range(1, 2 * PANEL, 2))), out)
+    builder, places = code.builder, code.strip_at(sizes, PANEL)
+    halves = (code.joined([code.split(total, I16) for total in line]) for line in totals)
+    lines = [code.shuffle(both, both, range(1, 2 * PANEL, 2)) for both in halves]
+    with builder.if_else(builder.icmp_signed("==", sign, I64(0))) as (either, one_sided):
+        with either:
+            for line, out in zip(lines, places, strict=True):
+                code.store(code.abs(line), out)
+        with one_sided:
+            for line, out in zip(lines, places, strict=True):
+                signed = builder.mul(line, code.splat(sign, _SIZES))
+                code.store(code.fold("smax", [signed, _SIZES(0)]), out)
 
 
 @Code.inline
@@ -157,8 +188,10 @@ def _count_and_mark(
     panels: Value,
     row_best: Value,
     row_counted: Value,
+    row_ceiling: Value,
     column_best: Value,
     column_counted: Value,
+    column_ceiling: Value,
     limits: Value,
     marks: Value,
     row_bytes: Value,
@@ -167,14 +200,20 @@ def _count_and_mark(
     possible, sure, wanted, tolerance = (
         code.splat(limit, _SIZES) for limit in code.unpacked(limits)
     )
+
+    def ceiling_of(best: Value, own: Value) -> Value:
+        return code.fold("smin", [builder.sub(best, tolerance), own])
+
     row_ceilings = [
-        code.fold("smin", [builder.sub(code.splat(row, _SIZES), tolerance), wanted])
-        for row in code.strip_at(row_best)
+        code.fold("smin", [ceiling_of(*(code.splat(at, _SIZES) for at in row)), wanted])
+        for row in zip(code.strip_at(row_best), code.strip_at(row_ceiling), strict=True)
     ]
     row_counts = [builder.load(row) for row in code.strip_at(row_counted)]
     with code.loop(panels, row_counts) as panel:
-        best, counts_at = (code.at(x, panel, PANEL) for x in (column_best, column_counted))
-        ceilings, counts = builder.sub(code.load(best, _SIZES), tolerance), _SIZES(0)
+        best, own, counts_at = (
+            code.at(x, panel, PANEL) for x in (column_best, column_ceiling, column_counted)
+        )
+        ceilings, counts = ceiling_of(code.load(best, _SIZES), code.load(own, _SIZES)), _SIZES(0)
         for row, size in enumerate(_sizes_at(code, sizes, panel)):
             ceiling = code.fold("smin", [row_ceilings[row], ceilings])
             counted = builder.and_(
@@ -201,6 +240,7 @@ def _filter(
     of_columns: _Tallies,
     span: Span,
     limits: _Limits,
+    sign: int,
     cursor: int,
     i: np.ndarray,
     j: np.ndarray,
@@ -208,7 +248,8 @@ def _filter(
 ) -> tuple[int, int]:
     words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
     panels, column_starts = columns.panels, columns.rounded.column_starts
-    (row_best, row_counted), (column_best, column_counted) = of_rows, of_columns
+    row_best, row_counted, row_ceilings = of_rows
+    column_best, column_counted, column_ceilings = of_columns
     depth, first_strip = panels.shape[1], span.top // STRIP
     strips = (span.bottom - 1) // STRIP + 1 - first_strip
     first_row, first_column = span.top // PANEL * PANEL, span.left // PANEL * PANEL
@@ -233,6 +274,7 @@ def _filter(
                     address(column_starts, left),
                     depth,
                     rows.rounded.triples,
+                    sign,
                     address(sizes, panel * STRIP * PANEL),
                 )
             for k in range(STRIP):
@@ -247,8 +289,10 @@ def _filter(
                 used,
                 bests[0],
                 address(row_counted, row),
+                address(row_ceilings, row),
                 bests[1],
                 address(column_counted, column),
+                address(column_ceilings, column),
                 limits,
                 byte_address(marks, 0),
                 marks.strides[0],
