@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from gpuscreen.engine.collectors import Collector
+from gpuscreen.engine.collectors import Collector, CountOnly
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
 from gpuscreen.engine.devices import Placement
 from gpuscreen.engine.tiles import Tile
@@ -84,6 +84,23 @@ class Offer(Collector):
         pairs = Pairs(pairs.j, pairs.i, pairs.r) if self._to_columns else pairs
         with self._lock:
             _offer(self._partners, self._owners, self._numbers, pairs)
+
+
+class OfferAboveFloors(Offer):
+    """Lets a counting kernel leave out the pairs below each vector's own floor.
+
+    That is slower than a threshold, and pays where listing a pair means sending it from a GPU.
+    """
+
+    def count_only(self, tile: Tile) -> CountOnly:
+        own, other = (tile.columns, tile.rows) if self._to_columns else (tile.rows, tile.columns)
+
+        def ceilings() -> tuple[np.ndarray, np.ndarray]:
+            floors = self._partners.floors[self._owners[own.start : own.stop]]
+            ones = np.ones(len(other))
+            return (ones, floors) if self._to_columns else (floors, ones)
+
+        return CountOnly(up_to=lambda: 1.0, tally=lambda *_: None, ceilings=(ceilings,))
 
 
 @Code.inline
@@ -180,7 +197,7 @@ def nearly_largest(
         largest = products.max(axis=0)
         if not direction:
             largest = placement.xp.maximum(largest, -products.min(axis=0))
-        found[top : top + step] = np.sort(to_host(largest).T)[:, -rank]
+        found[top : top + step] = to_host(placement.xp.sort(largest.T)[:, -rank])
 
     with single_threaded_blas():
         tops = range(0, len(vectors), step)

@@ -1,12 +1,13 @@
 """Check a kernel against brute force before trusting it on this hardware."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from gpuscreen.engine.collectors import CountOnly
-from gpuscreen.engine.kernels.base import CountingFilter, Filter, Problem
+from gpuscreen.engine.kernels.base import Condition, CountingFilter, Filter, Problem
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.runtime.arrays import to_host
@@ -16,7 +17,8 @@ PLANTED = 40
 THRESHOLD = 0.8
 # A kernel that passes pairs this far below the threshold is not filtering.
 LOOSEST = 0.01
-DENSE_THRESHOLD, WANTED_ABOVE = 0.1, 0.5
+DENSE_THRESHOLD, WANTED_ABOVE = 0.1, 0.25
+CEILINGS = 1.0, 1.0, 0.15
 
 
 def check_kernel(kernel: type[Filter], xp: ModuleType, dimensions: Iterable[int]) -> None:
@@ -46,23 +48,49 @@ def check_kernel(kernel: type[Filter], xp: ModuleType, dimensions: Iterable[int]
                     f"{missed} pairs missed and {invented} invented in {dimension} dimensions"
                 )
     if isinstance(instance, CountingFilter):
-        _check_counting(instance, tiles[-1], strength)
+        for sign in (0, -1):
+            sizes = values @ values.T * sign if sign else strength
+            _check_counting(instance, tiles[-1]._replace(sign=sign), sizes)
+    if jointly := getattr(kernel, "jointly", None):
+        _check_joint_counting(jointly, xp, values, tiles[-1])
 
 
 def _check_counting(instance: CountingFilter, tile: Tile, strength: np.ndarray) -> None:
-    """Listed and counted pairs must add up, and every best or wanted pair must be listed."""
-    counts: list[tuple[np.ndarray, np.ndarray]] = []
-    listed = np.zeros((COUNT, COUNT), bool)
-    instance.count_from = 0  # type: ignore[attr-defined]
-    counting = CountOnly(lambda: WANTED_ABOVE, lambda rows, columns: counts.append((rows, columns)))
-    for i, j, _ in instance.pairs(tile, counting):
-        listed[i, j] = True
-    strength, listed = (x[np.ix_(tile.rows, tile.columns)] for x in (strength, listed))
-    unlisted = (strength > tile.threshold) & ~listed
+    """Every best pair must be listed, and every pair above a ceiling."""
+    strength = strength[np.ix_(tile.rows, tile.columns)]
+    rows, columns = (np.resize(CEILINGS, len(side)) for side in (tile.rows, tile.columns))
+    wanted = strength > np.minimum(np.minimum.outer(rows, columns), WANTED_ABOVE)
     for axis in (1, 0):
-        best = strength == strength.max(axis, keepdims=True)
+        wanted |= strength == strength.max(axis, keepdims=True)
+    _check_counts(instance, tile, strength > tile.threshold, wanted, lambda: (rows, columns))
+
+
+def _check_joint_counting(
+    jointly: Callable[[list[Condition]], Any], xp: ModuleType, values: np.ndarray, tile: Tile
+) -> None:
+    parts, classes = (values, _unit(values[:, : values.shape[1] // 2])), np.arange(COUNT) % 2
+    tables = np.full((2, 2), tile.threshold), tile.threshold * np.array([[1, 1.5], [1.5, 0.5]])
+    vectors = [Vectors.copy_of(xp.asarray(part)) for part in parts]
+    make = jointly([Condition(v, classes, table) for v, table in zip(vectors, tables, strict=True)])
+    inside = np.ix_(tile.rows, tile.columns)
+    sizes = np.array([np.abs(part @ part.T)[inside] for part in parts])
+    passing = (sizes > [table[np.ix_(classes, classes)][inside] for table in tables]).all(axis=0)
+    instance = make(Problem.uniform(vectors[0], vectors[0], tile.threshold))
+    _check_counts(instance, tile, passing, sizes.min(axis=0) > WANTED_ABOVE)
+
+
+def _check_counts(
+    instance: CountingFilter, tile: Tile, passing: np.ndarray, wanted: np.ndarray, *ceilings: Any
+) -> None:
+    """Each pair that is `passing` must be listed or, unless it is `wanted`, counted."""
+    counts: list[tuple[np.ndarray, np.ndarray]] = []
+    instance.count_from = 0  # type: ignore[attr-defined]
+    counting = CountOnly(lambda: WANTED_ABOVE, lambda *sides: counts.append(sides), 0.0, ceilings)
+    unlisted = passing.copy()
+    for i, j, _ in instance.pairs(tile, counting):
+        unlisted[i - tile.rows.start, j - tile.columns.start] = False
+    for axis in (1, 0):
         counted = sum(sides[1 - axis] for sides in counts)
-        wanted = best | (strength > WANTED_ABOVE)
         if (counted != unlisted.sum(axis)).any() or (unlisted & wanted).any():
             raise ArithmeticError("the edges of a dense graph were miscounted")
 

@@ -31,9 +31,9 @@ def test_compiles_for_tensor_cores(capability, tensor_core_instruction):
     assert finished.returncode == 0, finished.stderr
     run = json.loads(finished.stdout)
 
-    # Three forms of the first pass, two of the second and one between them serve
+    # Three forms of the first pass, three of the second and one between them serve
     # every size and threshold.
-    assert len(run["ptx"]) == 6
+    assert len(run["ptx"]) == 7
     for ptx in run["ptx"]:
         assert tensor_core_instruction in ptx
         assert "cp.async.cg" in ptx  # Sixteen-byte loads that overlap the arithmetic.

@@ -1,5 +1,7 @@
 """The scan and its CPU kernels against float64 brute force."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -78,6 +80,17 @@ def test_each_pair_of_classes_has_its_own_threshold(kernel):
     classes = np.repeat(range(4), np.diff(bounds))
     limits = np.where(values >= 1, 2, values)[np.ix_(classes, classes)]
     assert_exact(vectors, None, Thresholds(bounds, bounds, values), kernel, limits)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("threshold", [0.0, 0.4])
+def test_a_one_sided_scan_finds_only_its_sign(kernel, sign, threshold):
+    vectors = near(np.random.default_rng(5), threshold, 500, 21)
+    passed = np.triu(sign * (vectors @ vectors.T.copy()) > threshold, 1)
+    pairs = found(
+        vectors, None, replace(Thresholds.uniform(threshold, 500, 500), sign=sign), kernel
+    )
+    assert sorted(zip(*pairs[:2], strict=True)) == sorted(pairs_where(passed))
 
 
 def test_collectors_describe_the_graph(kernel):

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,9 +17,14 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from gpuscreen.engine.collectors import CountOnly
-from gpuscreen.engine.kernels.base import Problem
+from gpuscreen.engine.kernels.base import Condition, Problem
 from gpuscreen.engine.kernels.gpu import FusedGpuKernel
-from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
+from gpuscreen.engine.kernels.gpu_programs import (
+    flag_cells,
+    mask_hits,
+    mask_joint_hits,
+    record_best,
+)
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors
 from tests.support import fake_cupy
@@ -61,9 +67,12 @@ def launch_every_form(cupy, dimensions):
     for count, dimension in enumerate(dimensions, 2):
         vectors = Vectors.copy_of(cupy.asarray(np.full((50 * count, dimension), dimension**-0.5)))
         tile = Tile(range(count % 2, count), range(1, len(vectors)), 1 / count, count % 2 == 1)
-        screen = FusedGpuKernel(Problem.uniform(vectors, vectors, tile.threshold))
-        screen.count_from = 0
-        for counting in (None, CountOnly(lambda: 0.5, lambda *counts: None)):
+        tile = tile._replace(sign=count % 3 - 1)
+        condition = Condition(vectors, np.zeros(len(vectors), int), np.ones((count, count)))
+        kernels = FusedGpuKernel, FusedGpuKernel.jointly([condition] * (count % 3 + 1))
+        for make, counting in product(kernels, (None, CountOnly(lambda: 0.5, lambda *_: None))):
+            screen = make(Problem.uniform(vectors, vectors, tile.threshold))
+            screen.count_from = 0
             screen._flag([tile])
             screen._flagged[tile] = cupy.zeros(1, np.int32)  # Nothing runs, so nothing is flagged.
             list(screen.candidates(tile, counting))
@@ -76,7 +85,7 @@ def dry_run(capability, dimensions):
     launch_every_form(cupy, dimensions)
     compiled = [
         kernel
-        for program in (flag_cells, record_best, mask_hits)
+        for program in (flag_cells, record_best, mask_hits, mask_joint_hits)
         for kernel in _compiled_forms(program)
     ]
     return driver.launches, compiled

@@ -15,15 +15,15 @@ import numpy as np
 from scipy import special
 
 from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
-from gpuscreen.engine.collectors import Collector, Relay
+from gpuscreen.engine.collectors import Collector, Sieve
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
-from gpuscreen.engine.partners import Offer, Partners, nearly_largest
+from gpuscreen.engine.partners import Offer, OfferAboveFloors, Partners, nearly_largest
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.preprocess.unit_vectors import UnitVectors
 
 # Sampling the square root of this many times the partners balances the cost of the sample against
-# that of the pairs which a looser floor lets through.
-SAMPLE_FACTOR = 60
+# that of the pairs which a looser floor lets through, which a GPU has to send to the host.
+SAMPLE_FACTOR = {"cpu": 60, "gpu": 1_000}
 SAMPLE_VALUES = 1 << 25
 # The share of variables whose first floor may be too high, and how fast later ones fall.
 MISSES = 0.04
@@ -32,6 +32,8 @@ LOWERING = 3
 WORK_PER_TILE = 1.5e8
 MOST_CLASSES = 48
 MOST_CLASSES_WITH_MISSING = 6
+# Each tile makes the host wait, and the fused kernel can use each variable's own floor.
+MOST_CLASSES_ON_GPU = 3
 FLOAT32_MARGIN = 1e-5
 
 
@@ -124,7 +126,8 @@ class _Chooser(NamedTuple):
         rng: np.random.Generator,
     ) -> "_Chooser":
         p, k = len(others), min(k, len(others) - (side is others))
-        count = min(math.isqrt(SAMPLE_FACTOR * p), max(SAMPLE_VALUES // side.n, 1), p)
+        factor = SAMPLE_FACTOR[pair_set.scanner.placement.device]
+        count = min(math.isqrt(factor * p), max(SAMPLE_VALUES // side.n, 1), p)
         sample = others.vectors.rows(rng.choice(p, count, replace=False))
         rank = 1 + int(np.argmax(special.bdtrc(np.arange(k + 1), k, count / p) < MISSES))
         return cls(pair_set, side, others, sample, rank, Partners.unset(len(side), k))
@@ -152,6 +155,9 @@ def _scan(
     """Offer pairs to one chooser for each of the `sides`, or to one for the first side only."""
     work = math.prod(map(len, (sides[0], sides[-1]))) * (sides[0].vectors.dimension + 16)
     most = MOST_CLASSES_WITH_MISSING if pair_set.incomplete else MOST_CLASSES
+    offer = Offer
+    if pair_set.scanner.placement.on_gpu and pair_set.can_count:
+        most, offer = MOST_CLASSES_ON_GPU, OfferAboveFloors
     tiles = work / WORK_PER_TILE
     count = int(min(math.sqrt(tiles) if len(choosers) == len(sides) else tiles, most)) + 1
     labels, floors = [np.zeros(len(side), np.uint8) for side in sides], [np.ones(1)] * len(sides)
@@ -167,7 +173,7 @@ def _scan(
 
     ends, lock = (arranged.rows, arranged.columns), threading.Lock()
     offers: list[Collector] = [
-        Offer(each.partners, _positions(each.side, ends[k].index), ends[1 - k].index, bool(k), lock)
+        offer(each.partners, _positions(each.side, ends[k].index), ends[1 - k].index, bool(k), lock)
         for k, each in enumerate(choosers * 2 if arranged.within else choosers)
     ]
 
@@ -175,7 +181,7 @@ def _scan(
         return pairs.where(ends[0].index[pairs.i] != ends[1].index[pairs.j])
 
     if pair_set.within and not arranged.within:
-        offers = [Relay(without_self, offers)]
+        offers = [Sieve(without_self, offers)]
     arranged.scan(Threshold(threshold), offers)
 
 

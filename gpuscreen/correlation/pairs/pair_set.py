@@ -87,6 +87,20 @@ class PairSet:
         pairs = np.outer(sizes, np.diff(self.columns.class_bounds))
         return np.triu(pairs, 1) + np.diag(sizes * (sizes - 1) // 2) if self.within else pairs
 
+    @property
+    def can_count(self) -> bool:
+        """Whether a scan can count pairs without listing them, if its collectors allow that."""
+        fused = self.scanner.placement.kernel_name == "fused" and not self.scanner.cluster
+        return fused and not self.incomplete and self.rows.scale == 1
+
+    def among(self, positions: np.ndarray) -> Self:
+        """Of a set within one matrix, with no value missing: the pairs of some rows, in order."""
+        if len(positions) == len(self.rows):
+            return self
+        bounds = tuple(np.searchsorted(positions, self.rows.class_bounds).tolist())
+        side = self.rows.take(positions, bounds, self.scanner.threads)
+        return replace(self, rows=side, columns=side)
+
     def threshold(self, log_p: float | None = None, r: float = 0.0) -> Threshold:
         shape = len(self.rows.class_bounds) - 1, len(self.columns.class_bounds) - 1
         strength = np.zeros(shape)
@@ -97,14 +111,19 @@ class PairSet:
     def classes_of(self, tile: Tile) -> tuple[int, int]:
         return classes_of(tile, self.rows.class_bounds, self.columns.class_bounds)
 
-    def scan(self, threshold: Threshold, collectors: Sequence[Collector]) -> None:
-        """Hand `collectors` every pair that passes."""
+    def scan(
+        self,
+        threshold: Threshold,
+        collectors: Sequence[Collector],
+        kernel: MakeKernel | None = None,
+    ) -> None:
+        """Hand `collectors` every pair that passes. A `kernel` needs a set that `can_count`."""
         bounds = self.rows.class_bounds, self.columns.class_bounds
         by_class = Thresholds(*bounds, np.maximum(threshold.strength, threshold.r))
         if self.incomplete:
             self._scan_with_missing(self.incomplete, threshold, by_class, collectors)
         else:
-            self._scan(replace(by_class, sign=self.direction), collectors)
+            self._scan(replace(by_class, sign=self.direction), collectors, kernel)
 
     def _scan(
         self,

@@ -28,6 +28,18 @@ class VariableEdges(NamedTuple):
     log_p: np.ndarray
     """That of its most significant edge, which may be another; infinite without an edge."""
 
+    @classmethod
+    def none(cls, count: int) -> Self:
+        degree, partner = np.zeros(count, np.int64), np.zeros(count, np.int32)
+        return cls(degree, partner, np.zeros(count), np.full(count, np.inf))
+
+    def placed(self, positions: np.ndarray, count: int) -> "VariableEdges":
+        """From those found among the variables at `positions`, those of all `count`."""
+        whole = self.none(count)
+        for column, own in zip(whole, self._replace(partner=positions[self.partner]), strict=True):
+            column[positions] = own
+        return whole
+
     def take(self, positions: np.ndarray) -> "VariableEdges":
         return VariableEdges(*(column[positions] for column in self))
 
@@ -67,6 +79,12 @@ class Tally:
         bounds = pair_set.columns.class_bounds
         columns = _over_classes(self._degrees.columns, bounds, lambda r, b, a: log_p(r, a, b))
         return VariableEdges(*map(np.concatenate, zip(rows, columns, strict=True)))
+
+    def may_be_linked(self, threshold: Threshold) -> np.ndarray:
+        """The rows of a set within one matrix that may keep an edge at a stricter threshold."""
+        rows = self.pair_set.rows
+        lowest = threshold.strength[:, rows.classes(np.arange(len(rows)))] - 2 * RESOLUTION
+        return np.flatnonzero((np.abs(self._degrees.rows["r"]) > np.maximum(lowest, 0)).any(axis=0))
 
     def findings(self, thresholds: list[Threshold]) -> Findings:
         edges = self.variable_edges()
@@ -139,13 +157,7 @@ def _over_classes(
     log_p_of: Callable[[np.ndarray, int, int], np.ndarray],
 ) -> VariableEdges:
     """Combine what `Degrees` has for each class of partner."""
-    count = tallies.shape[1]
-    edges = VariableEdges(
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int32),
-        np.zeros(count),
-        np.full(count, np.inf),
-    )
+    edges = VariableEdges.none(tallies.shape[1])
     for partner_class, tally in enumerate(tallies):
         linked = np.flatnonzero(tally["degree"] > 0)
         if not len(linked):

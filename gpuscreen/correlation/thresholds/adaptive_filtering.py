@@ -29,7 +29,15 @@ from gpuscreen.correlation.thresholds.error_rates import ErrorRates
 from gpuscreen.correlation.thresholds.fdr import step_up
 from gpuscreen.correlation.thresholds.p_values import PValues, Ranked
 from gpuscreen.correlation.thresholds.permutation import Shuffler, log_mean_count
-from gpuscreen.engine.collectors import EVERYTHING, Collector, Count, Strongest, deliver
+from gpuscreen.engine.collectors import (
+    EVERYTHING,
+    Collector,
+    Count,
+    CountOnly,
+    Strongest,
+    count_only,
+    deliver,
+)
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Tile
 
@@ -70,8 +78,18 @@ def select(
         thresholds = search.thresholds_beyond(log_p, options.min_r)
         if options.alpha and out_of_reach(thresholds):
             return Unattainable(search, thresholds)
+    linked = [
+        None if edges is not None or tally.pair_set.incomplete else tally.may_be_linked(threshold)
+        for tally, edges, threshold in zip(tallies.each, held, thresholds, strict=True)
+    ]
     return _Filtered(
-        search, thresholds, held=held, false_variables=false_variables, log_p=log_p, fdr=options.fdr
+        search,
+        thresholds,
+        held=held,
+        linked=linked,
+        false_variables=false_variables,
+        log_p=log_p,
+        fdr=options.fdr,
     )
 
 
@@ -176,6 +194,8 @@ class _Filtered(Selection):
     search: PersistentSearch = field(kw_only=False)
     held: list[Pairs | None]
     """The edges that the first scan found in each treatment, if they were few."""
+    linked: list[np.ndarray | None]
+    """Otherwise, the variables that the second scan needs; None for all."""
     false_variables: FalseVariables
     log_p: float
     fdr: float | None
@@ -189,7 +209,7 @@ class _Filtered(Selection):
         return replace(findings, edges=count.total)
 
     def _find(self, collectors: Sequence[Collector]) -> Findings:
-        tallies = TreatmentTallies(self.search, self.thresholds, collectors)
+        tallies = TreatmentTallies(self.search, self.thresholds, collectors, self.linked)
         for tally, held, threshold in zip(tallies.each, self.held, self.thresholds, strict=True):
             if held is None:
                 tally.pair_set.scan(threshold, tally.collectors)
@@ -253,6 +273,11 @@ class _PairsUnderFdr(Collector):
                 self._waiting.append(Pairs.joined([pairs]))
                 return
         deliver(pairs, tile, self._collectors)
+
+    def count_only(self, tile: Tile) -> CountOnly | None:
+        if not (theirs := count_only(self._collectors, tile)):
+            return None
+        return theirs._replace(up_to=lambda: theirs.up_to() if self._seen >= self._enough else 0.0)
 
     def finish(self, fdr: float, candidates: int) -> None:
         pairs = Pairs.joined(self._waiting)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairs import strongest
-from gpuscreen.correlation.pairs.pair_set import PairSet
+from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
 from gpuscreen.correlation.pairs.search import Findings
 from gpuscreen.correlation.thresholds import permutation
 from gpuscreen.correlation.thresholds.base import (
@@ -20,13 +20,23 @@ from gpuscreen.correlation.thresholds.base import (
     Rule,
     Selection,
 )
-from gpuscreen.engine.collectors import EVERYTHING, Collector, CountOnly, Relay, count_only, deliver
+from gpuscreen.engine.collectors import (
+    EVERYTHING,
+    Collector,
+    Count,
+    CountOnly,
+    Relay,
+    count_only,
+    deliver,
+)
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.errors import percent
 
 # Each Chernoff bound fails with a chance of exp(-SURETY) at most.
 SURETY = 40
+# Listing about this share of the pairs takes as long as a scan that only counts them.
+WORTH_A_SCAN = {"cpu": 0.03, "gpu": 0.001}
 
 
 class FalseDiscoveryRate(Rule):
@@ -57,13 +67,8 @@ class _StepUp(Selection):
 
     def scan(self, collectors: Sequence[Collector]) -> Findings:
         pair_set, options, tally = self.search.lead, self.options, self.search.tally(collectors)
-
-        def above_min_r(pairs: Pairs, _: Tile) -> Pairs:
-            return pairs.where(np.abs(pair_set.r_of(pairs)[0]) > options.min_r)
-
-        takers = [Relay(above_min_r, tally.collectors)] if options.min_r else tally.collectors
         rate = options.error_rate * self.share_of_fdr
-        log_p = _hand_over_rejected(pair_set, rate, options.seed, takers)
+        log_p = _hand_over_rejected(pair_set, rate, options.min_r, options.seed, tally.collectors)
         return tally.findings(self.search.thresholds(log_p, options.min_r))
 
 
@@ -115,9 +120,9 @@ class _Bracket(Collector):
 
 
 def _hand_over_rejected(
-    pair_set: PairSet, fdr: float, seed: int, collectors: Sequence[Collector]
+    pair_set: PairSet, fdr: float, min_r: float, seed: int, collectors: Sequence[Collector]
 ) -> float:
-    """Hand `collectors` the pairs that the step-up rule rejects, and return its log p-value."""
+    """Hand `collectors` the rejected pairs above `min_r`, and return the rule's log p-value."""
     largest = strongest.largest_sample(pair_set, divisor=4)
     # In a sparse graph the bracket holds about 4 / draws of the pairs, so far fewer draws do.
     draws = min(math.ceil(2 * math.sqrt(pair_set.count)), largest)
@@ -127,12 +132,22 @@ def _hand_over_rejected(
     high = math.log(highest)
     low = math.log(certain) if certain else -math.inf
     sure_above = pair_set.threshold(low).strength if certain else pair_set.threshold().strength + 2
-    bracket = _Bracket(pair_set, sure_above, collectors)
+
+    def above_min_r(pairs: Pairs, _: Tile) -> Pairs:
+        return pairs.where(np.abs(pair_set.r_of(pairs)[0]) > min_r)
+
+    takers = [Relay(above_min_r, collectors)] if min_r else collectors
+    # The rule counts pairs that `min_r` leaves out, and one scan cannot keep both counts.
+    dense = certain / fdr > WORTH_A_SCAN[pair_set.scanner.placement.device]
+    twice = min_r and dense and pair_set.can_count
+    bracket = _Bracket(pair_set, sure_above, [Count()] if twice else takers)
     pair_set.scan(pair_set.threshold(high), [bracket])
+    if twice:
+        pair_set.scan(Threshold(sure_above, min_r), collectors)
     held = Pairs.joined(bracket.undecided)
     rejected = sum(bracket.sure_counts)
     passed = step_up(pair_set.log_p(held), fdr, pair_set.count, rejected)
-    pair_set.replay(held.where(passed), collectors)
+    pair_set.replay(held.where(passed), takers)
     return math.log(fdr * max(rejected + int(passed.sum()), 1) / pair_set.count)
 
 

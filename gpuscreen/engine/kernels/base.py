@@ -10,7 +10,7 @@ import numpy as np
 from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.confirm import Pairs, confirm
 from gpuscreen.engine.tiles import Thresholds, Tile
-from gpuscreen.engine.vectors import AnyVectors
+from gpuscreen.engine.vectors import AnyVectors, Vectors
 from gpuscreen.runtime.arrays import Array
 from gpuscreen.runtime.threads import single_threaded_blas
 
@@ -97,6 +97,16 @@ class CountingFilter(Filter):
         self, tile: Tile, counting: CountOnly | None = None
     ) -> Iterator[tuple[Array, Array]]:
         """As for `Filter`, less the pairs that it reports to `counting.tally`."""
+
+
+class Condition(NamedTuple):
+    """Other vectors for the same variables, whose product must pass as well."""
+
+    vectors: Vectors
+    classes: np.ndarray
+    """That of each vector, in any order."""
+    thresholds: np.ndarray
+    """For each pair of classes."""
 
 
 class Sample(NamedTuple):

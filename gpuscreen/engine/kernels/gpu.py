@@ -6,8 +6,8 @@ memory. In a dense graph it counts most edges itself, since listing them would c
 """
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
@@ -16,7 +16,12 @@ import triton
 
 from gpuscreen.engine.collectors import CountOnly
 from gpuscreen.engine.kernels import base, gpu_programs
-from gpuscreen.engine.kernels.gpu_programs import flag_cells, mask_hits, record_best
+from gpuscreen.engine.kernels.gpu_programs import (
+    flag_cells,
+    mask_hits,
+    mask_joint_hits,
+    record_best,
+)
 from gpuscreen.engine.tiles import Tile
 from gpuscreen.engine.vectors import Vectors, round_up
 from gpuscreen.runtime.arrays import Array, namespace, on_gpu, to_host
@@ -28,7 +33,7 @@ SHALLOW, DEEP = 32, 64
 # Nothing here can be fused, but Triton 3.9 warns unless it is told.
 COMPILER_OPTIONS = {"num_stages": 3, "enable_fp_fusion": False}
 # A one-cell program can overlap its loads only with other programs, so it gets fewer warps.
-WARPS = {"flag_cells": 8, "record_best": 4, "mask_hits": 4}
+WARPS = {"flag_cells": 8, "record_best": 4, "mask_hits": 4, "mask_joint_hits": 8}
 
 # These bound the temporary arrays: 128 MB of float64, 64 MB of masks, and 8 million candidates.
 VALUES_PER_ROUNDING = 1 << 24
@@ -42,6 +47,10 @@ FIRST_LAUNCH = 1 << 9
 HALF_ERROR = 2.0**-10
 # Covers the float32 arithmetic of the comparisons that decide to count a pair.
 COMPARING_ERROR = 1e-6
+
+
+SecondPass = Callable[[Array, Array], None]
+"""Given some flagged cells of a tile, queues the program that fills their masks."""
 
 
 class Rounded(NamedTuple):
@@ -119,23 +128,12 @@ class FusedGpuKernel(base.CountingFilter):
             self._flag([tile])
         if not len(flagged := self._flagged.pop(tile)):
             return
-        xp, vectors, diagonal = namespace(flagged), self._vectors(tile), _diagonal(tile)
-        top, left = tile.rows.start, tile.columns.start
-        height, width, (down, across) = len(tile.rows), len(tile.columns), _cells(tile)
+        xp, (down, across) = namespace(flagged), _cells(tile)
         # Cells on the diagonal are always flagged.
-        active = counting if len(flagged) >= self.count_from + diagonal * down else None
-        row_residuals, column_residuals, margin = (
-            self._residuals if active else (self.rows, self.columns, self.margin)
-        )
-        layout = *vectors, self.stride // SHALLOW, diagonal, across, height, width, tile.sign
-        best = counts = flagged  # Never read, unless pairs are counted.
-        if active:
-            best, counts = (xp.zeros((down + across) * BLOCK, np.int32) for _ in range(2))
-            launch(record_best, len(flagged), *layout, flagged, best, SHALLOW)
-        cut = base.float32_below(tile.threshold - margin)
-        sure = float(max(tile.threshold, active.above if active else 0) + margin)
-        residuals = row_residuals.values[top:], column_residuals.values[left:]
-        # While the collectors' floor is below the threshold, every pair must be listed.
+        active = counting if len(flagged) >= self.count_from + _diagonal(tile) * down else None
+        counts = xp.zeros((down + across) * BLOCK, np.int32) if active else flagged  # Not read.
+        second_pass = self._second_pass(tile, flagged, active, counts)
+        # While the collectors' floors are below the threshold, every pair must be listed.
         rising = active and (
             active.up_to() <= tile.threshold or active.lacks_ceilings(tile.threshold)
         )
@@ -144,22 +142,41 @@ class FusedGpuKernel(base.CountingFilter):
             cells = flagged[start : start + count]
             start, count = start + count, min(2 * count, CELLS_PER_LAUNCH)
             masks = xp.empty((len(cells), BLOCK, BLOCK // WORD), np.int32)
-            wanted = float(active.up_to() - margin) if active else 0.0
-            limits = self._capped(best, active, down) if active and active.ceilings else best
-            test = *residuals, sure, wanted, margin + self.margin, limits, counts
-            launch(mask_hits, len(cells), *layout, cells, masks, cut, *test, SHALLOW, bool(active))
+            second_pass(cells, masks)
             for slot, i, j in _set_bits(masks):
                 cell = cells[slot]
-                i += cell // across * BLOCK + top
-                j += cell % across * BLOCK + left
+                i += cell // across * BLOCK + tile.rows.start
+                j += cell % across * BLOCK + tile.columns.start
                 yield i.astype(np.int32), j.astype(np.int32)
         if active:
             counts = to_host(counts)
-            active.tally(counts[:height], counts[down * BLOCK :][:width])
+            active.tally(counts[: len(tile.rows)], counts[down * BLOCK :][: len(tile.columns)])
 
-    def _capped(self, best: Array, counting: CountOnly, down: int) -> Array:
+    def _second_pass(
+        self, tile: Tile, flagged: Array, counting: CountOnly | None, counts: Array
+    ) -> SecondPass:
+        row_residuals, column_residuals, margin = (
+            self._residuals if counting else (self.rows, self.columns, self.margin)
+        )
+        layout, best = _layout(self.rows.values, self.columns.values, tile), counts
+        if counting:
+            best = namespace(counts).zeros(len(counts), np.int32)
+            launch(record_best, len(flagged), *layout, flagged, best, SHALLOW)
+        cut = base.float32_below(tile.threshold - margin)
+        sure = float(max(tile.threshold, counting.above if counting else 0) + margin)
+        residuals = _from_corner(row_residuals.values, column_residuals.values, tile)
+
+        def run(cells: Array, masks: Array) -> None:
+            wanted = float(counting.up_to() - margin) if counting else 0.0
+            limits = self._capped(best, counting, tile) if counting and counting.ceilings else best
+            test = cut, *residuals, sure, wanted, margin + self.margin, limits, counts
+            launch(mask_hits, len(cells), *layout, cells, masks, *test, SHALLOW, bool(counting))
+
+        return run
+
+    def _capped(self, best: Array, counting: CountOnly, tile: Tile) -> Array:
         """`best`, lowered so that no pair above a ceiling is counted. Both are float32 bits."""
-        rows, columns = counting.lowest_ceilings()
+        (rows, columns), (down, _) = counting.lowest_ceilings(), _cells(tile)
         ceilings = np.zeros(len(best), np.float32)
         ceilings[: len(rows)], ceilings[down * BLOCK :][: len(columns)] = rows, columns
         # The tolerance includes this margin, which only a rounded `best` needs.
@@ -179,15 +196,70 @@ class FusedGpuKernel(base.CountingFilter):
             cut = base.float32_below(tile.threshold - self.margin)
             test = cut, _diagonal(tile), across, cut - (self.stride + 1) * HALF_ERROR
             programs = -(-down // self.lines) * -(-across // WORD)
-            launch(flag_cells, programs, *self._vectors(tile), chunks, *test, flags[start:], *form)
+            vectors = _from_corner(self.rows.values, self.columns.values, tile)
+            launch(flag_cells, programs, *vectors, chunks, *test, flags[start:], *form)
         found = xp.flatnonzero(flags)
         spans = [(at, at + math.prod(shape)) for at, shape in zip(starts, shapes, strict=True)]
         places = to_host(xp.searchsorted(found, xp.asarray(np.ravel(spans)))).reshape(-1, 2)
         for tile, start, (first, last) in zip(tiles, starts, places.tolist(), strict=True):
             self._flagged[tile] = (found[first:last] - start).astype(np.int32)
 
-    def _vectors(self, tile: Tile) -> tuple[Array, Array]:
-        return self.rows.values[tile.rows.start :], self.columns.values[tile.columns.start :]
+    @staticmethod
+    def jointly(conditions: Sequence[base.Condition]) -> base.MakeKernel:
+        return partial(JointGpuKernel, conditions=conditions)
+
+
+class JointGpuKernel(FusedGpuKernel):
+    """Leaves out the pairs of one set of vectors that surely fail one of some `conditions`.
+
+    It counts only pairs that surely meet them all, by the weakest of their products, and does not
+    list each vector's strongest.
+    """
+
+    def __init__(self, problem: base.Problem, conditions: Sequence[base.Condition]) -> None:
+        super().__init__(problem)
+        xp = namespace(self.rows.values)
+        each = [FusedGpuKernel(base.Problem.uniform(v, v, 1)) for v, _, _ in conditions]
+        self._values = xp.concatenate([part.rows.values for part in each], axis=1)
+        self._rest = xp.concatenate([part._residuals[0].values for part in each], axis=1)
+        self._joint_margin = max(part._residuals[2] for part in each)
+        bounds = accumulate((part.stride // SHALLOW for part in each), initial=0)
+        self._bounds = xp.asarray(np.array([*bounds], np.int32))
+        most = max(len(condition.thresholds) for condition in conditions)
+        classes = np.zeros((len(self._values), len(each)), np.int32)
+        thresholds = np.zeros((len(each), most, most), np.float32)
+        for part, (_, labels, table) in enumerate(conditions):
+            classes[: len(labels), part] = labels
+            thresholds[part, : len(table), : len(table)] = table
+        self._classes, self._thresholds = xp.asarray(classes), xp.asarray(thresholds)
+
+    def _second_pass(
+        self, tile: Tile, flagged: Array, counting: CountOnly | None, counts: Array
+    ) -> SecondPass:
+        layout, margin = _layout(self._values, self._values, tile), self._joint_margin
+        parts, most, _ = self._thresholds.shape
+        residuals, classes = (_from_corner(x, x, tile) for x in (self._rest, self._classes))
+        test = *residuals, parts, self._bounds, *classes, most, self._thresholds, margin
+        if not counting:  # The program adds zeros to these.
+            counts = namespace(flagged).zeros(sum(_cells(tile)) * BLOCK, np.int32)
+
+        def run(cells: Array, masks: Array) -> None:
+            limit = float(counting.up_to() - margin) if counting else -2.0
+            launch(
+                mask_joint_hits, len(cells), *layout, cells, masks, *test, limit, counts, SHALLOW
+            )
+
+        return run
+
+
+def _from_corner(rows: Array, columns: Array, tile: Tile) -> tuple[Array, Array]:
+    return rows[tile.rows.start :], columns[tile.columns.start :]
+
+
+def _layout(rows: Array, columns: Array, tile: Tile) -> tuple[Any, ...]:
+    """The first arguments of the programs that take a list of cells."""
+    shape = _diagonal(tile), _cells(tile)[1], len(tile.rows), len(tile.columns)
+    return *_from_corner(rows, columns, tile), rows.shape[1] // SHALLOW, *shape, tile.sign
 
 
 def _cells(tile: Tile) -> tuple[int, int]:

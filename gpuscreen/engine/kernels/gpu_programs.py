@@ -13,6 +13,8 @@ import triton.language as tl
 BLOCK = tl.constexpr(128)
 WORD = tl.constexpr(32)
 """Bits in a word: cells that one program of the first pass flags, and columns in a hit mask."""
+POSSIBLE, SURE, STRONG = tl.constexpr(1), tl.constexpr(2), tl.constexpr(4)
+"""Bits that say of a pair: it may pass; it surely does; a collector may want it."""
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 
@@ -118,9 +120,15 @@ def flag_cells(
 
 
 @triton.jit
+def _integers(address: tl.tensor, positions: tl.tensor) -> tl.tensor:
+    """From an array of int32, which need not be aligned."""
+    return tl.load(address.to(tl.int64).to(tl.pointer_type(tl.int32)) + positions)
+
+
+@triton.jit
 def _cell(cells: tl.tensor, cells_across: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """The line and the column of this program's cell."""
-    cell = tl.load(cells.to(tl.int64).to(tl.pointer_type(tl.int32)) + tl.program_id(0))
+    cell = _integers(cells, tl.program_id(0))
     return cell // cells_across, cell % cells_across
 
 
@@ -151,6 +159,25 @@ def _ends(
     """Pointers to the int32 of each row and each column of a cell. Rows come before columns."""
     first = _pointer(tallies, tl.int32) + tl.arange(0, BLOCK)
     return first + down * BLOCK, first + (tl.cdiv(height, BLOCK) + across) * BLOCK
+
+
+@triton.jit
+def _count(
+    counted: tl.tensor, counts: tl.tensor, down: tl.tensor, across: tl.tensor, height: tl.tensor
+) -> None:
+    of_rows, of_columns = _ends(counts, down, across, height)
+    tl.atomic_add(of_rows, tl.sum(counted.to(tl.int32), axis=1), sem="relaxed")
+    tl.atomic_add(of_columns, tl.sum(counted.to(tl.int32), axis=0), sem="relaxed")
+
+
+@triton.jit
+def _store_bits(hit: tl.tensor, masks: tl.tensor) -> None:
+    """Write this program's cell of `masks`."""
+    place, slot = tl.arange(0, BLOCK), tl.program_id(0).to(tl.int64)
+    bits = hit.to(tl.int32) << (place[None, :] % WORD)
+    words = tl.sum(tl.reshape(bits, (BLOCK, BLOCK // WORD, WORD)), axis=2)
+    offsets = (slot * BLOCK + place[:, None]) * (BLOCK // WORD) + tl.arange(0, BLOCK // WORD)
+    tl.store(_pointer(masks, tl.int32) + offsets, words)
 
 
 @_program
@@ -223,12 +250,62 @@ def mask_hits(
         row_limit = tl.minimum(tl.load(of_rows).to(tl.float32, bitcast=True) - tolerance, wanted)
         column_limit = tl.load(of_columns).to(tl.float32, bitcast=True) - tolerance
         counted = (size > sure) & (size < row_limit[:, None]) & (size < column_limit[None, :])
-        of_rows, of_columns = _ends(counts, down, across, height)
-        tl.atomic_add(of_rows, tl.sum(counted.to(tl.int32), axis=1), sem="relaxed")
-        tl.atomic_add(of_columns, tl.sum(counted.to(tl.int32), axis=0), sem="relaxed")
+        _count(counted, counts, down, across, height)
         hit &= ~counted
-    place, slot = tl.arange(0, BLOCK), tl.program_id(0).to(tl.int64)
-    bits = hit.to(tl.int32) << (place[None, :] % WORD)
-    words = tl.sum(tl.reshape(bits, (BLOCK, BLOCK // WORD, WORD)), axis=2)
-    offsets = (slot * BLOCK + place[:, None]) * (BLOCK // WORD) + tl.arange(0, BLOCK // WORD)
-    tl.store(_pointer(masks, tl.int32) + offsets, words)
+    _store_bits(hit, masks)
+
+
+@_program
+def mask_joint_hits(
+    rows: tl.int64,
+    columns: tl.int64,
+    chunks: tl.int32,
+    diagonal: tl.int32,
+    cells_across: tl.int32,
+    height: tl.int32,
+    width: tl.int32,
+    sign: tl.int32,
+    cells: tl.int64,
+    masks: tl.int64,
+    row_residuals: tl.int64,
+    col_residuals: tl.int64,
+    parts: tl.int32,
+    part_bounds: tl.int64,
+    row_classes: tl.int64,
+    column_classes: tl.int64,
+    classes: tl.int32,
+    thresholds: tl.int64,
+    margin: tl.float32,
+    wanted: tl.float32,
+    counts: tl.int64,
+    DEPTH: tl.constexpr,
+) -> None:
+    """As `mask_hits`, for vectors in several `parts`, whose products must all pass.
+
+    `part_bounds` are in chunks. A vector has a class in each part, and `thresholds` is parts x
+    classes x classes. A pair is counted if it surely passes, and some product is below `wanted`.
+    """
+    down, across = _cell(cells, cells_across)
+    place = tl.arange(0, BLOCK)
+    holds = tl.full((BLOCK, BLOCK), POSSIBLE | SURE | STRONG, tl.int32)
+    for each in range(parts):
+        part = tl.cast(each, tl.int32)
+        first = _integers(part_bounds, part)
+        length, skip = _integers(part_bounds, part + 1) - first, first * DEPTH
+        row_block = _block(rows, down, chunks, DEPTH) + skip
+        column_block = _block(columns, across, chunks, DEPTH) + skip
+        row_rest = _block(row_residuals, down, chunks, DEPTH) + skip
+        column_rest = _block(col_residuals, across, chunks, DEPTH) + skip
+        r = _products(tl.zeros((BLOCK, BLOCK), tl.float32), row_rest, column_block, length, DEPTH)
+        r = _products(r, row_block, column_rest, length, DEPTH)
+        r = _products(r, row_block, column_block, length, DEPTH)
+        size = _sizes(r, down, across, diagonal, height, width, sign)
+        a = _integers(row_classes, (down * BLOCK + place) * parts + part)
+        b = _integers(column_classes, (across * BLOCK + place) * parts + part)
+        entries = (part * classes + a[:, None]) * classes + b[None, :]
+        excess = size - tl.load(_pointer(thresholds, tl.float32) + entries)
+        passes = tl.where(excess > margin, POSSIBLE | SURE, tl.where(excess > -margin, POSSIBLE, 0))
+        holds &= passes | tl.where(size < wanted, 0, STRONG)
+    counted = holds == (POSSIBLE | SURE)
+    _count(counted, counts, down, across, height)
+    _store_bits(((holds & POSSIBLE) != 0) & ~counted, masks)

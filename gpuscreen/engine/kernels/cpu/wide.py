@@ -25,7 +25,7 @@ from gpuscreen.runtime.simd import I16, I32, I64, Value, address, byte_address
 
 WIDE = Form(np.int16, LARGEST_SCALE, fitted=False, paired=ISA.pairing)
 GROUPS_PER_SIDE = 12
-# While columns lack ceilings, a tile's rows are taken this many at first, and then in doubling runs.
+# While columns lack ceilings, a tile's rows are taken in runs that double from this length.
 FIRST_ROWS = 192
 UNIT = 2**16 / LARGEST_SCALE**2
 """Products are cut to their upper 16 bits, so that twice as many are tested at a time."""
