@@ -81,7 +81,9 @@ benchmark: $(INSTALLED)
 
 GPU_TESTS = tests/engine/test_devices.py tests/engine/test_gpu_compile.py \
 	tests/engine/test_gpu_kernels.py tests/engine/test_gpu_benchmark.py \
-	tests/engine/test_gpu_drivers.py tests/correlation/test_gpu_screens.py
+	tests/engine/test_gpu_drivers.py tests/correlation/test_gpu_screens.py \
+	tests/correlation/test_dense_screens.py tests/changes/test_kernels.py \
+	tests/network/test_modules.py::test_sparse_values_and_a_gpu_give_the_same
 
 # Installs nothing. $(PYTHON) needs CuPy, Triton, Numba, SciPy, pandas, pyarrow, psutil,
 # threadpoolctl and pytest. Given the number of cores, gpuscreen does not ask joblib for it.

@@ -13,12 +13,15 @@ def test_the_gpu_table_has_a_row_for_each_workload(monkeypatch, capsys):
     monkeypatch.setattr(timing, "SETTLE_SECONDS", 0)
     for module in (gpu, timing):  # Time each call once.
         monkeypatch.setattr(module, "best", lambda call, seconds=0: best(call, 0))
-    monkeypatch.setattr(gpu, "WORKLOADS", [(32, 250, True, "10x"), (40, 200, False, "2x")])
+    monkeypatch.setattr(workloads, "PLANTED_PAIRS", 10)
+    monkeypatch.setattr(gpu, "SPARSE", {(32, 50): (30, 80)})
+    monkeypatch.setattr(gpu, "DENSE", (40, 50))
+    monkeypatch.setattr(gpu, "SMALL", [(workloads.gaussian, 20, 50)])
+    monkeypatch.setattr(gpu, "BY_KERNEL", [(32, 50, True), (40, 50, False)])
+    monkeypatch.setattr(gpu, "race", partial(timing.race, turns=1))
     monkeypatch.setattr(baseline, "GPU_TILES", [128])
-    monkeypatch.setattr(
-        gpu, "JOBS", [("dense", partial(workloads.factors, 30, 200), gpu.THEORY, 1)]
-    )
     with best_cupy():
         gpu.tables([])
     printed = capsys.readouterr().out
-    assert (printed.count("| 0 differ |"), printed.count("| dense |")) == (2, 1)
+    cells = "| 30x, 80x |", "| 2x, 4x |", "| 1x, 1x |", "| 0 differ |"
+    assert [*map(printed.count, cells)] == [1, 7, 1, 2]
