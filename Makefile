@@ -82,11 +82,11 @@ benchmark: $(INSTALLED)
 GPU_TESTS = tests/engine/test_devices.py tests/engine/test_gpu_compile.py \
 	tests/engine/test_gpu_kernels.py tests/engine/test_gpu_benchmark.py \
 	tests/engine/test_gpu_drivers.py tests/correlation/test_gpu_screens.py \
-	tests/correlation/test_dense_screens.py tests/changes/test_kernels.py \
-	tests/network/test_modules.py::test_sparse_values_and_a_gpu_give_the_same
+	tests/correlation/test_dense_screens.py tests/changes/test_kernels.py
 
 # Installs nothing. $(PYTHON) needs CuPy, Triton, Numba, SciPy, pandas, pyarrow, psutil,
 # threadpoolctl and pytest. Given the number of cores, gpuscreen does not ask joblib for it.
+# Modules are tested only if graspologic-native is there too.
 gpu-check: export NUMBA_NUM_THREADS ?= $(shell nproc)
 gpu-check:
 	$(PYTHON) -c "from gpuscreen.engine import devices; print(devices.choose('gpu').hardware)"

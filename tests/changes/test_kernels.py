@@ -1,6 +1,5 @@
 """Every kernel finds the pairs of brute force, and every device gives the same result."""
 
-import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +9,7 @@ import gpuscreen as gs
 from gpuscreen.changes.kernels import change, fused
 from gpuscreen.changes.levels import permuting
 from gpuscreen.changes.relabelling import Relabelling
-from gpuscreen.engine import cluster, devices
+from gpuscreen.engine import devices
 from tests.changes.fused_check import assert_fused_filter_is_tight_and_loses_nothing
 from tests.changes.support import assert_scans_are_exact, changed, prepared, related, with_missing
 from tests.support.gpu import best_cupy
@@ -86,7 +85,9 @@ def test_threads_and_devices_change_nothing(rule, monkeypatch):
 
 
 def test_a_cluster_gives_the_local_answer(monkeypatch):
-    monkeypatch.setattr(cluster, "SMALLEST_TASK", {"cpu": 2e5, "gpu": 2e5})  # Two panels.
+    distributed = pytest.importorskip("distributed")  # `make gpu-check` does not ask for it.
+    two_panels = {"cpu": 2e5, "gpu": 2e5}
+    monkeypatch.setattr("gpuscreen.engine.cluster.SMALLEST_TASK", two_panels)
     data, options = changed(), {"permutations": 19, "modules": False, "method": "spearman"}
     private = {
         "host": "127.0.0.1",

@@ -14,6 +14,7 @@ from gpuscreen.preprocess.uscores import unit_scores
 from gpuscreen.runtime import storage
 from tests.support import fake_cupy
 from tests.support.gpu import REAL_CUPY, best_cupy, needs_fused
+from tests.support.modules import planted_modules
 from tests.support.screen_cases import (
     CASES,
     SAMPLES,
@@ -54,6 +55,15 @@ def test_the_gpu_gives_the_answer_of_the_cpu(cupy, case, kernel):
     assert (actual.run.device, actual.run.kernel) == ("gpu", kernel)
     assert expected.n_edges
     assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("kernel", ["blas", pytest.param("fused", marks=needs_fused)])
+def test_the_gpu_finds_the_modules_of_the_cpu(cupy, kernel):
+    pytest.importorskip("graspologic_native")  # `make gpu-check` does not ask for it.
+    values = planted_modules(p=300)[0].clip(0)
+    actual = gs.modules(values, device="gpu", kernel=kernel)
+    assert (actual.run.device, actual.run.kernel) == ("gpu", kernel)
+    assert_same(actual.genes, gs.modules(values, device="cpu").genes)
 
 
 @needs_fused

@@ -1,6 +1,6 @@
 """The GPU table runs from end to end, shrunk, so that a card is not its first trial."""
 
-from functools import partial
+from functools import cache
 
 from benchmarks import baseline, gpu, timing, workloads
 from benchmarks.timing import best
@@ -18,7 +18,7 @@ def test_the_gpu_table_has_a_row_for_each_workload(monkeypatch, capsys):
     monkeypatch.setattr(gpu, "DENSE", (40, 50))
     monkeypatch.setattr(gpu, "SMALL", [(workloads.gaussian, 20, 50)])
     monkeypatch.setattr(gpu, "BY_KERNEL", [(32, 50, True), (40, 50, False)])
-    monkeypatch.setattr(gpu, "race", partial(timing.race, turns=1))
+    monkeypatch.setattr(gpu, "race", lambda screen, *job: timing.race(cache(screen), *job))
     monkeypatch.setattr(baseline, "GPU_TILES", [128])
     with best_cupy():
         gpu.tables([])

@@ -11,7 +11,6 @@ from scipy import sparse
 import gpuscreen as gs
 from gpuscreen.network import enrichment, finding, modules, preservation
 from gpuscreen.runtime import storage
-from tests.support.gpu import best_cupy
 from tests.support.modules import assert_recovered, named, planted_modules
 
 
@@ -178,13 +177,9 @@ def test_sparse_counts_of_unequal_depth(monkeypatch):
     assert_recovered(gs.modules(sparse.csr_array(counts)), truth)
 
 
-def test_sparse_values_and_a_gpu_give_the_same(monkeypatch):
+def test_sparse_values_give_the_same(monkeypatch):
     values = planted_modules(p=300)[0].clip(0)
     expected = gs.modules(values, device="cpu").genes
-    with best_cupy():
-        pd.testing.assert_frame_equal(
-            gs.modules(values, device="gpu", kernel="blas").genes, expected
-        )
     monkeypatch.setattr(storage, "DENSE_UP_TO", 0)
     pd.testing.assert_frame_equal(
         gs.modules(sparse.csr_array(values), device="cpu").genes, expected
