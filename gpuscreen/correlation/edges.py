@@ -14,7 +14,7 @@ from gpuscreen.correlation.kinds.base import PreparedScreen
 from gpuscreen.correlation.pairs import strongest
 from gpuscreen.correlation.pairs.search import Findings
 from gpuscreen.correlation.tables import Tables
-from gpuscreen.correlation.thresholds.base import Selection
+from gpuscreen.correlation.thresholds.base import AlreadyFound, Selection
 from gpuscreen.correlation.thresholds.p_values import FEWEST_RANKED, PValues, Ranks
 from gpuscreen.engine.collectors import Collector, Strongest
 from gpuscreen.engine.confirm import Pairs
@@ -41,18 +41,24 @@ def find_edges(screen: PreparedScreen, selection: Selection, inflation: float) -
     if options.fdr and limit is not None:
         limit = max(limit, FEWEST_RANKED)
     # In a dense graph, knowing early which edges are too weak to keep spares handling them.
-    one_plain_scan = type(selection) is Selection and search.reports_every_edge
-    if limit and one_plain_scan and inflation > DENSE_INFLATION:
-        floor = strongest.floor_of_edges(lead, selection.thresholds[0], limit, options.seed)
+    scans = selection.attainable and not isinstance(selection, AlreadyFound)
+    if limit and scans and inflation > DENSE_INFLATION:
+        known = selection.thresholds or search.thresholds(r=options.min_r)
+        floor = strongest.floor_of_edges(search, known, limit, options.seed)
     kept = Strongest(limit, floor, needs.check_edges)
     collectors: list[Collector] = [kept]
     if options.components:
         offset = 0 if lead.within else len(lead.rows)
         collectors.append(components := Components(offset + len(lead.columns), offset))
 
+    def all_kept(findings: Findings) -> Strongest:
+        wanted = min(limit, findings.edges) if limit and floor else 0
+        return strongest.at_least(wanted, kept, selection.scan)
+
     if options.fdr:  # An edge's p-value depends on all the others, so a file takes a second scan.
         ranks = Ranks(search)
         findings = selection.scan([*collectors, ranks] if options.edges_to else collectors)
+        kept = all_kept(findings)
         p_values = selection.fdr_p_values(options.fdr, findings, ranks.with_edges(kept.held()))
         if options.edges_to:
             _scan_to_file(options.edges_to, screen, selection, [], p_values)
@@ -62,8 +68,7 @@ def find_edges(screen: PreparedScreen, selection: Selection, inflation: float) -
             findings = _scan_to_file(options.edges_to, screen, selection, collectors, p_values)
         else:
             findings = selection.scan(collectors)
-    if limit and floor:
-        kept = strongest.at_least(min(limit, findings.edges), kept, lead, selection.thresholds[0])
+        kept = all_kept(findings)
     curve = discovery_curve(screen, search) if options.curve else None
     lead.scanner.finish()
     return ScanOutput(findings, p_values, kept, components, curve)

@@ -37,7 +37,7 @@ class CountOnly(NamedTuple):
 
     def lacks_ceilings(self, threshold: float) -> bool:
         """Whether most columns still need all their pairs listed, so that small steps pay."""
-        return bool(self.ceilings) and np.mean(self.lowest_ceilings()[1] <= threshold) > 0.5
+        return bool(self.ceilings and np.mean(self.lowest_ceilings()[1] <= threshold) > 0.5)
 
 
 def count_only(collectors: Sequence["Collector"], tile: Tile) -> CountOnly | None:

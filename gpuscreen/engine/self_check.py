@@ -74,7 +74,7 @@ def _check_joint_counting(
     make = jointly([Condition(v, classes, table) for v, table in zip(vectors, tables, strict=True)])
     inside = np.ix_(tile.rows, tile.columns)
     sizes = np.array([np.abs(part @ part.T)[inside] for part in parts])
-    passing = (sizes > [table[np.ix_(classes, classes)][inside] for table in tables]).all(axis=0)
+    passing = np.min(sizes - [table[np.ix_(classes, classes)][inside] for table in tables], 0) > 0
     instance = make(Problem.uniform(vectors[0], vectors[0], tile.threshold))
     _check_counts(instance, tile, passing, sizes.min(axis=0) > WANTED_ABOVE)
 

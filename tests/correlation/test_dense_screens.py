@@ -5,6 +5,7 @@ import pytest
 
 import gpuscreen as gs
 from gpuscreen.correlation import edges
+from gpuscreen.correlation.pairs import strongest
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu import wide
 from tests.support import fake_cupy
@@ -63,6 +64,24 @@ def test_the_cpu_lists_few_edges(name, listed, monkeypatch):
     actual, pairs = run(name, 2_000, **options), sum(listed)
     assert_same(actual, run(name, 2_000, kernel="blas", **options))
     assert pairs < actual.n_edges / 3
+
+
+@pytest.mark.parametrize("name", ["fdr above an r", "hubs", "persistent under fdr"])
+@pytest.mark.parametrize("unlucky", [False, True])
+def test_a_sampled_floor_changes_no_result(name, unlucky, monkeypatch):
+    floors, sampled = [], strongest.floor_of_edges
+
+    def screen(floor_of_edges):
+        monkeypatch.setattr(strongest, "floor_of_edges", floor_of_edges)
+        return run(name, 400, max_edges=2_000, device="cpu", **THEORY)
+
+    def floor(*arguments):
+        floors.append(0.9999 if unlucky else sampled(*arguments))
+        return floors[-1]
+
+    actual = screen(floor)
+    assert_same(actual, screen(lambda *_: 0.0))
+    assert (0.9 < floors[0] < actual.edges["r"].abs().min()) != unlucky
 
 
 @pytest.fixture(scope="module")

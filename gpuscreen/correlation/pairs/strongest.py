@@ -1,11 +1,13 @@
 """Learn from a sample how strong the strongest pairs are, so that a scan holds few others."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
-from gpuscreen.engine.collectors import Strongest
+from gpuscreen.correlation.pairs.search import Search
+from gpuscreen.engine.collectors import Collector, Strongest
 from gpuscreen.engine.confirm import RESOLUTION, Pairs
 
 LARGEST_SAMPLE = 30_000_000
@@ -22,30 +24,34 @@ def sample(pair_set: PairSet, seed: int, count: int, threshold: Threshold | None
 
 
 def likely_floor(
-    pair_set: PairSet, threshold: Threshold, count: int, seed: int, draws: int
+    search: Search, thresholds: list[Threshold], count: int, seed: int, draws: int
 ) -> float:
     """A strength that a little over `count` of the pairs that pass are all but sure to exceed.
 
     It is 0 if too few of the `draws` pass.
     """
-    expected = draws * count / pair_set.count
+    expected = draws * count / search.lead.count
     if (rank := math.ceil(expected + 4 * math.sqrt(expected) + 3)) > draws:
         return 0.0
-    sizes = np.abs(sample(pair_set, seed, draws, threshold).r)
+    i, j = map(
+        search.variables_in_each, search.lead.random_pairs(draws, np.random.default_rng(seed))
+    )
+    in_each = map(PairSet.judge, search.pair_sets, i, j, thresholds)
+    sizes = np.min([np.abs(pairs.r) for pairs in in_each], axis=0)
     return max(float(np.partition(sizes, -rank)[-rank]) - RESOLUTION / 2, 0.0)
 
 
-def floor_of_edges(pair_set: PairSet, threshold: Threshold, count: int, seed: int) -> float:
+def floor_of_edges(search: Search, thresholds: list[Threshold], count: int, seed: int) -> float:
     """`likely_floor`, or 0 if a sample that could tell would cost more than it saves."""
-    draws = math.ceil(FLOOR_HITS * pair_set.count / count)
-    if draws > count or pair_set.count < 8 * count:
+    draws = math.ceil(FLOOR_HITS * search.lead.count / count)
+    if draws > count or search.lead.count < 8 * count:
         return 0.0
-    return likely_floor(pair_set, threshold, count, seed, max(draws, count // 32))
+    return likely_floor(search, thresholds, count, seed, max(draws, count // 32))
 
 
-def at_least(wanted: int, kept: Strongest, pair_set: PairSet, threshold: Threshold) -> Strongest:
+def at_least(wanted: int, kept: Strongest, scan: Callable[[list[Collector]], object]) -> Strongest:
     """What a scan `kept` above a likely floor or, if the sample misled, what one keeps without."""
     if len(kept) >= wanted:
         return kept
-    pair_set.scan(threshold, [again := Strongest(kept.limit)])
+    scan([again := Strongest(kept.limit)])
     return again

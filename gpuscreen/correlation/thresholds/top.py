@@ -1,5 +1,7 @@
 """Keep the `top` strongest pairs."""
 
+from functools import partial
+
 from gpuscreen.correlation.options import ScreenOptions
 from gpuscreen.correlation.pairs import strongest
 from gpuscreen.correlation.pairs.pair_set import Threshold
@@ -18,9 +20,10 @@ class Top(Rule):
         pair_set, count = calibration.search.lead, int(self.value)
         threshold = zero, min_r = pair_set.threshold(r=options.min_r)
         draws = strongest.largest_sample(pair_set, divisor=16)
-        floor = strongest.likely_floor(pair_set, threshold, count, options.seed, draws)
+        floor = strongest.likely_floor(calibration.search, [threshold], count, options.seed, draws)
         pair_set.scan(Threshold(zero + floor, min_r), [kept := Strongest(count)])
-        pairs = strongest.at_least(count if floor else 0, kept, pair_set, threshold).pairs()
+        again = partial(pair_set.scan, threshold)
+        pairs = strongest.at_least(count if floor else 0, kept, again).pairs()
         if len(pairs.r) == count:
             threshold = Threshold(zero + abs(pairs.r[-1]) - RESOLUTION / 2, min_r)
         permuted = calibration.permuted_at([threshold], options.seed)
