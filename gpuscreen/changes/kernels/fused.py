@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -92,7 +92,7 @@ def _round(
     """
     strips, panels, starts, steps, errors = packed
     first, top = np.uint64(start), (start + WORD - 1) // WORD
-    largest = np.float64(1e-9).view(np.int64)
+    largest: Any = np.float64(1e-9).view(np.int64)
     for v in range(len(values)):
         for k in range(np.uint64(n)):
             size = bits[v, first + k] & 0x7FFF_FFFF_FFFF_FFFF

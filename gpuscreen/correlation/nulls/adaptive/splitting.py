@@ -7,7 +7,7 @@ level. The states that they pass through are the next stage's particles.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,8 @@ def _split(
 ) -> int:
     particles, survivors, scores, order, random = buffers
     size, level, log_tail = len(order), -2.0, 0.0
-    proposals = others_proposals = np.int64(1)  # A literal would have `_walk` compiled twice.
+    proposals: Any = np.int64(1)  # A literal would have `_walk` compiled twice.
+    others_proposals = proposals
     for particle in range(len(survivors) * LANES):
         _draw(rows, columns, bounds, survivors[particle // LANES], particle % LANES, random)
     for kept in range(0, knots.shape[1], _KNOTS):
