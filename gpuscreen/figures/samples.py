@@ -124,7 +124,8 @@ def _outliers(rows: pd.DataFrame, size: int) -> Json:
     ring = {"color": INK, "symbol": "circle-open", "size": size + 9, "line": {"width": 1.5}}
     return points(
         "Outlier",
-        *places[outlying].T,
+        places[outlying, 0],
+        places[outlying, 1],
         ring,
         mode="markers+text",
         text=[escaped(name) if k in named else "" for k, name in enumerate(names)],
