@@ -8,6 +8,7 @@ from gpuscreen.correlation.kinds.base import BaseKind
 from gpuscreen.errors import InputError
 from gpuscreen.io.gene_lists import READERS
 from gpuscreen.mixture.options import InputOptions
+from gpuscreen.network.finding import NEIGHBOURS
 from gpuscreen.network.preservation import DEFAULT_PERMUTATIONS
 from gpuscreen.preprocess.covariates import Names, listed
 from gpuscreen_api.calls import USCORES, Call
@@ -20,7 +21,6 @@ from gpuscreen_api.storage.records import Lane
 # What other steps cost, in the multiply-adds of a scan.
 _PER_PAIR, _PER_VALUE, _PER_EDGE, _PER_SCORE = 8, 2_000, 50_000, 100_000
 _PER_TERM = 20
-_EDGES_OF_CLUSTERED = 15
 _BYTES_PER_SCORED_VALUE, _BYTES_PER_GENE = 32, 7
 
 
@@ -121,7 +121,7 @@ def _of_scans(
     scans = kind.scans(kind.permutations(math.lgamma(min(groups) + 1)) if pairs else 0)
     edges = min(kind.options.edges_asked(sum(sizes)), pairs)
     if call.name == "modules":
-        edges = min(_EDGES_OF_CLUSTERED * sizes[0], pairs)
+        edges = min(NEIGHBOURS * sizes[0], pairs)
     return Size(
         pairs * (sum(groups) + _PER_PAIR) * scans + edges * _PER_EDGE,
         sum(sizes) * needs.PER_VARIABLE + edges * needs.PER_EDGE,
