@@ -28,7 +28,7 @@ QUICK_TESTS = tests/io/test_read.py tests/io/test_read_formats.py tests/io/test_
 	tests/io/test_read_r.py tests/io/test_read_single_cell.py tests/io/test_packing.py \
 	tests/io/test_write.py tests/io/test_write_results.py tests/cli/test_commands.py \
 	tests/report tests/runtime/test_kernel_cache.py tests/service/test_routes.py \
-	tests/test_interfaces.py tests/test_module_interfaces.py \
+	tests/test_interfaces.py::test_differential tests/test_module_interfaces.py::test_modules \
 	tests/correlation/test_cluster.py::test_an_address_serves_too_and_edges_stream_to_a_file
 OLDEST = $(VENV)/oldest
 IMAGE = $(VENV)/image

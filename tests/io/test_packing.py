@@ -89,6 +89,7 @@ def test_plain_tables_keep_their_types_whether_or_not_positions_decide_names(
             "flag": positions > 2,
         }
     )
-    table["target"] = np.array([f"t{k}" for k in range(600)], object)[positions]
+    targets = np.array([f"t{k}" for k in range(600)], object)[positions]
+    table["target"] = pd.Series(targets, dtype=object)
     table["target_index"] = positions
     pd.testing.assert_frame_equal(again(table, tmp_path), table, check_exact=True)
