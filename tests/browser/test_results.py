@@ -50,6 +50,7 @@ def test_findings_come_first_and_lead_to_next_steps(open_visitor):
 def test_the_user_chooses_what_to_adjust_for(open_visitor):
     visitor, columns = open_visitor, gs.auto(MATRIX).columns
     page = opened(visitor, finished(visitor, data=MATRIX))
+    expect(page.get_by_label("Summary")).to_contain_text("batch (")
     visitor.button("Choose what to adjust for").click()
     table = page.get_by_role("group", name="Columns of the sample sheet")
     expect(column(table, 1)).to_have_text([HOSTILE, "batch", "age"])
@@ -212,7 +213,8 @@ def test_downloads_say_what_was_run_on_what(keyed_visitor):
     with zipfile.ZipFile(tables) as archive:
         assert (name, len(pd.read_excel(archive.open("edges.xlsx")))) == (f"{stem}-xlsx.zip", 5)
     name, picture = saved_as(visitor, findings.get_by_role("button", name="SVG").first)
-    assert name == f"{stem}-network.svg"
+    title = findings.locator("figure h2").first.inner_text()
+    assert name == f"{stem}-{title.lower().replace(' ', '-')}.svg"
     assert "TP53" in picture.read_text()
 
 

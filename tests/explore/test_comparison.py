@@ -61,3 +61,21 @@ def test_hits_can_be_compared_with_a_screen_and_a_test_cannot():
     assert numbers(gs.compare(nothing, nothing).edge_overlap) == (0, 0, 0)
     with pytest.raises(gs.InputError, match="nothing to compare"):
         gs.compare(hits, gs.mixture.detect(z))
+
+
+def test_each_module_is_matched_with_the_one_most_like_it():
+    random = np.random.default_rng(3)
+
+    def modules(*blocks):
+        values = random.normal(size=(60, 120))
+        for block in blocks:
+            values[:, block] += 2 * random.normal(size=(60, 1))
+        return gs.modules(pd.DataFrame(values, columns=NAMES))
+
+    first = modules(slice(0, 40), slice(40, 70), slice(95, 120))
+    matched = gs.compare(first, modules(slice(0, 30), slice(35, 75))).modules
+    assert matched.to_numpy().tolist() == [
+        [1, 40, 2, 30, 30 / 40],
+        [2, 30, 1, 30, 30 / 40],
+        [3, 25, 0, 0, 0],
+    ]

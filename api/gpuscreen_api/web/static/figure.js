@@ -22,9 +22,9 @@ export function loadPlotly() {
 
 /**
  * A captioned figure, as `{element, show(path)}`. `onPick` gets the gene, edge or module that is
- * clicked, and `stem` starts the name of a saved picture. Aborting `signal` frees it.
+ * clicked, and `fileName` names a saved picture of it. Aborting `signal` frees it.
  */
-export function figure({ title, signal, onPick, stem = "gpuscreen" }) {
+export function figure({ title, signal, onPick, fileName = ({ name }) => name }) {
   const [name, caption, error] = [h("h2", {}, title), h("p.help"), errorBox()];
   const canvas = h("div.canvas");
   let drawn;
@@ -36,11 +36,15 @@ export function figure({ title, signal, onPick, stem = "gpuscreen" }) {
     // plotly writes a zoom into the layout that it is given.
     const layout = { ...structuredClone(drawn.layout), font, ...touch };
     reset.hidden = true;
-    // Its toolbar would cover part of the plot, so the buttons above stand in for it.
-    return plotly.react(canvas, drawn.data, layout, { ...drawn.config, displayModeBar: false });
+    // Its toolbar and tips would cover part of the page, so the buttons above stand in for them.
+    return plotly.react(canvas, drawn.data, layout, {
+      ...drawn.config,
+      displayModeBar: false,
+      showTips: false,
+    });
   }
   function save(format) {
-    const filename = `${stem}-${drawn.name}`;
+    const filename = fileName(drawn);
     const scale = format === "png" ? PIXELS_PER_POINT_IN_PNG : 1;
     return window.Plotly.downloadImage(canvas, {
       format,
@@ -57,9 +61,11 @@ export function figure({ title, signal, onPick, stem = "gpuscreen" }) {
   const tools = h("div.row.tools", { hidden: true }, reset, h("span.muted", {}, "Save as"), savers);
   const frame = h("div.frame", {}, canvas);
   const top = h("div.heading", {}, name, tools);
-  const element = h("figure", {}, top, error, frame, h("figcaption", {}, caption));
+  const hint = h("p.help", { hidden: true }, "Scroll the figure sideways to see all of it.");
+  const element = h("figure", {}, top, error, hint, frame, h("figcaption", {}, caption));
   // plotly itself notices only the window's size, and not that of a row or of a view come back to.
   const sizes = new ResizeObserver(([{ contentRect }]) => {
+    hint.hidden = contentRect.width >= (drawn?.layout.meta?.min_width ?? 0);
     if (contentRect.width && !tools.hidden) window.Plotly.Plots.resize(canvas);
   });
   sizes.observe(frame);
@@ -91,6 +97,7 @@ export function figure({ title, signal, onPick, stem = "gpuscreen" }) {
       element.style.setProperty("--room", `${room ?? 0}px`);
       await paint(plotly);
       tools.hidden = false;
+      hint.hidden = frame.clientWidth >= (room ?? 0);
       for (const event of ["plotly_click", "plotly_relayout"]) canvas.removeAllListeners(event);
       canvas.on(
         "plotly_click",

@@ -9,13 +9,16 @@ import { formAddress } from "../questions.js";
 import { settingsOf, titleOf } from "../titles.js";
 import { subjectOf } from "./result/addresses.js";
 import { comparisonView } from "./result/comparison.js";
+import { hasGenes } from "./result/frame.js";
 import { geneView } from "./result/gene.js";
 import { moduleView } from "./result/module.js";
 import { overview } from "./result/overview.js";
 import { pairView } from "./result/pair.js";
 import { progressOf } from "./result/progress.js";
 
-// A view takes `{job, path, result, account, modules, levels}`, its subject and a signal.
+// These are fetched whole, and the rest a page at a time.
+const SMALL_TABLES = ["columns", "levels", "modules"];
+// A view takes `{job, path, result, account}` with the small tables, its subject and a signal.
 const VIEWS = { gene: geneView, pair: pairView, module: moduleView, comparison: comparisonView };
 
 /** The last result that was opened. Its overview is kept as it was left, for the way back. */
@@ -27,17 +30,11 @@ async function opened(job, signal) {
   // In turn, so that one of the service's processes loads the result and answers both.
   const result = await get(`${path}/result?rows=0`, signal);
   const account = await get(`${path}/figures`, signal);
-  const whole = async (table) =>
-    result.tables[table] && (await get(`${path}/${table}?limit=10000`, signal)).items;
-  // Those of a test of preservation belong to another result.
-  const modules = "edges" in result.tables ? await whole("modules") : null;
-  const levels = await whole("levels");
+  const shown = { job, path, result, account };
+  for (const table of SMALL_TABLES.filter((name) => hasGenes(result) && name in result.tables))
+    shown[table] = (await get(`${path}/${table}?limit=10000`, signal)).items;
   last?.closing.abort();
-  last = {
-    shown: { job, path, result, account, modules, levels },
-    closing: new AbortController(),
-    scrolled: 0,
-  };
+  last = { shown, closing: new AbortController(), scrolled: 0 };
   return last;
 }
 

@@ -1,14 +1,30 @@
 // How far to trust a result: what the sample sheet explains, and the paper's closed forms.
 
-import { get } from "../../api.js";
-import { card, errorBox, fill, h, reporting, tiles } from "../../dom.js";
+import { card, h, tiles } from "../../dom.js";
 import { percent, text } from "../../format.js";
 import { formAddress } from "../../questions.js";
 import { plainTable } from "../../table.js";
 import { onlyRanks } from "./key-figures.js";
 
-export function sheetColumns({ job, path, result }, signal) {
-  if (!result.tables.columns?.rows) return null;
+const NOTABLE_SHARE = 0.05;
+const MOST_NAMED = 4;
+
+/** A sentence on the columns that explain much, if any do. */
+export function sheetInBrief({ columns: rows = [] }) {
+  const notable = rows.filter(({ share }) => share >= NOTABLE_SHARE).slice(0, MOST_NAMED);
+  const shares = notable.map(({ column, share }) => `${column} (${Math.round(100 * share)}%)`);
+  if (!notable.length) return null;
+  const mixed = notable.find((row) => row.confounded_with);
+  return h(
+    "p",
+    {},
+    `Part of the genes' variance goes with ${new Intl.ListFormat("en-GB").format(shares)}`,
+    mixed ? `; ${mixed.column} is confounded with ${mixed.confounded_with}.` : ".",
+  );
+}
+
+export function sheetColumns({ job, columns: rows }) {
+  if (!rows?.length) return null;
   const adjusted = [job.request.options.covariates ?? []].flat();
   function adjust({ column }) {
     if (adjusted.includes(column)) return h("span.muted", {}, "Adjusted for");
@@ -24,11 +40,6 @@ export function sheetColumns({ job, path, result }, signal) {
     { title: "Confounded with", cell: (row) => text(row.confounded_with || null) },
     { title: h("span.unseen", {}, "Actions"), numeric: true, cell: adjust },
   ];
-  const [holder, error] = [h("div"), errorBox()];
-  reporting(error, async () => {
-    const { items } = await get(`${path}/columns`, signal);
-    fill(holder, plainTable("Columns of the sample sheet", columns, items));
-  });
   return card(
     "What the sample sheet explains",
     h(
@@ -38,8 +49,7 @@ export function sheetColumns({ job, path, result }, signal) {
         "technical, such as a batch. Adjusting for a column also removes part of any that it is " +
         "confounded with.",
     ),
-    error,
-    holder,
+    h("div.explained", {}, plainTable("Columns of the sample sheet", columns, rows)),
   );
 }
 

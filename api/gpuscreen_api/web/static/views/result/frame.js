@@ -6,7 +6,7 @@ import { figure } from "../../figure.js";
 import { count, plural } from "../../format.js";
 import { titleOf } from "../../titles.js";
 import { addressOf, opener } from "./addresses.js";
-import { fileStem } from "./file-names.js";
+import { fileStem, slug } from "./file-names.js";
 
 const MOST_MATCHES = 8;
 
@@ -87,9 +87,9 @@ export const subheading = (shown, signal, title, subtitle, ...actions) => [
 
 /** A figure of the result, whose genes, pairs and modules open when they are clicked. */
 export function figureOf({ job, path, result }, { name, title }, signal) {
-  const stem = fileStem(job);
+  const fileName = (drawn) => `${fileStem(job)}-${slug(drawn.title.toLowerCase())}`;
   const onPick = hasGenes(result) ? opener(job) : null;
-  const { element, show } = figure({ title, signal, stem, onPick });
+  const { element, show } = figure({ title, signal, fileName, onPick });
   return { element, show: (query) => show(withQuery(`${path}/figures/${name}`, query)) };
 }
 

@@ -28,6 +28,11 @@ function afterScreen({ job, result }) {
   const [isEmpty, isLong] = [!result.n_edges, result.n_edges > STRONGEST];
   const isStrict = isEmpty || result.treatments;
   return [
+    isLong &&
+      result.columns === null && [
+        "Attach a sample sheet, to check for batches",
+        { focus: "sample_sheet" },
+      ],
     job.kind === "auto" && !isEmpty && ["Find modules", { question: "modules" }],
     alpha && isStrict && result.attainable !== false && ALLOW_A_SHARE,
     takesTop && isEmpty && ["List the strongest pairs anyway", strongest],

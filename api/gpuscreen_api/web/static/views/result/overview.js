@@ -2,7 +2,7 @@
 
 import { action, button, errorBox, h, message, noteList } from "../../dom.js";
 import { formAddress } from "../../questions.js";
-import { poissonPart, sheetColumns } from "./diagnostics.js";
+import { poissonPart, sheetColumns, sheetInBrief } from "./diagnostics.js";
 import { figureGrid, geneSearch } from "./frame.js";
 import { keyFigures } from "./key-figures.js";
 import { nextSteps } from "./next-steps.js";
@@ -34,7 +34,7 @@ export function overview(shown, signal) {
     );
     return figureGrid(shown, entries, signal);
   };
-  const [findings, checks, sheet] = [grid(false), grid(true), sheetColumns(shown, signal)];
+  const [findings, checks, sheet] = [grid(false), grid(true), sheetColumns(shown)];
   const sections = Object.entries({
     Findings: [findings.element, findingTables(shown, signal)],
     Diagnostics: [sheet, checks.element, poissonPart(shown), diagnosticTables(shown, signal)],
@@ -57,6 +57,7 @@ export function overview(shown, signal) {
       h("p.headline", {}, message(account.headline)),
       keyFigures(shown),
       result.notes.length > 0 && noteList(result.notes),
+      sheetInBrief(shown),
       nextSteps(shown, sheet && jump("Choose what to adjust for", sheet, "plain")),
     ),
     h(
