@@ -15,7 +15,8 @@ run: $(INSTALLED)
 # Work stealing keeps each worker's tests in order, so that it sets up few fixtures twice.
 PYTEST = $(BIN)/pytest --numprocesses 3 --dist worksteal
 # These drive a browser, kill servers or compile for other processors.
-LONG_TESTS = tests/browser tests/service/test_crashes.py tests/engine/test_instruction_sets.py
+LONG_TESTS = tests/browser tests/service/test_crashes.py tests/engine/test_instruction_sets.py \
+	tests/engine/test_gpu_compile.py tests/engine/test_gpu_drivers.py
 
 test: $(INSTALLED)
 	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))

@@ -17,7 +17,7 @@ from gpuscreen.correlation.nulls.adaptive.moves import RANK, X, Y, inner
 from gpuscreen.correlation.nulls.adaptive.particles import LANES, NOISE, Table, Walk
 from gpuscreen.correlation.theory.tail import Floats
 from gpuscreen.runtime import memory
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import inlined, kernel
 
 OFFSPRING = 4
 """One particle in this many survives a stage."""
@@ -77,7 +77,7 @@ def _split(
 ) -> int:
     particles, survivors, scores, order, random = buffers
     size, level, log_tail = len(order), -2.0, 0.0
-    proposals: Any = np.int64(1)  # A literal would have `_walk` compiled twice.
+    proposals: Any = np.int64(1)  # A literal would have `replace_variables` compiled twice.
     others_proposals = proposals
     for particle in range(len(survivors) * LANES):
         _draw(rows, columns, bounds, survivors[particle // LANES], particle % LANES, random)
@@ -101,7 +101,7 @@ def _split(
     return knots.shape[1]
 
 
-@inner
+@inlined
 def _draw(
     rows: Table,
     columns: Table,
@@ -126,7 +126,7 @@ def _draw(
         group[k, Y, lane] = columns.table[np.uint32(group[k, RANK, lane]), j]
 
 
-@inner
+@inlined
 def _variable(side: Table, random: np.ndarray) -> int:
     """Weights are at most 1, so they can be chances of acceptance."""
     while True:
@@ -135,7 +135,7 @@ def _variable(side: Table, random: np.ndarray) -> int:
             return drawn
 
 
-@inner
+@inlined
 def _walk(side: Table, proposals: int, walk: Walk, level: float, buffers: _Buffers) -> int:
     """Fill the particles and the scores from the survivors; count the variables replaced."""
     particles, survivors, scores, _, random = buffers
