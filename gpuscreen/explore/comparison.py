@@ -131,15 +131,22 @@ def _keys(table: pd.DataFrame, repeated: Any, name: str = "variable", side: Any 
 
 
 def _edge_overlap(results: tuple[Result, Result], repeated: Any) -> Overlap:
-    ends = []
-    for result in results:
-        sides = "ab" if getattr(result, "bipartite", False) else ("", "")
-        for name, side in zip(("source", "target"), sides, strict=True):
-            ends.append(_keys(result.tables["edges"], repeated, name, side))
-    codes, names = pd.factorize(np.concatenate(ends))
-    i, j, k, m = np.split(codes, np.cumsum([len(each) for each in ends[:-1]]))
-    a, b = (np.minimum(x, y) * len(names) + np.maximum(x, y) for x, y in ((i, j), (k, m)))
-    return _overlap(len(np.intersect1d(a, b)), len(a), len(b))
+    numbers: dict[str, int] = {}
+
+    def numbered(edges: pd.DataFrame, end: str, side: str) -> np.ndarray:
+        """Each variable is named once, however many edges it has."""
+        codes = pd.factorize(edges[f"{end}_index"])[0]
+        keys = _keys(edges.drop_duplicates(f"{end}_index"), repeated, end, side)
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)[codes]
+
+    def pairs(result: Result) -> np.ndarray:
+        edges, has_sides = result.tables["edges"], getattr(result, "bipartite", False)
+        i = numbered(edges, "source", "a" if has_sides else "")
+        j = numbered(edges, "target", "b" if has_sides else "")
+        return pd.unique(np.minimum(i, j) << 32 | np.maximum(i, j))
+
+    a, b = map(pairs, results)
+    return _overlap(len(np.intersect1d(a, b, assume_unique=True)), len(a), len(b))
 
 
 def _overlap(both: int, first: int, second: int) -> Overlap:

@@ -1,6 +1,7 @@
 """One variable against all the others, prepared and judged as its screen did."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -70,11 +71,14 @@ def variables_of(matrix: Matrix) -> pd.DataFrame:
 
 
 def finder_for(result: Any, data: Any, **per_sample: Any) -> "PartnerFinder":
-    finders = {"correlation.screen": _OfScreen, "correlation.differential": _OfDifferential}
-    if not isinstance(result, Result) or result.tag not in finders:
+    finders: dict[str, Callable[[Any, Request], PartnerFinder]] = {
+        "correlation.screen": _OfScreen,
+        "correlation.differential": _OfDifferential,
+    }
+    if getattr(result, "tag", None) not in finders:
         raise InputError("Only a correlation or differential screen has partners to compute.")
-    options = {name: v for name, v in result.run.options.items() if name not in _INCIDENTAL}  # type: ignore[attr-defined]
-    return finders[result.tag](result, aligned_again(result, data, options | per_sample))  # type: ignore[abstract, arg-type]
+    options = {name: v for name, v in result.run.options.items() if name not in _INCIDENTAL}
+    return finders[result.tag](result, aligned_again(result, data, options | per_sample))
 
 
 class PartnerFinder(ABC):
@@ -232,7 +236,7 @@ class _OfDifferential(PartnerFinder):
 
     def partners(self, index: int, end: int = 0) -> pd.DataFrame:
         screened = self._screened_index[0]
-        (at,) = np.flatnonzero(screened == index)
+        at = np.flatnonzero(screened == index).item()
         first, second = r = [_correlations(scores, at) for scores in self._scores]
         table = self._names[0].take(screened)
         table = table.assign(

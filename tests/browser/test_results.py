@@ -35,6 +35,8 @@ def test_findings_come_first_and_lead_to_next_steps(open_visitor):
     paper = page.get_by_label("Diagnostics").locator(".card", has_text="The paper's Poisson rate")
     shown = numbers(paper.locator("dt:text-matches('^(Poisson rate|Critical)') + dd"))
     np.testing.assert_allclose(shown, [result.poisson.rate, result.rho_c], rtol=5e-3)
+    expect(page.get_by_label("Summary").locator(".help")).to_contain_text("1 constant")
+    expect(page.locator(".notes")).to_have_count(0)
     assert "Poisson" not in page.get_by_label("Summary").inner_text()
     visitor.wait_for_figures()
     assert page.locator(".modebar").count() == 0

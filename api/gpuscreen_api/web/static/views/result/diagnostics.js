@@ -1,13 +1,33 @@
 // How far to trust a result: what the sample sheet explains, and the paper's closed forms.
 
-import { card, h, tiles } from "../../dom.js";
+import { card, h, message, noteList, tiles } from "../../dom.js";
 import { percent, text } from "../../format.js";
 import { formAddress } from "../../questions.js";
+import { callOf } from "../../schema.js";
 import { plainTable } from "../../table.js";
 import { onlyRanks } from "./key-figures.js";
 
 const NOTABLE_SHARE = 0.05;
 const MOST_NAMED = 4;
+
+const isCheck = ({ name }) => name.startsWith("check") || name === "match samples";
+
+/** The notes that warn, then those that only say what was done. Those on scores are not told apart. */
+export function notesOf({ job, result: { notes, run } }) {
+  const checks = run?.steps.filter(isCheck).map(({ note }) => note) ?? [];
+  const warns = (note) => callOf(job.kind).group === "mixture" || checks.includes(note);
+  const [warnings, rest] = [notes.filter(warns), notes.filter((note) => !warns(note))];
+  return [
+    warnings.length > 0 && noteList(warnings),
+    rest.length > 0 &&
+      h(
+        "p.help",
+        {},
+        h("strong", {}, "What was done to the data: "),
+        rest.map((note) => [message(note), " "]),
+      ),
+  ];
+}
 
 /** A sentence on the columns that explain much, if any do. */
 export function sheetInBrief({ columns: rows = [] }) {

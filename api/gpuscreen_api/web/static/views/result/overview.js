@@ -1,8 +1,8 @@
 // A whole result: what was found, then how far to trust it, then the ways to take it away.
 
-import { action, button, errorBox, h, message, noteList } from "../../dom.js";
+import { action, button, errorBox, h, message } from "../../dom.js";
 import { formAddress } from "../../questions.js";
-import { poissonPart, sheetColumns, sheetInBrief } from "./diagnostics.js";
+import { notesOf, poissonPart, sheetColumns, sheetInBrief } from "./diagnostics.js";
 import { figureGrid, geneSearch } from "./frame.js";
 import { keyFigures } from "./key-figures.js";
 import { nextSteps } from "./next-steps.js";
@@ -26,7 +26,7 @@ function section([title, parts]) {
 }
 
 export function overview(shown, signal) {
-  const { job, result, account } = shown;
+  const { job, account } = shown;
   const grid = (wanted) => {
     const entries = account.figures.filter(
       // Those of one module are in its own view.
@@ -56,7 +56,7 @@ export function overview(shown, signal) {
       { "aria-label": "Summary" },
       h("p.headline", {}, message(account.headline)),
       keyFigures(shown),
-      result.notes.length > 0 && noteList(result.notes),
+      notesOf(shown),
       sheetInBrief(shown),
       nextSteps(shown, sheet && jump("Choose what to adjust for", sheet, "plain")),
     ),
