@@ -71,7 +71,9 @@ def test_no_route_shows_or_changes_what_another_key_stored(keyed):
     with_id = [(method, path) for method, path in routes(keyed) if "{id}" in path]
     assert len(with_id) >= 12
     for method, path in with_id:
-        url = path.format(id=dataset if "datasets" in path else job, table="edges", name="hubs")
+        id = dataset if "datasets" in path else job
+        url = path.format(id=id, other=job, table="edges", name="hubs")
+        url += "?index=0" if path.endswith("partners") else ""
         assert "There is no" in detail(bob.request(method, url), 404)
         if method != "delete":
             assert alice.request(method, url).status_code == 200
@@ -90,6 +92,7 @@ def test_no_route_shows_or_changes_what_another_key_stored(keyed):
     his = bob.submit(data, QUICK, headers=key)
     assert his != job
     keyed.ended(his, bob)
+    assert "There is no" in detail(bob.get(f"/v1/jobs/{his}/comparison/{job}"), 404)
     assert bob.delete(f"/v1/datasets/{dataset}").status_code == 204
     assert alice.post(AUTO, json={"data": data, **QUICK}).status_code == 200
 
