@@ -131,19 +131,20 @@ class Smallest(Collector):
 @kernel()
 def _push(heaps: np.ndarray, owners: np.ndarray, values: np.ndarray) -> None:
     """Each row of `heaps` is a max-heap. A value below its top replaces the top."""
-    size = heaps.shape[1]
+    one = np.uint64(1)
+    last = np.uint64(heaps.shape[1]) - one
     for k in range(len(values)):
-        owner, value = owners[k], values[k]
+        owner, value = np.uint64(owners[k]), values[k]
         if value >= heaps[owner, 0]:
             continue
-        at = 0
-        while 2 * at + 1 < size:
-            child = 2 * at + 1
-            if child + 1 < size and heaps[owner, child + 1] > heaps[owner, child]:
-                child += 1
+        at, child = np.uint64(0), one
+        while child <= last:
+            # A branch here would be mispredicted half of the time.
+            child += np.uint64(heaps[owner, min(child + one, last)] > heaps[owner, child])
             if heaps[owner, child] <= value:
                 break
-            heaps[owner, at], at = heaps[owner, child], child
+            heaps[owner, at] = heaps[owner, child]
+            at, child = child, child + child + one
         heaps[owner, at] = value
 
 

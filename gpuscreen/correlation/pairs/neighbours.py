@@ -191,7 +191,8 @@ def _classes(floors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     They are equally wide in Fisher's z, apart from one for the few lowest floors.
     """
     z = np.arctanh(np.minimum(floors, 1 - FLOAT32_MARGIN))
-    edges = np.linspace(*np.quantile(z, [0.005, 0.99]), count)[:-1]
+    low, high = np.quantile(z, [0.005, 0.99])
+    edges = np.linspace(low, high, count)[:-1]
     labels = np.searchsorted(edges, z, side="right").astype(np.uint8)
     lowest = np.ones(int(labels.max()) + 1)
     np.minimum.at(lowest, labels, floors)
