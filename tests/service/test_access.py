@@ -85,6 +85,9 @@ def test_no_route_shows_or_changes_what_another_key_stored(keyed):
     assert "no upload" in detail(bob.post("/v1/datasets", params={"digest": digest}), 404)
     assert [answer(bob.get(f"/v1/{all}"))["total"] for all in ("jobs", "datasets")] == [0, 0]
     assert answer(bob.get("/v1/service"))["storage_bytes"] == 0
+    assert answer(bob.get("/v1/uploads"))["total"] == 0
+    for method in ("get", "delete"):
+        assert "no upload" in detail(bob.request(method, f"/v1/uploads/{digest}"), 404)
     assert not re.search(f"alice|{job}|{dataset}", bob.get("/metrics").text)
 
     # The same content and the same Idempotency-Key are his own, and say nothing of hers.
