@@ -41,10 +41,11 @@ function duration(seconds) {
 }
 
 /** Resolves to whether to go ahead, having asked the user if the job would take long. */
-async function isAgreed(settings, { kind, request }) {
+async function isAgreed(settings, { kind, request }, status) {
   const path = `${callOf(kind).path}/estimate`;
   if (!hasRoute(path) || !mayBeLong(settings, { kind, request })) return true;
-  const { seconds, scans } = await post(path, bodyOf(kind, request));
+  fill(status, "Estimating how long it will take…");
+  const { seconds, scans } = await post(path, bodyOf(kind, request)).finally(() => fill(status));
   if (seconds < LONG_SECONDS) return true;
   const cause = scans > 1 ? `It goes through every pair ${count(scans)} times. ` : "";
   const dialog = openDialog(
@@ -81,6 +82,7 @@ export function runBar(settings, { form, insist, onLeave }) {
   title.title = "Ask another question";
   const [chips, error] = [h("ul.chips", { "aria-label": "Settings" }), errorBox()];
 
+  const status = h("p.help", { role: "status" });
   let used = null;
 
   function chip({ name, text, isFaulty, remove }) {
@@ -134,7 +136,7 @@ export function runBar(settings, { form, insist, onLeave }) {
       return showControl(faulty);
     }
     const shown = JSON.stringify(job);
-    const isAgreedTo = await isAgreed(settings, job);
+    const isAgreedTo = await isAgreed(settings, job, status);
     if (!isAgreedTo || !run.isConnected) return;
     // It was edited while the estimate was made.
     if (JSON.stringify(settings.job()) !== shown) return submit();
@@ -147,7 +149,15 @@ export function runBar(settings, { form, insist, onLeave }) {
     show();
   });
   show();
-  const summary = h("div.summary", {}, h("p", {}, title, " ", samples), chips, aside, error);
+  const summary = h(
+    "div.summary",
+    {},
+    h("p", {}, title, " ", samples),
+    chips,
+    aside,
+    status,
+    error,
+  );
   return {
     element: h("section.run", { "aria-label": "What will run" }, run, summary),
     submit: () => whileBusy(run, () => reporting(error, submit)),
