@@ -192,7 +192,8 @@ class Decoder:
         }
         for heading in columns.keys() - arrays.keys():
             objects, at = self.decode(columns[heading]["objects"]), columns[heading]["at"]
-            arrays[heading] = objects.take(arrays[at]) if at else objects
+            cells = objects.take(arrays[at]) if at else objects
+            arrays[heading] = pd.Series(cells, dtype=object, copy=False)  # pandas 3 would convert
         for heading, entry in columns.items():
             if "missing" in entry:
                 missing = np.array(self._mapped(entry["missing"]))
