@@ -156,7 +156,7 @@ def test_a_gpu_that_cuda_13_has_dropped_is_told_to_use_cuda_12(capability, cuda,
 
 def test_cupy_is_imported_with_a_cache_that_it_can_write(tmp_path, monkeypatch):
     (tmp_path / "cupy.py").write_text("import os; os.listdir(os.environ['CUPY_CACHE_DIR'])")
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setenv("CUPY_CACHE_DIR", "/dev/null/cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with installed(None):
