@@ -246,7 +246,7 @@ def test_each_device_has_its_process_and_one_that_does_not_work_says_so(tmp_path
         jobs = [http.submit(data, ENDLESS | {"device": "cpu"}) for _ in range(2)]
         eventually(lambda: all(http.state(job)["progress"] for job in jobs))
         assert {http.state(job)["device"] for job in jobs} == {"gpu 0", "gpu 2"}
-        given = {child.environ()["CUDA_VISIBLE_DEVICES"] for child in server.children()}
+        given = {child.environ().get("CUDA_VISIBLE_DEVICES") for child in server.children()}
         assert given >= {"97", "99"}
         http.delete(f"/v1/jobs/{jobs[0]}")
         assert http.post(AUTO, json={"data": data, **ENDLESS}).json()["code"] == "device"
