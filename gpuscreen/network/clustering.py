@@ -96,7 +96,7 @@ class Clustering:
 
         Returns it as a sum of genes, whose length is its variance, and the weights of that sum.
         """
-        weights = self._with_module(labels, _unit(self._sums(labels, weights)))
+        weights = self._with_module(labels, unit(self._sums(labels, weights)))
         return self._sums(labels, weights), weights
 
     def _merged(
@@ -105,7 +105,7 @@ class Clustering:
         """Join the two most alike modules, until none are alike."""
         sums, sizes = sums.astype(float), np.bincount(labels + 1)[1:]
         into, signs = np.arange(len(sums)), np.ones(len(sums), np.float32)
-        units, variances = _unit(sums), np.linalg.norm(sums, axis=1)
+        units, variances = unit(sums), np.linalg.norm(sums, axis=1)
 
         def alike_with(some: slice) -> np.ndarray:
             r = self._strength(units[some] @ units.T)
@@ -125,7 +125,7 @@ class Clustering:
             signs[into == b] *= sign
             into[into == b] = a
             sizes[a] += sizes[b]
-            units[a], units[b], variances[a] = _unit(sums[a]), 0, np.linalg.norm(sums[a])
+            units[a], units[b], variances[a] = unit(sums[a]), 0, np.linalg.norm(sums[a])
             alike[a] = alike[:, a] = alike_with(slice(a, a + 1))[0]
             alike[b] = alike[:, b] = alike[a, a] = 0
             best = np.maximum(best, alike[a])
@@ -156,7 +156,7 @@ class Clustering:
         weights: np.ndarray | None = None,
     ) -> Nearest:
         """A gene is compared with its module's sum less its own term, which would flatter it."""
-        lengths, eigengenes = np.linalg.norm(sums, axis=1), np.ascontiguousarray(_unit(sums).T)
+        lengths, eigengenes = np.linalg.norm(sums, axis=1), np.ascontiguousarray(unit(sums).T)
         nearest = Nearest(np.empty(len(rows), np.intp), np.empty(len(rows), np.float32))
 
         def compare(part: slice) -> None:
@@ -188,5 +188,5 @@ def _large(labels: np.ndarray, smallest: int) -> tuple[np.ndarray, np.ndarray]:
     return numbers[labels], kept
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30)

@@ -17,6 +17,7 @@ from gpuscreen.declare import About, with_options
 from gpuscreen.engine.scan import Progress
 from gpuscreen.errors import InputError, percent, quoted, some_of
 from gpuscreen.network import preparing
+from gpuscreen.network.clustering import unit
 from gpuscreen.network.eigengenes import eigengene
 from gpuscreen.network.gene_sets import as_names, keys_of
 from gpuscreen.network.options import FDR, PreservationOptions
@@ -41,7 +42,7 @@ STRONG_Z = 10
 class PreservedModule:
     module: Annotated[str | int, About("The module, as it was given.")]
     size: Annotated[int, About("Its genes, as it was given.")]
-    matched: Annotated[int, About("The variables here that are among those.")]
+    matched: Annotated[int, About("The distinct genes here that are among those.")]
     mean_r: Annotated[float, About("Their mean correlation here, with the signs that they had.")]
     random_mean_r: Annotated[float, About("The same, in random modules of that size.")]
     z: Annotated[float, About("How many standard deviations of those mean_r lies above them.")]
@@ -65,7 +66,7 @@ class PreservationResult(Result):
     fdr = FDR
 
     n: Annotated[int, About("Samples.")]
-    p: Annotated[int, About("The variables that random modules were drawn from.")]
+    p: Annotated[int, About("The distinct genes that random modules were drawn from.")]
     modules: Annotated[pd.DataFrame, About("Those that could be scored.", row=PreservedModule)]
     notes: Notes
     run: Annotated[Run, About("How the result was made.")]
@@ -139,7 +140,7 @@ def _run(
     notes, run = preparing.record(side, chosen, scanner, timed, steps)
     return PreservationResult(
         n=side.n,
-        p=len(pool),
+        p=pool["key"].nunique(),
         modules=table_of(PreservedModule, table),
         notes=notes + _shared_samples(modules, side),
         run=replace(run, kernel=None),
@@ -173,8 +174,11 @@ def _as_table(modules: Any) -> pd.DataFrame:
     return table.assign(module=labels)
 
 
-def _matched(given: pd.DataFrame, side: UnitVectors) -> tuple[pd.DataFrame, np.ndarray]:
-    """The given modules' genes with their `position` in `side`; and the positions to draw from."""
+def _matched(given: pd.DataFrame, side: UnitVectors) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The variables of the given modules, and those to draw from.
+
+    Each has its `position` in `side`, and a `key` that the probes of one gene share.
+    """
     matrix = side.data.matrix
     namings = filter(None, [matrix.variables or range(matrix.p), matrix.symbols])
     ours = [keys_of(names)[side.index[side.order]] for names in namings]
@@ -193,11 +197,10 @@ def _matched(given: pd.DataFrame, side: UnitVectors) -> tuple[pd.DataFrame, np.n
             .rank("first", ascending=False)
         )
         given = given[~(strongest > 1)]
-    matched = given.drop_duplicates(["key", "module"]).merge(
-        pd.DataFrame({"key": here, "position": side.order}), on="key"
-    )
+    pool = pd.DataFrame({"key": here, "position": side.order})[here != ""]
+    matched = given.drop_duplicates(["key", "module"]).merge(pool, on="key")
     members = matched[matched["module"] != 0]
-    members = members[members.groupby("module")["key"].transform("size") >= FEWEST_GENES]
+    members = members[members.groupby("module")["key"].transform("nunique") >= FEWEST_GENES]
     if not len(members):
         raise InputError(
             f"No module has {FEWEST_GENES} genes in {side.data.name}. The modules have names like "
@@ -207,31 +210,31 @@ def _matched(given: pd.DataFrame, side: UnitVectors) -> tuple[pd.DataFrame, np.n
         )
     # Genes that were never screened, such as unexpressed ones, would make random modules too weak.
     lists_all = (given["module"] == 0).any()
-    return members, side.order[here.isin(matched["key"])] if lists_all else side.order
+    return members, pool[pool["key"].isin(matched["key"])] if lists_all else pool
 
 
 def _scored(
     side: UnitVectors,
     members: pd.DataFrame,
-    pool: np.ndarray,
+    pool: pd.DataFrame,
     options: Any,
     scanner: Scanner,
 ) -> pd.DataFrame:
     numbers, names = pd.factorize(members["module"])
     membership = members["membership"].to_numpy(float) if "membership" in members else None
     signs = np.ones(len(members)) if membership is None else np.where(membership < 0, -1, 1)
-    positions, sizes = members["position"].to_numpy(), np.bincount(numbers)
-    genes = preparing.unit_rows(side, pool, scanner.threads)
-    rows = pd.Index(pool).get_indexer(pd.Index(positions))
-    shape = len(sizes), len(pool)
-    weights = sparse.csr_array((signs.astype(np.float32), (numbers, rows)), shape)
+    positions, once = members["position"].to_numpy(), ~members.duplicated(["key", "module"])
+    keys, genes = _genes(side, pool, scanner.threads)
+    rows, sizes = keys.get_indexer(pd.Index(members["key"][once])), np.bincount(numbers[once])
+    shape = len(sizes), len(genes)
+    weights = sparse.csr_array((signs[once].astype(np.float32), (numbers[once], rows)), shape)
 
     def mean_r(columns: np.ndarray) -> np.ndarray:
         sums = sparse.csr_array((weights.data, columns, weights.indptr), shape) @ genes
         return (np.square(sums, dtype=float).sum(axis=1) - sizes) / (sizes * (sizes - 1))
 
     def draw(number: int) -> None:
-        order = np.random.default_rng([options.seed, number]).permutation(len(pool))
+        order = np.random.default_rng([options.seed, number]).permutation(len(genes))
         random[number] = mean_r(order[weights.indices])
         scanner.advance(1)
 
@@ -262,6 +265,19 @@ def _scored(
             for k, each in enumerate(components)
         ]
     return table
+
+
+def _genes(side: UnitVectors, pool: pd.DataFrame, threads: int) -> tuple[pd.Index, np.ndarray]:
+    """The distinct keys, and a unit row for each: the mean of its probes.
+
+    Probes of one gene correlate, and if each counted, any list of genes would look preserved.
+    """
+    gene_of, keys = pd.factorize(pool["key"])
+    rows = preparing.unit_rows(side, pool["position"].to_numpy(), threads)
+    if len(keys) == len(rows):
+        return keys, rows
+    ones, probes = np.ones(len(rows), np.float32), np.arange(len(rows))
+    return keys, unit(sparse.csr_array((ones, (gene_of, probes))) @ rows)
 
 
 def _agreement(given: np.ndarray, found: np.ndarray) -> float:

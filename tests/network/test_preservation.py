@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import gpuscreen as gs
 from tests.support.modules import named, planted_modules
@@ -59,6 +60,20 @@ def test_random_modules_are_not_preserved_where_all_genes_correlate():
     scored = gs.preservation(dict(enumerate(groups, 1)), values, permutations=199).modules
     assert 0.01 <= (scored["p_unadjusted"] <= 0.05).mean() <= 0.1
     assert set(scored["evidence"]) == {"none"}
+
+
+def test_the_probes_of_one_gene_are_no_evidence():
+    rng = np.random.default_rng(0)
+    genes = rng.normal(size=(60, 1_000))
+    probes = genes.repeat(2, axis=1) + 0.5 * rng.normal(size=(60, 2_000))
+    matrix = named(probes, symbols=[f"SYM{k // 2}" for k in range(2_000)])
+    lists = {k + 1: [f"SYM{10 * k + j}" for j in range(10)] for k in range(100)}
+    result = gs.preservation(lists, matrix, permutations=199)
+    assert (result.p, set(result.modules["matched"])) == (1_000, {10})
+    assert (result.modules["p_unadjusted"] <= 0.05).mean() <= 0.12
+    means = stats.zscore(probes[:, :20]).reshape(60, 10, 2).mean(axis=2)
+    expected = np.corrcoef(means, rowvar=False)[np.triu_indices(10, 1)].mean()
+    assert result.modules["mean_r"][0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_many_small_modules_can_each_be_significant():
