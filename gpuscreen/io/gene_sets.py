@@ -1,6 +1,5 @@
 """Read gene sets from a GMT file."""
 
-import csv
 import re
 
 from gpuscreen.errors import InputError, quoted
@@ -51,8 +50,8 @@ def read_gene_sets(path: PathName) -> GeneSets:
 def _parsed(line: str, place: str) -> tuple[str, list[str]]:
     if "\t" not in line:
         raise InputError(f"{place} has no tabs: {quoted(line)}. {_LAYOUT}")
-    # A spreadsheet puts quotation marks around a cell that has a comma.
-    name, _, *cells = map(str.strip, next(csv.reader([line], delimiter="\t")))
+    # A spreadsheet quotes a cell that has a comma. Read as CSV, a lone mark would hide the genes.
+    name, _, *cells = (cell.strip().strip('"').strip() for cell in line.split("\t"))
     if not name:
         raise InputError(f"{place} has no name for its set. {_LAYOUT}")
     genes = list(filter(None, cells))

@@ -22,8 +22,9 @@ GMT = "A, B\thttp://a\tG1\tG2\tG3\nC\t\tG4\tG5\n"
         GMT.strip().replace("\n", "\t\t\r\n\t\t\r\n").encode("utf-8-sig"),
         GMT.replace("A, B", '"A, B"').replace("G2", " G2 ").encode("utf-16"),
         gzip.compress(GMT.encode() * 2, mtime=0),
+        b'A, B\t"cut short\tG1\tG2\tG3\nC\t"a definition" [source]\tG4\tG5\n',
     ],
-    ids=["plain", "padded", "quoted", "compressed"],
+    ids=["plain", "padded", "quoted", "compressed", "lone quotation mark"],
 )
 def test_a_gmt_as_people_save_it(tmp_path, content):
     (file := tmp_path / "sets.gmt").write_bytes(content)
