@@ -94,8 +94,16 @@ def test_a_lone_pair_is_found_when_the_shrinkage_is_complete():
     values = np.linalg.qr(np.column_stack([np.ones(400), noise]))[0][:, 1:]
     values[:, 7] += 0.3 * values[:, 3]
     result = gs.auto(values, top=1, **PARTIAL)
-    assert (edge_set(result), shrinkage_of(result)) == ({(3, 7)}, pytest.approx(1))
+    assert (edge_set(result), shrinkage_of(result)) == ({(3, 7)}, pytest.approx(1, abs=1e-5))
     assert "all but complete" in result.notes[0]
+
+
+def test_complete_shrinkage_keeps_the_order_of_the_plain_correlations():
+    values = np.random.default_rng(0).normal(size=(2_000, 60))
+    direct, plain = gs.auto(values, top=50, **PARTIAL), gs.auto(values, top=50)
+    assert shrinkage_of(direct) == pytest.approx(1, abs=1e-5)
+    ends = ["source_index", "target_index"]
+    assert direct.edges[ends].equals(plain.edges[ends])
 
 
 def test_no_error_rate_is_claimed(tmp_path):

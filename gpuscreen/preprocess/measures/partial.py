@@ -18,8 +18,8 @@ from gpuscreen.runtime import memory
 
 LARGEST_SQUARE = 15_000
 VALUES_AT_ONCE = 1 << 19
-# At 1 every partial correlation would be 0 and have no order, and at 0 there may be no inverse.
-SHRINKAGE_BOUNDS = (1e-10, 1 - 1e-10)
+# At 0 there may be no inverse. Nearer to 1, partial correlations would be so small as to tie.
+SHRINKAGE_BOUNDS = (1e-10, 1 - 1e-6)
 
 
 class Partial(Pearson):
