@@ -158,11 +158,12 @@ def _check_shapes(screen: PreparedScreen, shapes: list[Shapes]) -> None:
             continue
         testable = its_shapes.take(np.flatnonzero(~its_shapes.untestable))
         if not testable.holds_with_covariates(screen.kind.log_p):
+            last = _GAUSSIAN_ONLY if screen.kind.takes_calibration else "more samples."
             raise InputError(
                 f"No error rate can be promised after {' and '.join(screen.options.adjustments)}: "
-                f"{side.data.name} has too many sparse or two-valued variables for its {side.n} "
-                "samples. Leave those out with min_mean, use covariates that are groups, or "
-                f"{_GAUSSIAN_ONLY}"
+                f"in the {side.n} samples of {side.data.name}, too many variables look sparse or "
+                "two-valued. Leave any sparse ones out with min_mean, use covariates that are "
+                f"groups, or {last}"
             )
 
 

@@ -35,6 +35,8 @@ _LOOSEST_P = 0.001  # Among few genes, that alone would let in weak pairs.
 class _Neighbourhood(Auto):
     """An auto screen whose pairs are judged one gene at a time."""
 
+    takes_calibration = False
+
     @cached_property
     def log_p(self) -> float:
         return math.log(min(CHANCE_PARTNERS / self.sizes[0], _LOOSEST_P))

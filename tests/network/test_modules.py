@@ -186,6 +186,11 @@ def test_sparse_values_give_the_same(monkeypatch):
     )
 
 
+def test_a_refusal_advises_only_what_modules_take(rng):
+    with pytest.raises(gs.InputError, match=r"covariates that are groups, or more samples\.$"):
+        gs.modules(rng.poisson(0.3, (20, 900)) * 0.7, covariates=rng.normal(size=20))
+
+
 def test_a_linear_scale_is_pointed_out(planted):
     linear = np.exp(planted[0] + np.random.default_rng(0).normal(3, 2, 600))
     assert "linear scale" in " ".join(gs.modules(linear).notes)

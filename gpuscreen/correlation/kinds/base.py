@@ -88,6 +88,8 @@ class Kind(BaseKind):
 
     option_class: ClassVar[type[ScreenOptions]]
     lowered_threshold_caveat: ClassVar[str] = ""
+    takes_calibration: ClassVar[bool] = True
+    """Whether the user's call has that option, for an error to advise."""
 
     options: ScreenOptions
 
