@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from gpuscreen.errors import counted, option_name, percent, quoted
 from gpuscreen.network.options import FDR
 from gpuscreen.preprocess.wording import what_was_done
@@ -56,16 +58,24 @@ def _traits(result: "ModulesResult") -> str | None:
         return None
     found = result.traits[result.traits["p_value"] <= FDR]
     rate = f"at a false discovery rate of {percent(FDR)}"
-    if not len(found):
+    if len(found):
+        modules = counted(found["module"].nunique(), "module follows", "modules follow")
+        return f"{modules} one, {rate}. The clearest is {_trait_test(found.iloc[0])}."
+    best, tests = result.traits.loc[result.traits["p_unadjusted"].idxmin()], len(result.traits)
+    if best["p_unadjusted"] * tests > FDR:
         return f"No module follows one, {rate}."
-    best = found.iloc[0]
-    group = f", highest in {quoted(best['group'])}" if best["groups"] > 2 else ""
-    group = f" for {quoted(best['group'])}" if best["groups"] == 2 else group
+    # Five samples against five can be shuffled in so few ways that even r = 1 may not pass.
     return (
-        f"{counted(found['module'].nunique(), 'module follows', 'modules follow')} one, {rate}. "
-        f"The clearest is module {best['module']} with {quoted(best['trait'])} "
-        f"(r = {best['r']:.2f}{group})."
+        f"None passes {rate}. The clearest is {_trait_test(best)}, but {best['p_shuffled']:.2%} "
+        f"of shuffles do as well, which is too many for {counted(tests, 'test', 'tests')}. More "
+        "samples in each group, or fewer columns in the sample sheet, could settle it."
     )
+
+
+def _trait_test(test: pd.Series) -> str:
+    group = f", highest in {quoted(test['group'])}" if test["groups"] > 2 else ""
+    group = f" for {quoted(test['group'])}" if test["groups"] == 2 else group
+    return f"module {test['module']} with {quoted(test['trait'])} (r = {test['r']:.2f}{group})"
 
 
 def _gene_sets(result: "ModulesResult") -> str | None:

@@ -84,3 +84,14 @@ def test_small_groups_do_not_follow_a_skewed_eigengene_by_chance():
     traits = gs.modules(named(values, sheet)).traits
     assert stats.false_discovery_control(traits["p_unadjusted"]).min() < 0.05
     assert traits["p_value"].min() > 0.05
+
+
+def test_the_summary_names_a_trait_that_too_few_samples_cannot_prove():
+    rng, treated = np.random.default_rng(0), np.arange(8) % 2
+    values = rng.normal(size=(8, 600))
+    values[:, :100] += 6 * treated[:, None]
+    sheet = pd.DataFrame(rng.normal(size=(8, 3)), columns=["x", "y", "z"]).assign(treated=treated)
+    result = gs.modules(named(values, sheet))
+    assert result.traits["p_value"].min() > 0.05
+    assert "None passes" in result.summary()
+    assert "module 1 with 'treated' (r = 1.00 for '1')" in result.summary()
