@@ -75,6 +75,7 @@ def _run(sets: GeneSets | None, request: pipeline.Request, scanner: Scanner) -> 
             sheet = traits.traits_of(side.data.matrix, options)
             screen = finding.as_screen(side, options)
             checks = [*diagnose(screen).steps, *_check_scale(side)]
+            checks += traits.check_numbers(side.data.matrix, options)
         with timed("calibrate"):
             screen, calibration = finding.calibrated(screen, scanner)
             side, given = screen.sides[0], len(side)

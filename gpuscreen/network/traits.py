@@ -1,11 +1,13 @@
 """Test each eigengene against each usable column of the sample sheet."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from gpuscreen.correlation.thresholds.p_values import fdr_adjusted
-from gpuscreen.errors import some_of
+from gpuscreen.errors import InputError, some_of
 from gpuscreen.matrix import Matrix
 from gpuscreen.network.preparing import headings
 from gpuscreen.network.result import TraitTest, table_of
@@ -19,6 +21,7 @@ FEWEST_DEGREES = 3
 SHUFFLES = (200, 5_000)
 """With very many samples, and with few."""
 _SHUFFLED_VALUES = 1 << 21
+_CELLS_CHECKED = 2_000
 
 Traits = dict[str, covariates.Typed]
 
@@ -33,6 +36,19 @@ def traits_of(matrix: Matrix, options: covariates.Options) -> Traits:
             traits |= {str(heading): column} if pd.Series(column).nunique() > 1 else {}
     regressed_out = [*map(str, headings(matrix, options, "covariates"))]
     return {name: column for name, column in traits.items() if name not in regressed_out}
+
+
+def check_numbers(matrix: Matrix, options: covariates.Options) -> Iterator[Step]:
+    """One cell such as ">89" makes a measurement groups, or else a column of labels."""
+    factors = headings(matrix, options, "factors")
+    for heading, values in () if matrix.sample_info is None else matrix.sample_info.items():
+        if heading in factors or values.dtype.kind in "biuf" or values.dtype == "category":
+            continue
+        cells = values.head(_CELLS_CHECKED)
+        try:
+            sample_sheet.as_numbers(cells[~sample_sheet.blanks(cells)], str(heading))
+        except InputError as error:
+            yield Step("check traits", note=f"A trait was not tested as a measurement. {error}")
 
 
 def tested(

@@ -95,3 +95,10 @@ def test_the_summary_names_a_trait_that_too_few_samples_cannot_prove():
     assert result.traits["p_value"].min() > 0.05
     assert "None passes" in result.summary()
     assert "module 1 with 'treated' (r = 1.00 for '1')" in result.summary()
+
+
+def test_a_measurement_with_a_stray_word_is_pointed_out(matrix):
+    assert not gs.modules(matrix).notes
+    sheet = pd.DataFrame({"age": [*map(str, range(21, 20 + N)), ">89"], "tags": [["a"]] * N})
+    (note,) = gs.modules(named(matrix.values, sheet)).notes
+    assert "'age' holds numbers, but also '>89'" in note
