@@ -68,7 +68,7 @@ def _traits(result: "ModulesResult") -> str | None:
     return (
         f"None passes {rate}. The clearest is {_trait_test(best)}, but {best['p_shuffled']:.2%} "
         f"of shuffles do as well, which is too many for {counted(tests, 'test', 'tests')}. More "
-        "samples in each group, or fewer columns in the sample sheet, could settle it."
+        "samples in each group would settle it."
     )
 
 

@@ -186,7 +186,8 @@ def test_sparse_values_give_the_same(monkeypatch):
     )
 
 
-def test_a_refusal_advises_only_what_modules_take(rng):
+def test_a_refusal_advises_only_what_modules_take():
+    rng = np.random.default_rng(0)
     with pytest.raises(gs.InputError, match=r"covariates that are groups, or more samples\.$"):
         gs.modules(rng.poisson(0.3, (20, 900)) * 0.7, covariates=rng.normal(size=20))
 
