@@ -88,6 +88,12 @@ class Dropped:
 class Threshold:
     rho: Annotated[float, About("The |r| that a pair must exceed; at 1, none can.")]
     pairs: Annotated[int, About("The pairs that it applies to.")]
+    rho_without_floor: Annotated[
+        float | None,
+        About(
+            "Before `min_abs_r`, if values are missing. It rises where a pair has fewer samples."
+        ),
+    ] = None
     treatment: Annotated[str | None, About("The treatment, in a persistent screen.")] = None
     class_a: Annotated[int | None, About("Class of one variable; higher has heavier tails.")] = None
     class_b: Annotated[int | None, About("Class of the other variable.")] = None

@@ -171,7 +171,7 @@ class Tables(Labels):
         }
 
     def thresholds(self, thresholds: list[Threshold]) -> pd.DataFrame:
-        parts = []
+        parts, has_missing = [], any(each.incomplete for each in self._search.pair_sets)
         for k, (pair_set, threshold) in enumerate(
             zip(self._search.pair_sets, thresholds, strict=True)
         ):
@@ -181,6 +181,8 @@ class Tables(Labels):
                 "rho": np.clip(threshold.strength[a, b], threshold.r, 1),
                 "pairs": pairs[a, b],
             }
+            if has_missing and self._screen.options.min_abs_r:
+                part["rho_without_floor"] = np.clip(threshold.strength[a, b], 0, 1)
             if self._treatments:
                 part["treatment"] = np.full(len(a), self._treatments[k], object)
             parts.append(part | ({"class_a": a, "class_b": b} if pairs.size > 1 else {}))

@@ -11,6 +11,7 @@ from gpuscreen.correlation.calibration import calibrate
 from gpuscreen.correlation.pairs.pair_set import PairSet, Threshold
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pipeline import Request, prepared
+from gpuscreen.correlation.thresholds.adaptive_filtering import SURELY_REJECTED
 from gpuscreen.engine.confirm import Pairs
 from gpuscreen.errors import InputError, quoted
 from gpuscreen.figures.correlation.pair_values import GIVE_THE_SAME, aligned_again
@@ -151,10 +152,10 @@ class _OfScreen(PartnerFinder):
     _measure = "r"
 
     def __init__(self, result: Any, request: Request) -> None:
-        if result.edges_truncated and result.run.options.get("neighbours"):
+        if result.edges_truncated and not _thresholds_decide_edges(result):
             raise InputError(
-                "Whose neighbour a variable is depends on all the others, and this result kept "
-                "only some of its edges. Screen again with max_edges=None."
+                "Which pairs are edges here depends on all the others, and this result kept only "
+                "some of its edges. Screen again with max_edges=None."
             )
         scanner = Scanner(request.options, None)
         screen, calibration = calibrate(prepared(request, scanner), scanner)
@@ -202,7 +203,7 @@ class _OfScreen(PartnerFinder):
         strength = pair_set.threshold().strength
         a, b = (table.get(name, np.zeros(len(table), int)) for name in ("class_a", "class_b"))
         # A floor on |r| is none on the strength, which is lower where values are missing.
-        strength[a, b] = np.where(table["rho"] > min_r, table["rho"], 0)
+        strength[a, b] = table.get("rho_without_floor", table["rho"].where(table["rho"] > min_r, 0))
         if pair_set.within:
             strength = np.maximum(strength, strength.T)
         passes = pair_set.judge(pairs.i, pairs.j, Threshold(strength, min_r)).r != 0
@@ -213,14 +214,10 @@ class _OfScreen(PartnerFinder):
         result = self._result
         if not result.edges_truncated:
             return table["index"].isin(self._partners_in(result.edges, index, end)).to_numpy()
-        found = _rows_of(self._on_side(result.discoveries, end), index)
-        if found.empty:  # Then only its pairs with hubs are edges.
+        if _rows_of(self._on_side(result.discoveries, end), index).empty:
+            # Then only its pairs with hubs are edges.
             hubs = self._on_side(result.discoveries, 1 - end)["index"]
             return above & table["index"].isin(hubs).to_numpy() & (self._kind.edges_needed > 1)
-        if self._search.lead.incomplete and self._kind.options.min_abs_r and not result.treatments:
-            # The table of thresholds shows the floor in place of any threshold below it.
-            rank = table["p_unadjusted"].where(above).rank(method="first")
-            return (rank <= found["degree"].item()).to_numpy()
         return above
 
 
@@ -247,6 +244,13 @@ class _OfDifferential(PartnerFinder):
         table["passes"] = table["index"].isin(self._partners_in(changed, index, end))
         change = np.diff(np.arctanh(np.clip(r, -1 + _SAME_R, 1 - _SAME_R)), axis=0)[0]
         return _ordered(table[screened != index], change[screened != index])
+
+
+def _thresholds_decide_edges(result: Any) -> bool:
+    options = result.run.options
+    if result.treatments and options.get("fdr"):
+        return result.n_edges >= SURELY_REJECTED * result.p
+    return not options.get("neighbours")
 
 
 def _correlations(scores: np.ndarray, at: int) -> np.ndarray:

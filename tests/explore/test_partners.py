@@ -8,7 +8,7 @@ import pytest
 
 import gpuscreen as gs
 from gpuscreen.explore.partners import finder_for
-from tests.support.screen_cases import CASES, Case, awkward, skewed, with_missing
+from tests.support.screen_cases import CASES, THEORY, Case, awkward, gaussian, skewed, with_missing
 
 MORE = [
     Case("auto", {"rho": 0.5}, with_missing),
@@ -32,7 +32,7 @@ def test_a_result_without_its_edges_gives_them_all_back(case):
     cut = replace(whole, edges=whole.edges.head(1), edges_truncated=True)
     data = case.matrices()
     data = data[0] if len(data) == 1 else data
-    if "neighbours" in case.options:
+    if "neighbours" in case.options or (whole.treatments and "fdr" in case.options):
         with pytest.raises(gs.InputError, match="max_edges=None"):
             finder_for(cut, data)
         cut = whole
@@ -51,6 +51,24 @@ def test_a_result_without_its_edges_gives_them_all_back(case):
         table = finder.partners(row["index"], int(row.get("side") == "b"))
         for suffix in [f"_{name}" for name in whole.treatments or ()] or [""]:
             assert table[f"passes{suffix}"].sum() == row[f"degree{suffix}"]
+
+
+def test_a_floor_on_r_does_not_replace_the_threshold_where_values_are_missing():
+    random = np.random.default_rng(0)
+    data = [gaussian(random)[:, :80] + 1.2 * random.normal(size=(24, 1)) for _ in range(2)]
+    for values in data:
+        values[random.random(values.shape) < 0.12] = np.nan
+    result = gs.persistent(data, min_abs_r=0.78, max_edges=1, **THEORY)
+    finder = finder_for(result, data)
+    assert sum(finder.partners(k)["passes"].sum() for k in range(80)) == 2 * result.n_edges > 2
+
+
+def test_a_persistent_screen_under_fdr_gives_its_edges_back_if_they_are_many():
+    random = np.random.default_rng(0)
+    data = [random.normal(size=(24, 30)) + random.normal(size=(24, 1)) for _ in range(2)]
+    result = gs.persistent(data, fdr=0.3, max_edges=1, **THEORY)
+    finder = finder_for(result, data)
+    assert sum(finder.partners(k)["passes"].sum() for k in range(30)) == 2 * result.n_edges
 
 
 def test_a_variable_that_was_not_found_has_its_correlations_and_no_edge():

@@ -43,6 +43,8 @@ from gpuscreen.engine.tiles import Tile
 
 # A treatment with fewer edges than this for each variable keeps them, and is scanned only once.
 EDGES_HELD = 4
+# Under fdr, with this many pairs for each variable, all that pass in every treatment are edges.
+SURELY_REJECTED = 2
 _SAMPLE_HITS, _MOST_DRAWN = 4, 20_000
 _BISECTIONS = 60
 _DEEPEST = -200.0
@@ -262,7 +264,7 @@ class _PairsUnderFdr(Collector):
 
     def __init__(self, search: Search, collectors: Sequence[Collector]) -> None:
         self._search, self._collectors = search, collectors
-        self._enough = 2 * len(search.lead.rows)
+        self._enough = SURELY_REJECTED * len(search.lead.rows)
         self._waiting: list[Pairs] = []
         self._seen, self._lock = 0, threading.Lock()
 
