@@ -64,6 +64,7 @@ def test_deleting_a_file_leaves_nothing_of_it(server, http):
     screened(http, other)
     first_genes = "\t".join(["first", "", *planted().variables[:20]])
     sets = stored(http, content=first_genes, holds="gene_sets")
+    unnamed = stored(http, content="\n".join(planted().variables[:9]), holds="genes")
     before = files(), answer(http.get("/v1/service"))["storage_bytes"]
     plain = stored(http, content=table(planted(113)))
     with_sheet = stored(http, SHEET.replace("arm", "secret"), digest=plain["digest"])
@@ -74,6 +75,7 @@ def test_deleting_a_file_leaves_nothing_of_it(server, http):
         "background": {"dataset": plain["id"]},
     }
     answer(http.post("/v1/enrichment", json=enrichment))
+    answer(http.post("/v1/enrichment", json=enrichment | {"genes": {"dataset": unnamed["id"]}}))
     answer(
         http.post(
             "/v1/screens/cross",
@@ -110,6 +112,8 @@ def test_a_later_sheet_colours_a_result_without_changing_its_values(http):
     residuals = scatter(adjusted)[1]
     corrected = "sample,arm\n" + "".join(f"s{k},{'pq'[k < 5]}\n" for k in range(20))
     stored(http, corrected, digest=plain["digest"], skip_columns="s0")
+    assert scatter(adjusted) == ({"(blank)": 1, "p": 15, "q": 4}, residuals)
+    stored(http, digest=plain["digest"], holds="table")
     assert scatter(adjusted) == ({"(blank)": 1, "p": 15, "q": 4}, residuals)
 
 

@@ -41,5 +41,7 @@ def delete_upload(
     for id in () if keep_results else service.jobs.delete_made_from(user, datasets):
         with suppress(Failure):  # It is gone already, or another job needs it.
             other = service.datasets.get(user, id)
-            if other.holds == "genes" and other.name is None:  # a copy of a result's findings
+            is_unnamed_list = other.holds == "genes" and other.name is None
+            if is_unnamed_list and not service.datasets.was_chosen(user, other):
+                # It is the job's own copy of a result's findings.
                 service.datasets.delete(user, id)

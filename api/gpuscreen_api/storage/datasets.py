@@ -107,6 +107,11 @@ class Datasets:
                 path = self._choices_file(user, dataset.digest)
                 self._folder.write(path, after.model_dump_json().encode())
 
+    def was_chosen(self, user: str, dataset: Dataset) -> bool:
+        """False for one that was only ever stored as a part of a job's request."""
+        with self._changing:
+            return dataset.id in self._choices(user, dataset.digest).datasets
+
     def _choices_file(self, user: str, digest: str) -> Path:
         return self.file(user, Upload(name=None, digest=digest)).path.with_suffix(".json")
 
@@ -221,10 +226,11 @@ class Datasets:
             if not self.has(user, id):
                 return StoredInput(self._path(user, id), [], sample_info)
             dataset = self.get(user, id)
-            current = self._current(user, self._read_from(user, dataset.digest))
+            entries, ids = self._of(user), self._read_from(user, dataset.digest)
+            current = self._current(user, [k for k in ids if entries[k].holds == dataset.holds])
         own, *attached = (self.file(user, upload) for upload in dataset.uploads)
         files = [StoredFile(own.path, name), *attached]
-        latest = self._path(user, current.get(dataset.part, id))
+        latest = self._path(user, current[dataset.part])
         return StoredInput(self._path(user, id), files, sample_info, latest)
 
     def delete(self, user: str, id: str) -> None:
