@@ -65,8 +65,8 @@ def check_edges(count: int) -> None:
     if PER_EDGE * count > FIXED and PER_EDGE * count > (limit := memory.budget().limit):
         raise InputError(
             f"The screen has kept {count:,} edges, and more would not fit in "
-            f"{memory.in_words(limit)} of memory. Lower max_edges, and use edges_to to stream "
-            "all of them to a file; or cut higher."
+            f"{memory.in_words(limit)} of memory. Lower max_edges, or cut higher. To write all "
+            "of them to a file, use edges_to."
         )
 
 

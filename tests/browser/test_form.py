@@ -273,6 +273,7 @@ def test_messages_name_controls_and_lead_to_them(open_visitor, tmp_path):
         "Use covariates=['age', 'min_mean'].": "Use [Adjust for: age, min_mean].",
         "Find modules (gs.modules, or gpuscreen modules).": "Find modules.",
         "Name it in by, to sort by.": "Name it in [Column of groups], to sort by.",
+        "Lower max_edges. Or use edges_to.": "Lower [Most pairs to keep]. ",
         "There is no job 'x'. GET /v1/jobs lists yours.": "There is no job 'x'. ",
     } | dict.fromkeys([kept := "max_edges.tsv has 'rho', and 5 match batch=3, treated=True."], kept)
     reword = """(texts, {partsOf}) => texts.map((text) =>

@@ -11,7 +11,7 @@ const FLAG = String.raw`(?<flag> \(--[\w-]+\))`;
 const VALUE = String.raw`=(?<value>${QUOTED}|\[[^\]]*\]|None|True|False|table|matrix|\d+(?:\.\d+)?\b)`;
 const MENTION = new RegExp(`${QUOTED}|${NAME}${FLAG}?(?:${VALUE})?`, "g");
 const SENTENCE = new RegExp(String.raw`(?:${QUOTED}|[^.]|\.(?!\s))+\.?\s*`, "g");
-const FOR_PROGRAMS = /(?<!\S)(?:\/v1\/|\/docs|gs\.\w|curl |--[a-z])/;
+const FOR_PROGRAMS = /(?<!\S)(?:\/v1\/|\/docs|gs\.\w|curl |--[a-z]|edges_to\b)/;
 const CALL_IN_BRACKETS = / \(gs\.[^()]*\)/g;
 // The names of other options are plain words too, such as "where" and "top".
 const NEVER_PROSE = /_|^(?:alpha|df|fdr|mdr|rho)$/;
