@@ -61,7 +61,7 @@ def _traits(result: "ModulesResult") -> str | None:
     if len(found):
         modules = counted(found["module"].nunique(), "module follows", "modules follow")
         return f"{modules} one, {rate}. The clearest is {_trait_test(found.iloc[0])}."
-    best, tests = result.traits.loc[result.traits["p_unadjusted"].idxmin()], len(result.traits)
+    best, tests = result.traits.nsmallest(1, "p_unadjusted").iloc[0], len(result.traits)
     if best["p_unadjusted"] * tests > FDR:
         return f"No module follows one, {rate}."
     # Five samples against five can be shuffled in so few ways that even r = 1 may not pass.
