@@ -236,11 +236,19 @@ def _claim(result: "ScreenResult", verb: str) -> str:
 
 
 def _threshold_in_brief(result: "ScreenResult") -> str:
-    typical, alike = typical_threshold(result.thresholds), result.thresholds["rho"].nunique() == 1
-    digits = 2 if 0.1 <= typical < 0.99 else 3
-    # Rounded down, so that it stays true of the edges.
-    shown = math.floor(typical * 10**digits + 1e-9) / 10**digits
-    return f"|r| above {shown:g}" if alike else f"a typical threshold on |r| of {shown:g}"
+    table = result.thresholds
+    tables = [table[table["treatment"] == name] for name in result.treatments or ()] or [table]
+    each = [_rounded_down(typical_threshold(part)) for part in tables]
+    if min(each) < max(each):
+        return f"typical thresholds on |r| from {min(each):g} to {max(each):g}, by treatment"
+    alike = table["rho"].nunique() == 1
+    return f"|r| above {each[0]:g}" if alike else f"a typical threshold on |r| of {each[0]:g}"
+
+
+def _rounded_down(threshold: float) -> float:
+    """So that it stays true of the edges."""
+    digits = 2 if 0.1 <= threshold < 0.99 else 3
+    return math.floor(threshold * 10**digits + 1e-9) / 10**digits
 
 
 def typical_threshold(thresholds: pd.DataFrame, share: float = 0.5) -> float:

@@ -57,3 +57,9 @@ def test_two_matrices_are_named_by_their_files():
     assert "of mrna.tsv and protein.csv:" in result.summary()
     assert "2 only in mrna.tsv and 0 only in protein.csv" in result.notes[0]
     assert [step.matrix for step in result.run.steps if step.name == "log2"] == ["protein.csv"]
+
+
+def test_treatments_of_unequal_size_are_not_given_one_threshold():
+    result = gs.persistent([VALUES[:45, :200], VALUES[45:, :200]], calibration="theory")
+    low, high = np.floor(100 * result.thresholds["rho"]) / 100
+    assert f"from {low:g} to {high:g}, by treatment" in result.headline()

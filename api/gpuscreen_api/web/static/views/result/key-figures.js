@@ -45,7 +45,8 @@ function screenTiles({ result }) {
       count(result.n_edges),
       lacksPairs(result) ? `the table has the strongest ${count(tables.edges.rows)}` : pairs,
     ],
-    !ranks && thresholdTile(result),
+    // Each group has its own threshold, which the headline gives.
+    !ranks && !result.treatments && thresholdTile(result),
     !ranks && riskTile(result),
   ];
 }
