@@ -288,3 +288,4 @@ def test_a_ranking_claims_no_threshold_or_error_rate(open_visitor):
         page = opened(open_visitor, finished(open_visitor, data=MATRIX, **options))
         expect(page.get_by_label("Summary").locator("dt")).to_have_text(["Genes listed", "Pairs"])
     expect(page.get_by_text("Poisson")).to_have_count(0)
+    expect(page.get_by_role("columnheader", name="Strongest partial r")).to_be_visible()

@@ -43,6 +43,7 @@ const TITLES = {
   r: "r",
   z: "z",
 };
+const PARTIAL_TITLES = { r: "Partial r", max_r: "Strongest partial r" };
 const HIDDEN = ["index", "source_index", "target_index", "log10_p", "p_shuffled", "nearest_module"];
 const LISTS = ["hubs", "genes"];
 /** For each column of ids, the column that has their gene symbols, if the data has any. */
@@ -92,7 +93,9 @@ function subjectOf(name, row, { p }) {
  */
 export function columnsOf({ job, result }, { help = {}, hidden = [], cells = {}, titles = {} }) {
   const known = [...Object.keys(help), ...Object.keys(TITLES)];
-  const untested = result.run?.options.method === "partial" ? ["p_value", "p_unadjusted"] : [];
+  const isPartial = result.run?.options.method === "partial";
+  const untested = isPartial ? ["p_value", "p_unadjusted"] : [];
+  const ownTitles = { ...(isPartial && PARTIAL_TITLES), ...titles };
   function column(name, items) {
     const stem = stemOf(name, known);
     const isLabel = Object.hasOwn(SYMBOLS, stem) || ["module", "sample"].includes(name);
@@ -115,7 +118,7 @@ export function columnsOf({ job, result }, { help = {}, hidden = [], cells = {},
       );
     }
     const sort = byLog ? "log10_p" : `${numeric && BY_SIZE.includes(stem) ? "-abs:" : ""}${name}`;
-    const title = Object.hasOwn(titles, name) ? titles[name] : titleOf(name, stem);
+    const title = Object.hasOwn(ownTitles, name) ? ownTitles[name] : titleOf(name, stem);
     return { name, title, head: { title: help[stem] }, numeric, cell, sort };
   }
   return ({ columns, items }) =>
