@@ -279,6 +279,9 @@ def test_messages_name_controls_and_lead_to_them(open_visitor, tmp_path):
     reword = """(texts, {partsOf}) => texts.map((text) =>
       partsOf(text).map((part) => part.name ? `[${part.words}]` : part).join(""))"""
     assert visitor.call("messages.js", reword, list(worded)) == list(worded.values())
+    headline = "rho differs between alpha and beta."
+    as_remark = "(text, {partsOf}) => partsOf(text, false)"
+    assert visitor.call("messages.js", as_remark, headline) == [headline]
 
 
 def test_every_option_has_words_of_its_own(open_visitor, tmp_path):

@@ -65,15 +65,19 @@ function controlLink({ name, words }) {
   return h("a.control", { href: location.hash || "#/", onclick }, words);
 }
 
-/** An error or a note of the service, with links to the page's controls in place of options. */
-export const message = (text) =>
-  partsOf(text).map((part) => (part.name ? controlLink(part) : part));
+const withLinks = (parts) => parts.map((part) => (part.name ? controlLink(part) : part));
+
+/** An error of the service, with links to the page's controls in place of options. */
+export const message = (text) => withLinks(partsOf(text));
+
+/** Likewise a headline, caption or note, which may name the user's genes and groups unquoted. */
+export const remark = (text) => withLinks(partsOf(text, false));
 
 export const noteList = (notes) =>
   h(
     "ul.notes",
     {},
-    notes.map((note) => h("li", {}, message(note))),
+    notes.map((note) => h("li", {}, remark(note))),
   );
 
 /** Figures as tiles, from `[label, value, explanation]` entries. */

@@ -1,7 +1,7 @@
 // Figures, which the service draws up and plotly paints.
 
 import { get } from "./api.js";
-import { action, button, errorBox, fill, h, latest, message, reporting } from "./dom.js";
+import { action, button, errorBox, fill, h, latest, remark, reporting } from "./dom.js";
 
 const PIXELS_PER_POINT_IN_PNG = 3;
 
@@ -86,7 +86,7 @@ export function figure({ title, signal, onPick, fileName = ({ name }) => name })
       current.throwIfAborted();
       drawn = answer;
       fill(name, drawn.title);
-      fill(caption, message(drawn.caption));
+      fill(caption, remark(drawn.caption));
       element.ariaLabel = drawn.alt;
       // On a resize plotly takes the element's height in place of the layout's.
       canvas.style.height = `${drawn.layout.height}px`;

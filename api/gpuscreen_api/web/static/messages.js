@@ -13,8 +13,8 @@ const MENTION = new RegExp(`${QUOTED}|${NAME}${FLAG}?(?:${VALUE})?`, "g");
 const SENTENCE = new RegExp(String.raw`(?:${QUOTED}|[^.]|\.(?!\s))+\.?\s*`, "g");
 const FOR_PROGRAMS = /(?<!\S)(?:\/v1\/|\/docs|gs\.\w|curl |--[a-z]|edges_to\b)/;
 const CALL_IN_BRACKETS = / \(gs\.[^()]*\)/g;
-// The names of other options are plain words too, such as "where" and "top".
-const NEVER_PROSE = /_|^(?:alpha|df|fdr|mdr|rho)$/;
+// In an error these are options. Elsewhere they may be a gene or a group, such as alpha cells.
+const SYMBOLS = ["alpha", "df", "fdr", "mdr", "rho"];
 const CONSTANTS = { None: null, True: true, False: false };
 
 function parsed(literal) {
@@ -23,17 +23,20 @@ function parsed(literal) {
   return literal.match(new RegExp(QUOTED, "g"))?.map((text) => text.slice(1, -1)) ?? literal;
 }
 
-function isOption({ groups: { name, flag, value }, index, input }) {
+function isOption({ groups: { name, flag, value }, index, input }, isError) {
   if (!name) return false;
   if (flag) return true;
   const isBy = name === "by" && /\b(?:in|with|without) $/.test(input.slice(0, index));
-  return Object.hasOwn(LABELS, name) && (value || index === 0 || isBy || NEVER_PROSE.test(name));
+  // Most names of options are plain words too, such as "where" and "top".
+  const isBare = isError && (index === 0 || SYMBOLS.includes(name));
+  return Object.hasOwn(LABELS, name) && (value || isBy || isBare || name.includes("_"));
 }
 
-function partsOfSentence(sentence) {
+function partsOfSentence(sentence, isError) {
+  const mentions = [...sentence.matchAll(MENTION)].filter((each) => isOption(each, isError));
   const parts = [];
   let end = 0;
-  for (const { 0: whole, index, groups } of [...sentence.matchAll(MENTION)].filter(isOption)) {
+  for (const { 0: whole, index, groups } of mentions) {
     const { name, value } = groups;
     const words = value ? settingText(name, parsed(value)) : labelOf(name);
     parts.push(sentence.slice(end, index), { name, words });
@@ -43,10 +46,10 @@ function partsOfSentence(sentence) {
 }
 
 /** Plain text, and `{name, words}` for each option. Advice that only a program can take is left out. */
-export function partsOf(text) {
+export function partsOf(text, isError = true) {
   const isForPrograms = (sentence) =>
     FOR_PROGRAMS.test(sentence.replace(new RegExp(QUOTED, "g"), ""));
   return (text.replace(CALL_IN_BRACKETS, "").match(SENTENCE) ?? [])
     .filter((sentence, k) => k === 0 || !isForPrograms(sentence))
-    .flatMap(partsOfSentence);
+    .flatMap((sentence) => partsOfSentence(sentence, isError));
 }

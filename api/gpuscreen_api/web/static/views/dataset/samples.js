@@ -11,8 +11,8 @@ import {
   fold,
   h,
   latest,
-  message,
   redrawn,
+  remark,
   reporting,
 } from "../../dom.js";
 import { figure } from "../../figure.js";
@@ -235,7 +235,7 @@ function samplesOf(settings, signal, onCount) {
     fill(outliers, overview && outlierLine(settings, overview));
     fill(
       notes,
-      overview && message(overview.notes.filter((note) => !dataset.notes.includes(note)).join(" ")),
+      overview && remark(overview.notes.filter((note) => !dataset.notes.includes(note)).join(" ")),
     );
     plot.element.hidden = !overview;
     showTicks();

@@ -1,6 +1,6 @@
 // How far to trust a result: what the sample sheet explains, and the paper's closed forms.
 
-import { card, h, message, noteList, tiles } from "../../dom.js";
+import { card, h, noteList, remark, tiles } from "../../dom.js";
 import { percent, text } from "../../format.js";
 import { formAddress } from "../../questions.js";
 import { callOf } from "../../schema.js";
@@ -24,7 +24,7 @@ export function notesOf({ job, result: { notes, run } }) {
         "p.help",
         {},
         h("strong", {}, "What was done to the data: "),
-        rest.map((note) => [message(note), " "]),
+        rest.map((note) => [remark(note), " "]),
       ),
   ];
 }

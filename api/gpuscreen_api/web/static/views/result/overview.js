@@ -1,6 +1,6 @@
 // A whole result: what was found, then how far to trust it, then the ways to take it away.
 
-import { action, button, errorBox, h, message } from "../../dom.js";
+import { action, button, errorBox, h, remark } from "../../dom.js";
 import { formAddress } from "../../questions.js";
 import { notesOf, poissonPart, sheetColumns, sheetInBrief } from "./diagnostics.js";
 import { figureGrid, geneSearch } from "./frame.js";
@@ -54,7 +54,7 @@ export function overview(shown, signal) {
     h(
       "section.card",
       { "aria-label": "Summary" },
-      h("p.headline", {}, message(account.headline)),
+      h("p.headline", {}, remark(account.headline)),
       keyFigures(shown),
       notesOf(shown),
       sheetInBrief(shown),
