@@ -46,6 +46,7 @@ def test_a_file_keeps_its_sheet_and_one_entry_and_is_deleted_whole(open_visitor,
     expect(rows).to_have_count(2)
     visitor.check_view()
     visitor.button("Delete kept-name.tsv").click()
+    expect(page.locator("dialog li")).to_have_text(["Correlated genes in kept-name.tsv"])
     visitor.button("Delete for good").click()
     expect(rows).to_have_count(0)
     assert set(uploads.glob("*")) <= before

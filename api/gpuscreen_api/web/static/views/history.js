@@ -1,14 +1,16 @@
 // Earlier jobs and uploads.
 
-import { remove, withQuery } from "../api.js";
+import { get, remove, withQuery } from "../api.js";
 import { shapeOf, UPLOADS } from "../datasets.js";
-import { action, button, card, errorBox, h, heading, openDialog } from "../dom.js";
-import { date, sentenceCase } from "../format.js";
+import { action, button, card, errorBox, fill, h, heading, openDialog, reporting } from "../dom.js";
+import { date, plural, sentenceCase } from "../format.js";
 import { isOver } from "../jobs.js";
 import { pagedTable } from "../table.js";
 import { settingsOf, titleOf } from "../titles.js";
 
+const JOBS = "v1/jobs";
 const REFRESH_MILLISECONDS = 2000;
+const MOST_NAMED = 5;
 
 /** `ask(item)` gives the dialog's `{words, path()}`, where `path()` is what to delete. */
 function deleteColumn({ describe, ask, onDeleted }) {
@@ -46,7 +48,6 @@ function statusOf({ status }) {
 }
 
 export function jobTable(signal, size) {
-  const path = "v1/jobs";
   const columns = [
     { title: "Result", cell: described },
     { title: "Started", cell: (job) => date(job.created) },
@@ -55,7 +56,7 @@ export function jobTable(signal, size) {
       describe: (job) => `“${titleOf(job)}”`,
       ask: (job) => ({
         words: h("p", {}, "The job and its result are removed. Its data stays."),
-        path: () => `${path}/${job.id}`,
+        path: () => `${JOBS}/${job.id}`,
       }),
       onDeleted: () => table.load(),
     }),
@@ -69,7 +70,7 @@ export function jobTable(signal, size) {
   };
   const table = pagedTable({
     label: "Results",
-    path,
+    path: JOBS,
     signal,
     size,
     empty: "Nothing has been screened yet.",
@@ -98,7 +99,32 @@ function readings(upload) {
   return h("div.entry", {}, upload.current.map(line));
 }
 
-function askAboutUpload({ digest }) {
+async function jobsUsing({ current, earlier }) {
+  const jobs = [];
+  for (let page; !page || (page.items.length && jobs.length < page.total); ) {
+    page = await get(withQuery(JOBS, { offset: jobs.length, limit: 1000 }));
+    jobs.push(...page.items);
+  }
+  const ids = [...current, ...earlier].map(({ id }) => id);
+  return jobs.filter(({ request }) => request.inputs.some(({ dataset }) => ids.includes(dataset)));
+}
+
+/** They may not bear its name: it may be their gene sets, or have had another name then. */
+function resultsOf(upload) {
+  const list = h("ul.help");
+  reporting(list, async () => {
+    const titles = (await jobsUsing(upload)).map(titleOf);
+    const more = titles.splice(MOST_NAMED).length;
+    if (more) titles.push(`and ${plural(more, "other")}`);
+    fill(
+      list,
+      titles.map((title) => h("li", {}, title)),
+    );
+  });
+  return list;
+}
+
+function askAboutUpload(upload) {
   const keep = h("input", { type: "checkbox" });
   return {
     words: [
@@ -107,9 +133,10 @@ function askAboutUpload({ digest }) {
         {},
         "The file is removed, with its sample sheets and every result that was made from it.",
       ),
+      resultsOf(upload),
       h("label.check", {}, keep, "Keep the results. They can then no longer show samples."),
     ],
-    path: () => withQuery(`${UPLOADS}/${digest}`, { keep_results: keep.checked }),
+    path: () => withQuery(`${UPLOADS}/${upload.digest}`, { keep_results: keep.checked }),
   };
 }
 
