@@ -109,14 +109,7 @@ def _detectable(threshold: float, sizes: Sizes) -> float | None:
 def _steps(
     groups: Groups, kind: Any, nulls: dict[str, PermutationNull], modules: Modules | None
 ) -> list[Step]:
-    strata, note = groups.strata, None
-    if strata.factors:
-        within = " and ".join(map(repr, strata.factors))
-        note = f"Samples were exchanged between the groups only within {within}."
-        if strata.pairing:
-            paired = " and ".join(map(repr, strata.pairing))
-            note += f" {paired} pairs the samples, and was not regressed out."
-    steps = list(groups.steps)
+    strata, steps = groups.strata, list(groups.steps)
     if modules is not None:
         steps.append(Step("pooled modules", {"modules": len(modules.numbers)}))
     details = {
@@ -125,8 +118,9 @@ def _steps(
         "within": strata.factors,
         "pairing": strata.pairing,
         "strata": len(strata),
+        "unmatched": strata.unmatched,
     }
-    steps.append(Step("permute groups", details, note))
+    steps.append(Step("permute groups", details, strata.note))
     return reporting.steps_of(PreparedScreen(kind, groups.sides), steps)
 
 

@@ -36,7 +36,7 @@ class Level:
 
 @dataclass(frozen=True, kw_only=True)
 class ChangedPair:
-    """Has a further column r_T for each of the two groups T."""
+    """Has a further column r_T for each of the two groups T: the r tested, by `method`."""
 
     source: Name
     target: Name

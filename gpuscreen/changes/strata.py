@@ -19,27 +19,56 @@ class Strata:
     split: int
     """The samples in the first group."""
     factors: list[str]
-    """The covariates that name groups."""
+    """The covariates that make the strata: any that pair the samples, or else all factors."""
     pairing: list[str]
     """Those that, like a patient, mostly have one sample a group, so are not regressed out."""
+    unmatched: int
+    """The samples that are exchanged across `factors`, since the other group has none like them."""
 
     @classmethod
     def of(cls, matrices: list[Matrix], covariates: Names) -> "Strata":
         models, split = [Model.of(matrix, covariates) for matrix in matrices], matrices[0].n
         factors = [name for name in models[0].factors if name in models[1].factors]
+        pairing = [
+            name
+            for name in factors
+            if all(model.columns[name].nunique() > model.n / 2 for model in models)
+        ]
+        # A batch would part the pairs whose samples it separates.
+        factors = pairing or factors
         labels = np.zeros(split + matrices[1].n, np.intp)
         for name in factors:
             values = np.concatenate([np.asarray(model.columns[name], str) for model in models])
             codes = np.unique(values, return_inverse=True)[1]
             labels = np.unique(labels * len(labels) + codes, return_inverse=True)[1]
         # Samples whose stratum lies within one group are exchanged among themselves.
-        labels[~np.isin(labels, np.intersect1d(labels[:split], labels[split:]))] = -1
-        pairing = [
-            name
-            for name in factors
-            if all(model.columns[name].nunique() > model.n / 2 for model in models)
-        ]
-        return cls(np.unique(labels, return_inverse=True)[1], split, factors, pairing)
+        alone = ~np.isin(labels, np.intersect1d(labels[:split], labels[split:]))
+        if pairing and alone.all():
+            raise InputError(
+                f"No two samples of different groups agree in {some_of(pairing)}, which has too "
+                "many values to regress out. Give both samples of a pair the same value, or leave "
+                f"it out of {option_name('covariates')}."
+            )
+        labels[alone] = -1
+        unmatched = int(alone.sum()) if alone[:split].any() and alone[split:].any() else 0
+        return cls(np.unique(labels, return_inverse=True)[1], split, factors, pairing, unmatched)
+
+    @property
+    def note(self) -> str | None:
+        if not self.factors:
+            return None
+        names = " and ".join(map(repr, self.factors))
+        if self.unmatched == len(self.labels):
+            return (
+                f"No two samples of different groups agree in {names}, so the groups are "
+                "confounded with it. A change may be due to either, and no test can tell which."
+            )
+        note = f"Samples were exchanged between the groups only within {names}"
+        if self.unmatched:
+            note += f", except for {self.unmatched:,} that have no match in the other group"
+        if self.pairing:
+            note += f". {names} pairs the samples, and was not regressed out"
+        return f"{note}."
 
     def __len__(self) -> int:
         return int(self.labels.max()) + 1

@@ -56,10 +56,8 @@ def measure_in_words(result: "DifferentialResult") -> str:
     if (method := result.run.options["method"]) != "auto":
         return MEASURES[method].description
     (step,) = (step for step in result.run.steps if step.name == "score within groups")
-    return (
-        f"Pearson correlation, with normal scores for the {step.details['ranked']:,} variables "
-        "that do not look normal"
-    )
+    ranked = counted(step.details["ranked"], "variable that does", "variables that do")
+    return f"Pearson correlation, with normal scores for the {ranked} not look normal"
 
 
 def _trust(level: Any) -> str:
@@ -121,7 +119,7 @@ def _threshold(result: "DifferentialResult") -> str:
         f"To quote: a difference in Fisher's z above {result.threshold:.3f}, which is a change "
         f"from r = 0 to {math.tanh(result.threshold):.2f}, for a {rate} of "
         f"{pairs['error_rate']:g} by {pairs['permutations']:,} permutations of the samples."
-    )
+    ) + (" A pair with missing values needs more." if "n" in result.edges else "")
 
 
 def _next_step(result: "DifferentialResult") -> str:

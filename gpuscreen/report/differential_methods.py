@@ -49,7 +49,12 @@ def sentences(result: "DifferentialResult") -> Iterator[str]:
             "change of its mean correlation."
         )
     permuted = steps["permute groups"]
-    within = f", within the groups of {listed(permuted['within'])}" if permuted["within"] else ""
+    unmatched, within = permuted.get("unmatched", 0), ""
+    if permuted["within"] and unmatched == sum(result.n):
+        within = f", which were confounded with {listed(permuted['within'])}"
+    elif permuted["within"]:
+        within = f", within the groups of {listed(permuted['within'])}"
+        within += f" except for {unmatched:,} samples with no match" if unmatched else ""
     runs = listed([f"{level['permutations']:,} for {level['level']}" for level in levels])
     yield (
         f"Null distributions came from permuting the samples between the two groups{within} "
@@ -65,8 +70,9 @@ def sentences(result: "DifferentialResult") -> Iterator[str]:
     else:
         yield f"At each level, the familywise error rate was held to {rate} {familywise}."
     found = [f"{level['found']:,} of {level['tested']:,} {level['level']}" for level in levels]
+    pair = "A pair with no missing values" if "n" in result.edges else "A pair"
     yield (
-        f"A pair needed a difference in z above {result.threshold:.3f}. Significant were "
+        f"{pair} needed a difference in z above {result.threshold:.3f}. Significant were "
         f"{listed(found)}."
     )
     if run.options["top"]:

@@ -261,6 +261,30 @@ def test_paired_samples_are_swapped_within_their_pair():
     assert 10 < (places[:40] >= 40).sum() < 30
 
 
+def test_a_batch_does_not_part_the_pairs():
+    patient = np.tile(np.arange(40), 2)
+    matrix = with_sheet(changed(n=(40, 40)), patient=patient, batch=[0, 1] * 20 + [1, 0] * 20)
+    groups, _ = prepared(matrix, by="group", covariates=["patient", "batch"])
+    assert (patient[groups.strata.permutation(np.random.default_rng(0))] == patient).all()
+    assert groups.effective_n == [39, 39]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "words"), [((25, 25, 20, 20), "confounded with"), ((25, 35, 0, 30), "except for 55")]
+)
+def test_batches_that_lie_within_one_group_are_owned_up_to(sizes, words):
+    matrix = with_sheet(changed(p=10), batch=np.repeat(list("wxyz"), sizes))
+    result = gs.differential(matrix, by="group", covariates="batch", **QUICK)
+    assert words in result.notes[-1]
+    assert words in str(gs.plots.methods(result))
+
+
+def test_patients_that_pair_no_samples_are_refused():
+    matrix = with_sheet(changed(p=10), patient=[f"P{k}" for k in range(90)])
+    with pytest.raises(gs.InputError, match="No two samples of different groups agree in"):
+        gs.differential(matrix, by="group", covariates="patient")
+
+
 @pytest.mark.parametrize("options", [{"remove_pcs": 1}, {"sample_weights": "auto"}], ids=str)
 def test_other_adjustments(options):
     data = [

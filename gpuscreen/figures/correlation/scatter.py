@@ -102,6 +102,8 @@ def _described(result: ScreenResult, names: list[str], r: list[float], edge: pd.
         caption += " after weighting the samples." if result.run.options["sample_weights"] else "."
     elif _compares(result):
         caption += " Each variable is scaled within each group, so its level does not show."
+    if _compares(result) and result.run.options["method"] == "auto":
+        caption += " A variable that does not look normal was replaced by its normal scores."
     if not _centred(result):
         caption += " They are already centred, so r and the line are measured about 0."
     caption += first_panels(result)
