@@ -25,7 +25,7 @@ def probe_differential(request: Request, scanner: Scanner) -> tuple[float, int, 
     options, threads = request.options, scanner.threads
     named = int(named_variables(request.matrices[0].matrix, options).sum())
     preparing, groups, share = _prepared(request, scanner)
-    p = min(round(len(groups) / share), options.most_variable or math.inf)
+    p = int(min(round(len(groups) / share), options.most_variable or math.inf))
     kind, growth, tested = Differential(options, [p] * 2), p / len(groups), min(named, p)
     scans = PairScans(groups)
     permutations = Permutations(groups, Relabelling(groups, threads), scans, kind.permutations())

@@ -157,7 +157,7 @@ def _measured(
     unusable = tied.too_many(min(data.matrix.n for data in matrices))
     matrices = [data.without({TOO_FEW_VALUES: unusable[data.index]}) for data in matrices]
     screened, ranked = (
-        np.intersect1d(*(data.index for data in matrices)),
+        np.intersect1d(matrices[0].index, matrices[1].index),
         np.full(len(unusable), measure.uses_ranks),
     )
     steps = []

@@ -20,7 +20,7 @@ _NOUNS = {"pairs": "pair", "genes": "gene", "modules": "module"}
 
 def headline(result: "DifferentialResult") -> str:
     first, second = result.treatments
-    levels = list(result.levels.itertuples())
+    levels: list[Any] = list(result.levels.itertuples())
     if not result.levels["found"].any():
         listed = "the pairs listed are only the strongest; " if len(result.edges) else ""
         return (

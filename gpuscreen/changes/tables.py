@@ -113,7 +113,9 @@ class ChangeTables(Labels):
     def _hubs(self, members: np.ndarray, group: int) -> str:
         units = self._observed.halves[group][members]
         named = self._named(members[np.argsort(units @ -units.sum(axis=0))[: 4 * HUBS]])
-        each = zip(named.get("symbol", named["variable"]), named["variable"], strict=True)
+        each = zip(
+            named["symbol" if "symbol" in named else "variable"], named["variable"], strict=True
+        )
         return ", ".join([*dict.fromkeys(str(symbol or name) for symbol, name in each)][:HUBS])
 
     def module_genes(self, modules: Modules) -> pd.DataFrame:

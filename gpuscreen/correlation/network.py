@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gpuscreen.correlation.result import ScreenResult
 
 
-def all_edges(result: "ScreenResult") -> pd.DataFrame:
+def all_edges(result: Any) -> pd.DataFrame:
     if getattr(result, "edges_truncated", False):
         raise InputError(
             f"The result holds {len(result.edges):,} of its {result.n_edges:,} edges, so the "

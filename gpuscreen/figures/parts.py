@@ -37,7 +37,8 @@ def row_axis(names: Sequence[str], **settings: Any) -> Json:
     rows: Json = {"tickvals": list(range(len(names))), "ticktext": list(names)}
     rows |= {"range": [max(len(names), _FEWEST_ROWS) - 0.4, -0.6]}
     style: Json = {"showgrid": False, "ticks": "", "ticklabelstandoff": 4}
-    return axis(**rows | style | {"tickfont": {"size": 12, "color": INK}} | settings)
+    style["tickfont"] = {"size": 12, "color": INK}
+    return axis(**rows | style | settings)
 
 
 def rows_high(count: int, pixels: int = 20) -> int:

@@ -154,7 +154,7 @@ class StoredJob:
         for matrix, column in zip(matrices, columns, strict=True):
             sheet = matrix.sample_info
             if sheet is None:
-                sheet = pd.DataFrame(index=matrix.samples or range(matrix.n))
+                sheet = pd.DataFrame(index=list(matrix.samples or range(matrix.n)))
             if (column := sheet.get(name) if column is None else column) is not None:
                 matrix = replace(matrix, sample_info=sheet.assign(**{heading: column.to_numpy()}))
             extended.append(matrix)

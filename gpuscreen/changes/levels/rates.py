@@ -57,7 +57,7 @@ class PermutationNull:
 
     def hopeless(self, planned: int) -> bool:
         """Whether nothing can be significant, whatever the remaining permutations give."""
-        return np.count_nonzero(self._maxima >= self.cuts[-1]) >= allowed(self.error_rate, planned)
+        return int((self._maxima >= self.cuts[-1]).sum()) >= allowed(self.error_rate, planned)
 
     def floor(self, planned: int) -> float:
         """No statistic below this can be significant, whatever the remaining permutations give."""

@@ -104,7 +104,8 @@ def _threshold(first: int, second: int, chance: float) -> float:
     z = _GRID * _standard_error(first, second)
     log_cosh = np.log1p(2 * np.sinh(z / 2) ** 2)
     # The sums are of positive terms, so the far tail keeps its precision.
-    density = np.convolve(*(np.exp((2 - n) * log_cosh) for n in (first, second)), "same")
+    of_first, of_second = (np.exp((2 - n) * log_cosh) for n in (first, second))
+    density = np.convolve(of_first, of_second, "same")
     beyond = (np.cumsum(density[::-1])[::-1] - density / 2)[z >= 0]
     log_tail = np.log(np.maximum(beyond / beyond[0], 1e-300))
     return float(np.interp(-math.log(chance), -log_tail, z[z >= 0]))

@@ -210,7 +210,7 @@ def _draw(
                     root, count = roots[count], count + 1
                     root["row"], root["sign"], root["column"], root["used"] = row, sign, column, 0
                     root["r"], root["weight"] = best[v], rows.weights[row] * columns.weights[column]
-        drawn += np.int64(length)
+        drawn += min(height - drawn % height, _DRAWN_AT_ONCE)
     return count, drawn
 
 
