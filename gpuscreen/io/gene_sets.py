@@ -17,9 +17,16 @@ _LAYOUT = "Each line of a GMT file has a set's name, a description and its genes
 
 
 def read_gene_sets(path: PathName) -> GeneSets:
-    """Read a GMT file, which may be compressed, as a dict of each set's genes.
+    r"""Read a GMT file, which may be compressed, as a dict of each set's genes.
 
     Each line has a set's name, a description and then its genes, between tabs.
+
+    Examples
+    --------
+    >>> import pathlib, gpuscreen as gs
+    >>> _ = pathlib.Path("sets.gmt").write_text("p53\tIts targets\tMDM2\tCDKN1A\n")
+    >>> list(gs.io.read_gene_sets("sets.gmt")["p53"])
+    ['MDM2', 'CDKN1A']
     """
     opened, sets, entries = start_reading(path), GeneSets(), 0
     with unpacked(opened) as (reading, kind):

@@ -87,7 +87,7 @@ class TraitTest:
     p_value: OverTable
     p_unadjusted: Annotated[float, About("P-value of the F test of this row alone.")]
     p_shuffled: Annotated[
-        float, About("The share of shuffles that do as well. The larger of the two is adjusted.")
+        float, About("The share of all shuffled tests that do as well. The larger is adjusted.")
     ]
 
 

@@ -64,11 +64,11 @@ def _traits(result: "ModulesResult") -> str | None:
     best, tests = result.traits.nsmallest(1, "p_unadjusted").iloc[0], len(result.traits)
     if best["p_unadjusted"] * tests > FDR:
         return f"No module follows one, {rate}."
-    # Five samples against five can be shuffled in so few ways that even r = 1 may not pass.
+    # A small group can be shuffled in so few ways that even r = 1 may not pass.
     return (
         f"None passes {rate}. The clearest is {_trait_test(best)}, but {best['p_shuffled']:.2%} "
-        f"of shuffles do as well, which is too many for {counted(tests, 'test', 'tests')}. More "
-        "samples in each group would settle it."
+        f"of shuffled tests do as well, which is too many for {counted(tests, 'test', 'tests')}. "
+        "More samples in each group would settle it."
     )
 
 

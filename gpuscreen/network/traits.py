@@ -1,6 +1,7 @@
 """Test each eigengene against each usable column of the sample sheet."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ SHUFFLES = (200, 5_000)
 """With very many samples, and with few."""
 _SHUFFLED_VALUES = 1 << 21
 _CELLS_CHECKED = 2_000
+_TIED = 1e-5  # Covers float32, so that a shuffle which repeats the groups ties with them.
 
 Traits = dict[str, covariates.Typed]
 
@@ -59,9 +61,15 @@ def tested(
     shuffles = int(np.clip(_SHUFFLED_VALUES // side.n, *SHUFFLES)) if traits else 0
     orders = np.tile(np.arange(side.n), (shuffles, 1))
     np.random.default_rng(seed).permuted(orders, axis=1, out=orders)
-    outcomes = {name: _test(side, eigengenes, column, orders) for name, column in traits.items()}
-    parts = {name: rows.assign(trait=name) for name, rows in outcomes.items() if rows is not None}
-    table = pd.concat(parts.values(), ignore_index=True) if parts else table_of(TraitTest)
+    outcomes = {name: _test(side, eigengenes, column) for name, column in traits.items()}
+    parts = {name: test for name, test in outcomes.items() if test is not None}
+    table = table_of(TraitTest)
+    if parts:
+        rows = (test.rows.assign(trait=name) for name, test in parts.items())
+        table = pd.concat(rows, ignore_index=True)
+        # Pooled, since a small study has too few arrangements for a test's own to be rare.
+        each = [test.reached(table["p_unadjusted"].to_numpy(), orders) for test in parts.values()]
+        table["p_shuffled"] = np.mean(each, axis=0)
     p = np.maximum(table["p_unadjusted"].to_numpy(), table["p_shuffled"].to_numpy())
     table["p_value"] = fdr_adjusted(np.log(np.maximum(p, np.finfo(float).tiny)))
     order = np.lexsort((-table["r"].abs().to_numpy(), p))
@@ -76,9 +84,35 @@ def tested(
     )
 
 
-def _test(
-    side: UnitVectors, eigengenes: np.ndarray, column: covariates.Typed, orders: np.ndarray
-) -> pd.DataFrame | None:
+class _Test(NamedTuple):
+    """One trait against every eigengene, on the samples that have a value."""
+
+    rows: pd.DataFrame
+    eigengenes: np.ndarray
+    basis: np.ndarray
+    """Of the trait, once the `design` is regressed out."""
+    design: np.ndarray
+
+    def reached(self, p: np.ndarray, orders: np.ndarray) -> np.ndarray:
+        """The share of its shuffled tests that reach each p-value, by Freedman and Lane's method.
+
+        Eigengenes are often far from Gaussian, and with small groups the F test then errs.
+        """
+        (n, tested_terms), reached = self.basis.shape, np.zeros(len(p))
+        degrees = n - self.design.shape[1] - tested_terms
+        needed = special.betainccinv(tested_terms / 2, degrees / 2, np.maximum(p, 1e-300)) - _TIED
+        orders = orders[orders < n].reshape(-1, n) if n < orders.shape[1] else orders
+        terms = np.hstack([self.basis, self.design]).T.astype(np.float32)
+        columns = self.eigengenes.T.astype(np.float32)
+        for part in storage.column_parts(terms.size, len(orders)):
+            squares = np.square(terms.take(orders[part], axis=1) @ columns)
+            left = np.maximum(1 - squares[tested_terms:].sum(axis=0), _TIED)
+            shares = np.sort(squares[:tested_terms].sum(axis=0) / left, axis=None)
+            reached += len(shares) - np.searchsorted(shares, needed.astype(np.float32))
+        return reached / (len(orders) * len(self.eigengenes))
+
+
+def _test(side: UnitVectors, eigengenes: np.ndarray, column: covariates.Typed) -> _Test | None:
     """The F test of the trait, in a model that has what was regressed out. None if it cannot be."""
     known = ~pd.isna(column)
     column, fit = column[known], side.adjustment
@@ -110,8 +144,7 @@ def _test(
         means = np.where(np.bincount(column.codes)[:, None] > 1, means, -np.inf)
         group[:] = column.categories[means.argmax(axis=0) if terms.shape[1] > 1 else 1]
     p = special.betaincc(tested_terms / 2, degrees / 2, shares)
-    orders = orders[orders < len(column)].reshape(-1, len(column)) if not known.all() else orders
-    return pd.DataFrame(
+    rows = pd.DataFrame(
         {
             "module": np.arange(1, len(values) + 1),
             "groups": len(column.categories) if isinstance(column, pd.Categorical) else 0,
@@ -119,29 +152,9 @@ def _test(
             "n": len(column),
             "r": r,
             "p_unadjusted": p,
-            "p_shuffled": _shuffled(values, shares, basis, design, orders),
         }
     )
-
-
-def _shuffled(
-    values: np.ndarray,
-    shares: np.ndarray,
-    basis: np.ndarray,
-    design: np.ndarray,
-    orders: np.ndarray,
-) -> np.ndarray:
-    """How often a shuffled trait explains as much, by Freedman and Lane's method.
-
-    Eigengenes are often far from Gaussian, and with small groups the F test then errs.
-    """
-    terms, reached = np.hstack([basis, design]).T.astype(np.float32), np.zeros(len(values))
-    columns, tested_terms = values.T.astype(np.float32), basis.shape[1]
-    for part in storage.column_parts(terms.size, len(orders)):
-        squares = np.square(terms.take(orders[part], axis=1) @ columns)
-        explained, left = squares[:tested_terms].sum(axis=0), 1 - squares[tested_terms:].sum(axis=0)
-        reached += np.count_nonzero(explained >= (shares - 1e-5) * left, axis=0)
-    return reached / len(orders)
+    return _Test(rows, values, basis, design)
 
 
 def _basis(terms: np.ndarray, scale: float = 1.0) -> np.ndarray:

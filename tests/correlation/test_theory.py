@@ -322,7 +322,7 @@ def test_any_declared_input_gives_strict_json_or_an_input_error(name, data):
     assert declared.keys() == inspect.signature(function).parameters.keys()
     keywords = {key: data.draw(declared_values(value)) for key, value in declared.items()}
     # Leave out what contradicts the kind, or most draws would stop there.
-    if keywords["kind"] != "auto":
+    if keywords.get("kind", "auto") != "auto":
         del keywords["hub_degree"]
     if "persistent" not in keywords["kind"]:
         del keywords["treatments"]

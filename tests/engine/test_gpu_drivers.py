@@ -54,8 +54,8 @@ def doctor(tmp_path_factory):
 def test_every_program_loads_and_launches_beside_a_pytorch_without_cuda(doctor, cuda, imported):
     found = doctor(cuda, imported)
     assert (found["device"], found["kernel"], found["advice"]) == ("gpu", "fused", [])
-    assert (found["loaded"], found["stream"]) == (6, fake_cupy.STREAM)
-    assert found["launched"] > 6
+    assert (found["loaded"], found["stream"]) == (7, fake_cupy.STREAM)
+    assert found["launched"] > 7
     assert found["imported_torch"] == bool(imported)
 
 

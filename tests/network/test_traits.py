@@ -86,12 +86,22 @@ def test_small_groups_do_not_follow_a_skewed_eigengene_by_chance():
     assert traits["p_value"].min() > 0.05
 
 
-def test_the_summary_names_a_trait_that_too_few_samples_cannot_prove():
+def eight_samples(**others):
     rng, treated = np.random.default_rng(0), np.arange(8) % 2
     values = rng.normal(size=(8, 600))
-    values[:, :100] += 6 * treated[:, None]
+    values[:, :100] += 8 * treated[:, None]
     sheet = pd.DataFrame(rng.normal(size=(8, 3)), columns=["x", "y", "z"]).assign(treated=treated)
-    result = gs.modules(named(values, sheet))
+    return gs.modules(named(values, sheet.assign(**others)))
+
+
+def test_four_samples_against_four_can_prove_a_trait():
+    traits = eight_samples().traits
+    assert traits.query("p_value <= 0.05")["trait"].tolist() == ["treated"]
+    assert traits["p_value"].min() == pytest.approx(2 / 70, abs=0.01)
+
+
+def test_the_summary_names_a_trait_that_too_few_samples_cannot_prove():
+    result = eight_samples(sex=np.arange(8) // 4, site=np.arange(8) // 2 % 2)
     assert result.traits["p_value"].min() > 0.05
     assert "None passes" in result.summary()
     assert "module 1 with 'treated' (r = 1.00 for '1')" in result.summary()

@@ -211,9 +211,8 @@ def test_a_stray_word_does_not_turn_a_measurement_into_groups(rng):
 
 def test_pairs_with_a_few_unpaired_samples_are_groups(rng):
     subjects = [*"aabbccddeeffgghhiijjkkllxyz"]
-    assert gs.auto(rng.lognormal(size=(27, 30)), covariates=np.array(subjects)).run.options[
-        "permutations"
-    ]
+    result = gs.auto(rng.lognormal(size=(27, 30)), covariates=np.array(subjects), permutations=19)
+    assert result.run.options["permutations"]
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

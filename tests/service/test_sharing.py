@@ -102,7 +102,7 @@ def test_large_work_leaves_a_helper_for_small_work():
 
 
 def work(kind, n=40, p=5_000, levels=None, **options):
-    dataset = SimpleNamespace(n=n, p=p, sample_info=levels and {"arm": levels})
+    dataset = SimpleNamespace(n=n, p=p, holds="matrix", sample_info=levels and {"arm": levels})
     return _estimate(JOBS[kind], [dataset], options).work
 
 

@@ -49,7 +49,10 @@ def differential_plan(
     ] = 0.0,
     r_second: Annotated[float, About("Its true r in the second group.", above=-1, below=1)] = 0.7,
     tested: Annotated[
-        int | None, About("Variables tested, each against all others; by default all.", at_least=1)
+        int | None,
+        About(
+            "Variables tested, each against all others; by default all.", at_least=1, at_most=10**9
+        ),
     ] = None,
     alpha: Alpha = 0.05,
     power: Annotated[float, About("Wanted chance to find the change.", above=0, below=1)] = 0.8,
