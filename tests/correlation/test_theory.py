@@ -324,7 +324,7 @@ def test_any_declared_input_gives_strict_json_or_an_input_error(name, data):
     # Leave out what contradicts the kind, or most draws would stop there.
     if keywords.get("kind", "auto") != "auto":
         del keywords["hub_degree"]
-    if "persistent" not in keywords["kind"]:
+    if "persistent" not in keywords.get("kind", "persistent"):
         del keywords["treatments"]
     try:
         result = function(**keywords)
