@@ -111,4 +111,4 @@ def _threshold(first: int, second: int, chance: float) -> float:
     density = np.convolve(of_first, of_second, "same")
     beyond = (np.cumsum(density[::-1])[::-1] - density / 2)[z >= 0]
     log_tail = np.log(np.maximum(beyond / beyond[0], 1e-300))
-    return float(np.interp(-math.log(chance), -log_tail, z[z >= 0]))
+    return float(np.interp(-math.log(max(chance, 1e-300)), -log_tail, z[z >= 0]))
