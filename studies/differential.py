@@ -226,6 +226,13 @@ def missing_at_random(values: np.ndarray, rng: Random) -> Design:
     return groups, {}
 
 
+def missing_together(values: np.ndarray, rng: Random) -> Design:
+    """Half of the genes were not measured in 40% of the smaller group, as in one batch."""
+    first, second = np.split(values, [2 * len(values) // 3])
+    second[: 2 * len(second) // 5, ::2] = np.nan
+    return [first, second], {}
+
+
 def low_counts(values: np.ndarray, rng: Random) -> Design:
     """Poisson counts of mean about 2, at depths that vary more in the second group."""
     second = np.arange(len(values)) < len(values) // 3
@@ -239,9 +246,9 @@ def _with_options(**options: Any) -> Callable[[np.ndarray, Random], Design]:
     return lambda values, rng: (split(values, rng), options)
 
 
+_MISSING = missing_at_random, missing_together, missing_if_low
 DESIGNS = {
-    design.__name__: design
-    for design in (batches, ages, pairs, zeros, missing_at_random, missing_if_low, low_counts)
+    design.__name__: design for design in (batches, ages, pairs, zeros, *_MISSING, low_counts)
 } | {
     "spearman": _with_options(method="spearman"),
     "pearson": _with_options(method="pearson"),

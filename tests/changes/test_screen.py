@@ -97,6 +97,21 @@ def test_sums_over_genes_and_modules_equal_brute_force(p):
     np.testing.assert_allclose(Modules(labels, p).mean_r(filled), means, atol=1e-5)
 
 
+@pytest.mark.parametrize("tested", [12, 4])
+def test_genes_missing_in_the_same_samples_keep_their_correlations(tested):
+    rng = np.random.default_rng(0)
+    data = [rng.normal(size=(2_000, 12)) + rng.normal(size=(2_000, 1)) for _ in range(2)]
+    data[1][:1_000, 2:9] = data[0][rng.random(2_000) < 0.3, 3] = np.nan
+    groups, _ = prepared(data, method="pearson", variables=list(map(str, range(tested))))
+    filled = Filled(groups.vectors, groups)
+    r = [pd.DataFrame(x[:, groups.index]).corr().to_numpy() - np.eye(12) for x in data]
+    expected = [(x**2).sum(axis=1)[:tested] / 11 for x in (*r, r[1] - r[0])]
+    np.testing.assert_allclose(genes.mean_squares(filled, groups), expected, atol=0.01)
+    means = Modules(np.ones(12, int), 12).mean_r(filled)
+    np.testing.assert_allclose(means[:, 0], [x.sum() / 132 for x in r], atol=0.01)
+    assert genes.gene_statistics(filled, groups).max() < 3
+
+
 @pytest.mark.parametrize("n", [(60, 20), (20, 60), (500, 300)], ids=str)
 def test_unrelated_genes_are_standard_normal_beside_a_module_in_one_group(n):
     rng, z = np.random.default_rng(0), []

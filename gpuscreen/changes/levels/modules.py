@@ -39,11 +39,16 @@ class Modules:
         self.sizes = np.bincount(rows, minlength=shape[0])
 
     def mean_r(self, filled: Filled) -> np.ndarray:
-        """Groups x modules."""
-        totals = np.hsplit(np.square(self._members @ filled.values), [filled.halves[0].shape[1]])
-        own = (self._members @ (1 / present) for present in filled.present)
-        sums = [total.sum(axis=1) - lengths for total, lengths in zip(totals, own, strict=True)]
-        return np.array(sums) / (self.sizes * (self.sizes - 1))
+        """Groups x modules. A pair counts in proportion to the samples that it shares."""
+        means, incomplete = [], self._members[:, filled.incomplete]
+        for half, present, has_value in zip(
+            filled.halves, filled.present, filled.has_value, strict=True
+        ):
+            weights = self._members * present.astype(np.float32)
+            products = np.square(weights @ half).sum(axis=1) - weights.sum(axis=1)
+            measured = self.sizes[:, None] - incomplete @ (1 - has_value)
+            means.append(products / np.maximum((measured * (measured - 1)).mean(axis=1), 1))
+        return np.array(means)
 
     def statistics(self, filled: Filled) -> np.ndarray:
         first, second = self.mean_r(filled)
