@@ -55,7 +55,8 @@ def overlap_corrections(filled: Filled, groups: Groups) -> tuple[np.ndarray, np.
     sums, chance = np.zeros((3, groups.tested)), np.zeros((2, groups.tested))
     rows = filled.incomplete
     halves, shares = [x[rows] for x in filled.halves], filled.present[:, rows].astype(np.float32)
-    for part in storage.column_parts(max(len(rows), 1), np.count_nonzero(rows < groups.tested)):
+    tested = int(np.count_nonzero(rows < groups.tested))
+    for part in storage.column_parts(max(len(rows), 1), tested):
         at, plain, scaled = rows[part], [], []
         itself = np.arange(len(at)), part.start + np.arange(len(at))
         for k, (half, has_value) in enumerate(zip(halves, filled.has_value, strict=True)):
