@@ -185,6 +185,13 @@ def batches(values: np.ndarray, rng: Random) -> Design:
     return _with_sheet(values, second, batch=batch.astype(str))
 
 
+def litters(values: np.ndarray, rng: Random) -> Design:
+    """Batches of about three samples of each group."""
+    litter = np.arange(len(values)) // 6
+    effects = values.std(axis=0) * rng.normal(size=(litter[-1] + 1, values.shape[1]))
+    return _with_sheet(values + effects[litter], np.arange(len(values)) % 2 == 1, litter=litter)
+
+
 def ages(values: np.ndarray, rng: Random) -> Design:
     """A measurement that affects every gene, and varies more in the second group."""
     second = np.arange(len(values)) < len(values) // 3
@@ -248,7 +255,8 @@ def _with_options(**options: Any) -> Callable[[np.ndarray, Random], Design]:
 
 _MISSING = missing_at_random, missing_together, missing_if_low
 DESIGNS = {
-    design.__name__: design for design in (batches, ages, pairs, zeros, *_MISSING, low_counts)
+    design.__name__: design
+    for design in (batches, litters, ages, pairs, zeros, *_MISSING, low_counts)
 } | {
     "spearman": _with_options(method="spearman"),
     "pearson": _with_options(method="pearson"),

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from gpuscreen.changes.groups import Groups
+from gpuscreen.changes.residuals import Reflections
 from gpuscreen.engine.vectors import AnyVectors, Recipe, Vectors
 from gpuscreen.preprocess.measures.ranks import Spearman
 from gpuscreen.runtime.blocks import in_blocks
@@ -26,11 +27,12 @@ class _Labelling:
     reranked: np.ndarray
     by_rank: np.ndarray
     """The unit scores of the first group's ranks, then of the second's."""
-    designs: list[np.ndarray]
+    normals: list[np.ndarray]
+    """For each group, of the reflections that turn what was exchanged back into residuals."""
 
     def fill(self, pooled: np.ndarray, first: int, out: np.ndarray) -> None:
         reranked = self.reranked[first : first + len(pooled)]
-        _relabel(pooled, reranked, self.places, self.by_rank, *self.designs, out)
+        _relabel(pooled, reranked, self.places, self.by_rank, *self.normals, out)
 
     def __call__(self, pooled: AnyVectors, first: int) -> Vectors:
         vectors = Vectors.zeros(len(pooled), pooled.dimension)
@@ -47,7 +49,12 @@ class Relabelling:
         if isinstance(measure := groups.options.measure, Spearman):
             scores = (measure.from_ranks(np.arange(1.0, size + 1), size) for size in groups.n)
             by_rank = np.concatenate([(x - x.mean()) / x.std() / len(x) ** 0.5 for x in scores])
-        self._labelling = _Labelling(np.arange(n), groups.reranked, by_rank, groups.designs)
+        strata = np.split(groups.strata.labels, groups.n[:1])
+        first, second = reflections = list(map(Reflections.of, groups.designs, strata))
+        self.fixed = [*first.emptied, *(groups.n[0] + k for k in second.emptied)]
+        """The places that a permutation must leave as they are."""
+        normals = [each.normals[::-1].copy() for each in reflections]
+        self._labelling = _Labelling(np.arange(n), groups.reranked, by_rank, normals)
         self._pooled, self._per_thread = Vectors.zeros(p, n), threading.local()
         # Groups of equal size have the same scores. The same order for every variable's ties
         # keeps copies alike, and lets the order of the variables change nothing.
@@ -56,7 +63,7 @@ class Relabelling:
         def sort_block(part: slice) -> None:
             """A variable that is ranked again is held as its samples in order, sorted only once."""
             halves = np.hsplit(groups.vectors.values[part], groups.n[:1])
-            block = np.hstack([x * np.sqrt((x == x).sum(axis=1, keepdims=True)) for x in halves])
+            block = np.hstack(list(map(_exchangeable, halves, reflections)))
             ranked = groups.reranked[part, None]
             order = np.argsort(block + jitter) if ranked.any() else block
             self._pooled.values[part] = np.where(ranked, order, block)
@@ -75,17 +82,22 @@ class Relabelling:
         return Vectors(out, pooled.dimension, Recipe(pooled, labelling))
 
 
+def _exchangeable(units: np.ndarray, reflections: Reflections) -> np.ndarray:
+    free = (units == units).sum(axis=1, keepdims=True) - len(reflections.emptied)
+    return reflections.apply(units) * np.sqrt(free)
+
+
 @kernel(error_model="numpy", fastmath={"reassoc", "contract"})
 def _relabel(
     pooled: np.ndarray,
     reranked: np.ndarray,
     places: np.ndarray,
     by_rank: np.ndarray,
-    first_design: np.ndarray,
-    second_design: np.ndarray,
+    first_normals: np.ndarray,
+    second_normals: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    n, split, one = len(places), np.uint64(first_design.shape[1]), np.uint64(1)
+    n, split, one = len(places), np.uint64(first_normals.shape[1]), np.uint64(1)
     for v in range(len(pooled)):
         if reranked[v]:
             first, second = np.uint64(0), split
@@ -97,21 +109,21 @@ def _relabel(
         else:
             for k in range(n):
                 out[v, np.uint64(places[k])] = pooled[v, k]
-            _to_unit(out[v, :split], first_design)
-            _to_unit(out[v, split:n], second_design)
+            _to_unit(out[v, :split], first_normals)
+            _to_unit(out[v, split:n], second_normals)
 
 
 @helper(error_model="numpy", fastmath={"reassoc", "contract"})
-def _to_unit(x: np.ndarray, design: np.ndarray) -> None:
-    """Regress out the design, or else the mean, and scale. NaN stays NaN."""
-    for term in range(len(design)):
+def _to_unit(x: np.ndarray, normals: np.ndarray) -> None:
+    """Reflect, or else take away the mean, and scale. NaN stays NaN."""
+    for term in range(len(normals)):
         weight = 0.0
         for k in range(len(x)):
-            weight += x[k] * design[term, k]
+            weight += x[k] * normals[term, k]
         for k in range(len(x)):
-            x[k] -= weight * design[term, k]
+            x[k] -= weight * normals[term, k]
     total, present, squares = 0.0, 0, 0.0
-    for k in range(0 if len(design) else len(x)):
+    for k in range(0 if len(normals) else len(x)):
         total += x[k] if x[k] == x[k] else 0.0
         present += x[k] == x[k]
     mean = total / max(present, 1)

@@ -1,6 +1,7 @@
 """Which samples may be exchanged between the groups, and whether there are enough of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -73,11 +74,12 @@ class Strata:
     def __len__(self) -> int:
         return int(self.labels.max()) + 1
 
-    def permutation(self, random: np.random.Generator) -> np.ndarray:
-        """For each sample, the one of its stratum whose place it takes."""
-        places = np.empty(len(self.labels), np.intp)
-        shuffled = np.lexsort((random.random(len(places)), self.labels))
-        places[shuffled] = np.argsort(self.labels, kind="stable")
+    def permutation(self, random: np.random.Generator, fixed: Sequence[int] = ()) -> np.ndarray:
+        """For each sample, the one of its stratum whose place it takes, unless it is `fixed`."""
+        labels, places = self.labels.copy(), np.empty(len(self.labels), np.intp)
+        labels[list(fixed)] = len(self) + np.arange(len(fixed))
+        shuffled = np.lexsort((random.random(len(places)), labels))
+        places[shuffled] = np.argsort(labels, kind="stable")
         return places
 
     def check(self, names: list[str], error_rate: float) -> None:

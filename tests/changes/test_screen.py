@@ -259,10 +259,27 @@ def test_a_batch_is_regressed_out_and_permuted_within():
     result = gs.differential(matrix, by="group", covariates="batch", **QUICK)
     assert pairs_of(result.edges) == [(0, 1), (2, 3), (4, 5)]
     groups, _ = prepared(matrix, by="group", covariates="batch")
-    places = groups.strata.permutation(rng)
+    relabelling = Relabelling(groups, 1)
+    places = groups.strata.permutation(rng, relabelling.fixed)
     assert (batch[places] == batch).all()
-    permuted = Relabelling(groups, 1).permuted(places, 1).values
+    permuted = relabelling.permuted(places, 1).values
     np.testing.assert_allclose(permuted[:, :50] @ batch[:50], 0, atol=1e-12)
+    unmoved = relabelling.permuted(np.arange(90), 1).values
+    np.testing.assert_allclose(unmoved, groups.vectors.values, atol=1e-12)
+
+
+@pytest.mark.parametrize("covariates", [["litter"], ["litter", "patient"], ["litter", "age"]])
+def test_permuted_groups_differ_as_much_as_real_ones_in_small_batches(covariates):
+    rng, patient = np.random.default_rng(0), np.tile(np.arange(40), 2)
+    columns = {"litter": patient // 2, "patient": patient, "age": rng.normal(size=80)}
+    matrix = with_sheet(rng.normal(size=(2, 40, 100)), **columns)
+    groups, _ = prepared(matrix, by="group", covariates=covariates)
+    relabelling = Relabelling(groups, 1)
+    permuted = relabelling.permuted(groups.strata.permutation(rng, relabelling.fixed), 1)
+    real, chance = (
+        brute_z(*np.split(each.values.T, 2)).std() for each in (groups.vectors, permuted)
+    )
+    assert chance == pytest.approx(real, rel=0.05)
 
 
 def test_paired_samples_are_swapped_within_their_pair():

@@ -81,7 +81,8 @@ class Permutations:
 
     def vectors(self, number: int, threads: int) -> Vectors:
         random = np.random.default_rng([self.groups.options.seed, number])
-        return self.relabelling.permuted(self.groups.strata.permutation(random), threads)
+        places = self.groups.strata.permutation(random, self.relabelling.fixed)
+        return self.relabelling.permuted(places, threads)
 
     def run(
         self, scanner: Scanner, sums: dict[str, SumLevel]
