@@ -59,9 +59,9 @@ class Problem(Document):
         return Failure(self.status, self.code, self.detail).about(limit=self.limit, job=self.job)
 
 
-class Page(Document, Generic[Item]):
-    total: int
-    """The items on all pages together."""
+# Not a Document: pydantic would search the whole stack for the source of each Page[...].
+class Page(BaseModel, Generic[Item]):
+    total: int = Field(description="The items on all pages together.")
     offset: int
     limit: int
     items: list[Item]

@@ -44,8 +44,13 @@ def response_model(declared: type, *, row: bool = False) -> type[BaseModel]:
 @functools.cache
 def job_result_model(declared: type) -> type[BaseModel]:
     """The model of a result, with what a job adds to it."""
-    bases = (ResultLinks, response_model(declared))
-    return create_model(f"Job{declared.__name__}", __doc__=_summary(declared), __base__=bases)
+    return create_model(
+        f"Job{declared.__name__}",
+        __doc__=_summary(declared),
+        __base__=(ResultLinks, response_model(declared)),
+        # It has no source, which pydantic would search the whole stack for.
+        __cls_kwargs__={"use_attribute_docstrings": False},
+    )
 
 
 def _with_models(annotation: Any, columns: type | None) -> Any:
