@@ -13,23 +13,29 @@ run: $(INSTALLED)
 
 # Three workers keep two cores busy while tests wait for servers.
 # Work stealing keeps each worker's tests in order, so that it sets up few fixtures twice.
-PYTEST = $(BIN)/pytest --numprocesses 3 --dist worksteal
-# These drive a browser, kill servers or compile for other processors.
-LONG_TESTS = tests/browser tests/service/test_crashes.py tests/engine/test_instruction_sets.py \
-	tests/engine/test_gpu_compile.py tests/engine/test_gpu_drivers.py
+# Idle BLAS threads would spin on the cores that the other workers need.
+ONE_BLAS_THREAD = OPENBLAS_NUM_THREADS=1
+PYTEST = $(ONE_BLAS_THREAD) $(BIN)/pytest --numprocesses 3 --dist worksteal
+# These drive a browser, start servers of their own, compile from nothing, or interpret GPU code.
+LONG_TESTS = tests/browser \
+	$(addprefix tests/service/test_,access.py crashes.py jobs.py limits.py schema.py storage.py) \
+	tests/test_module_interfaces.py::test_a_queued_job_keeps_its_gene_sets_over_a_restart \
+	tests/cli/test_compile.py tests/engine/test_instruction_sets.py \
+	$(wildcard tests/*/test_gpu_*.py) tests/correlation/test_dense_screens.py
 
 test: $(INSTALLED)
-	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))
+	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS)) $(addprefix --deselect=,$(LONG_TESTS))
 
 test-long: $(INSTALLED)
 	$(PYTEST) $(LONG_TESTS)
 
 # What rests most on other libraries: files, tables, figures, the service and Dask.
-QUICK_TESTS = tests/io/test_read.py tests/io/test_read_formats.py tests/io/test_read_large.py \
+QUICK_TESTS = tests/io/test_read.py tests/io/test_read_formats.py \
+	tests/io/test_read_large.py::test_a_sparse_store_may_omit_chunks_of_zeros \
 	tests/io/test_read_r.py tests/io/test_read_single_cell.py tests/io/test_packing.py \
 	tests/io/test_write.py tests/io/test_write_results.py tests/cli/test_commands.py \
 	tests/report tests/runtime/test_kernel_cache.py tests/service/test_routes.py \
-	tests/test_interfaces.py::test_differential tests/test_module_interfaces.py::test_modules \
+	tests/test_module_interfaces.py::test_modules \
 	tests/correlation/test_cluster.py::test_an_address_serves_too_and_edges_stream_to_a_file
 OLDEST = $(VENV)/oldest
 IMAGE = $(VENV)/image
@@ -47,7 +53,8 @@ test-versions: versions
 quick-image: QUICK_TESTS += \
 	'tests/cli/test_examples.py::test_a_pipeline_takes_a_sheet_a_second_matrix_and_gene_sets[Snakefile]'
 quick-%:
-	PATH="$(abspath $(VENV)/$*/bin):$$PATH" pytest --quiet -p no:cacheprovider $(QUICK_TESTS)
+	PATH="$(abspath $(VENV)/$*/bin):$$PATH" $(ONE_BLAS_THREAD) \
+		pytest --quiet -p no:cacheprovider $(QUICK_TESTS)
 
 # Each dependency at its lower bound in pyproject.toml.
 $(OLDEST)/.installed: $(INSTALLED)
@@ -77,7 +84,7 @@ lint: $(INSTALLED)
 	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 benchmark: $(INSTALLED)
-	$(BIN)/pip install --quiet --group benchmark
+	$(UV) pip install --python $(VENV) --group benchmark
 	$(BIN)/python -m benchmarks
 
 GPU_TESTS = tests/engine/test_devices.py tests/engine/test_gpu_compile.py \
@@ -99,6 +106,6 @@ arm-check: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
-	$(BIN)/pip install --quiet --editable . --group test --group lint
+	$(BIN)/pip install --quiet 'uv>=0.14'
+	$(UV) pip install --python $(VENV) --editable . --group test --group lint
 	touch $@

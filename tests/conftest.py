@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,11 @@ def pytest_xdist_setupnodes():
     from gpuscreen_api.compute.running import warm_up
 
     warm_up("cpu")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the libraries' objects, which it would search again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

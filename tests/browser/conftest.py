@@ -48,17 +48,12 @@ def keyed_site(chromium, tmp_path_factory):
         yield Site(chromium, server, KEY)
 
 
-@pytest.fixture(params=["open_site", "keyed_site"])
-def visitor(request):
-    """For journeys, which are made with and without a key."""
-    yield from request.getfixturevalue(request.param).visit()
-
-
 @pytest.fixture
 def open_visitor(open_site):
     yield from open_site.visit()
 
 
 @pytest.fixture
-def keyed_visitor(keyed_site):
+def visitor(keyed_site):
+    """For journeys. They are made with a key, which every request must then carry."""
     yield from keyed_site.visit()

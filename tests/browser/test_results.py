@@ -194,8 +194,7 @@ def test_tables_are_paged_and_sorted_by_keyboard(open_visitor):
     assert abs(numbers(r)[0]) == pytest.approx(strongest[24], abs=5e-4)
 
 
-def test_downloads_say_what_was_run_on_what(keyed_visitor):
-    visitor = keyed_visitor  # A plain link could not carry the key.
+def test_downloads_say_what_was_run_on_what(visitor):
     job = finished(visitor, data=MATRIX, covariates=["batch"], where=["age<70"], max_edges=5)
     page = opened(visitor, job)
     stem = f"correlated-genes-in-liver-where-age-under-70-adjusted-for-batch-{job[:4]}"

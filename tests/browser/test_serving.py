@@ -28,9 +28,9 @@ def test_the_page_and_its_assets_need_no_key_and_are_compressed_and_cacheable(ke
         assert http.get("/assets/older/main.js").status_code == 404
 
 
-def test_a_link_carries_the_key_and_does_not_replace_one_that_works(keyed_visitor):
-    page = keyed_visitor.new_tab(f"#key={KEY}", give_key=False)
-    expect(keyed_visitor.button("Run the demo")).to_be_visible()
+def test_a_link_carries_the_key_and_does_not_replace_one_that_works(visitor):
+    page = visitor.new_tab(f"#key={KEY}", give_key=False)
+    expect(visitor.button("Run the demo")).to_be_visible()
     assert KEY not in page.url
     page.evaluate("location.hash = 'key=other'")
     page.wait_for_url("**/#/")

@@ -75,8 +75,8 @@ def test_a_job_outlives_its_tab_and_can_be_cancelled_and_deleted(visitor, reques
     expect(page.locator("h1")).to_have_text("This page cannot be shown")
 
 
-def test_the_key_is_asked_for_corrected_remembered_and_forgotten(keyed_visitor):
-    visitor, page = keyed_visitor, keyed_visitor.new_tab("#/history", give_key=False)
+def test_the_key_is_asked_for_corrected_remembered_and_forgotten(visitor):
+    page = visitor.new_tab("#/history", give_key=False)
     key = page.get_by_label("Key", exact=True)
     key.fill("wrong")
     key.press("Enter")

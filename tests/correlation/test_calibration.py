@@ -23,8 +23,9 @@ def rng():
 
 @pytest.mark.parametrize("screen", SCREENS)
 def test_the_default_holds_its_level_where_theory_does_not(screen):
+    shuffles = 60 if screen.startswith("persistent") else 250  # Slower, and far below the level.
     rates = [
-        familywise_error(FAMILIES[name], screen, 20, 300, 2, 250)
+        familywise_error(FAMILIES[name], screen, 20, 300, 2, shuffles)
         for name in ("log-normal", "zero-inflated")
     ]
     # Adaptive filtering spends its rate on variables that are real in some treatments.

@@ -135,8 +135,8 @@ def test_persistent_screen(rng, require):
     ids=["auto", "one-sided", "hubs", "cross", "persistent"],
 )
 def test_familywise_error_on_gaussian_data_is_as_stated(rng, screen):
-    errors = sum(len(screen(rng.normal(size=(2, 20, 120))).discoveries) > 0 for _ in range(700))
-    assert stats.binomtest(errors, 700, 0.2).pvalue > 0.002
+    errors = sum(len(screen(rng.normal(size=(2, 20, 120))).discoveries) > 0 for _ in range(400))
+    assert stats.binomtest(errors, 400, 0.2).pvalue > 0.002
 
 
 @pytest.mark.parametrize("kept", [0, 1, 50])

@@ -67,7 +67,7 @@ def postgres():
 
 
 class Pipeline(threading.Thread):
-    """Uploads and submits without pause, and notes what the server accepted."""
+    """Uploads and submits until it is stopped, and notes what the server accepted."""
 
     def __init__(self):
         super().__init__(daemon=True)
@@ -79,7 +79,7 @@ class Pipeline(threading.Thread):
         for seed in itertools.count():
             while not self.stopped.is_set() and not self._accepted(seed):
                 time.sleep(0.1)
-            if self.stopped.wait(0.05):
+            if self.stopped.wait(0.3):  # Any faster, and a busy machine falls far behind.
                 return
 
     def _accepted(self, seed):
