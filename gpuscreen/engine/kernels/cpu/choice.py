@@ -4,14 +4,15 @@ Costs are in processor cycles for each pair.
 """
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu import clustering, cones, narrow, wide
 from gpuscreen.engine.kernels.cpu.instructions import ISA
-from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form
+from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Rounder
+from gpuscreen.engine.vectors import Vectors
 
 # Below this many multiplications, choosing would cost more than a poor choice.
 WORTH_CHOOSING = 3 * 10**7
@@ -57,8 +58,15 @@ class _Costs:
     def _error(self, form: Form) -> float:
         """About how far rounding moves a vector."""
         root = math.sqrt(self._dimension)
-        largest = min(TYPICAL_LARGEST / root, 1) if form.fitted else 1
+        largest = min(max(TYPICAL_LARGEST / root, self._largest_rotated), 1) if form.fitted else 1
         return root / math.sqrt(12) * max(largest / form.levels, 1 / LARGEST_SCALE)
+
+    @cached_property
+    def _largest_rotated(self) -> float:
+        """The largest coordinate in the sample. Rotating does not quite flatten sparse counts."""
+        rounder = Rounder(Vectors.copy_of(self._columns), narrow.PLAIN)
+        rounder.run(lambda *_: None, 1)
+        return float(rounder.rounded.steps.max()) * narrow.PLAIN.levels
 
     def multiplying(self, form: Form) -> float:
         is_wide, dimension = form is wide.WIDE, self._dimension
