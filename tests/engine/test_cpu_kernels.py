@@ -24,6 +24,24 @@ def with_factors(rng, count, dimension):
     return normalised(rng.normal(size=(count, dimension)) + shared / 2)
 
 
+@pytest.mark.parametrize("dimension", [100, 128, 129, 700])
+def test_sums_in_16_bits_do_not_wrap_around(dimension):
+    # Copies and opposites have the largest products, and these are all in one block.
+    rng, vectors = np.random.default_rng(0), np.zeros((90, dimension))
+    vectors[:, -100:] = rng.choice([-1.0, 1.0], (30, 100)).repeat(3, axis=0)
+    vectors[::3] *= -1
+    assert_exact(normalised(vectors), None, 0.99, narrow.NarrowKernel)
+
+
+def test_many_sparse_counts_are_not_left_to_the_narrow_kernel():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.geomspace(0.0002, 0.2, 200)[:, None], (200, 30_000)).astype(float)
+    counts[:, 0] += 1
+    vectors = Vectors.copy_of(normalised(counts - counts.mean(axis=1, keepdims=True)))
+    kernel = choice.fused_cpu_kernel(Problem.uniform(vectors, vectors, 0.05))
+    assert isinstance(kernel, wide.WideKernel)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_cones_rule_out_no_edge(seed, monkeypatch):
     monkeypatch.setattr(cones.ConeKernel, "side", 1_152)

@@ -11,7 +11,7 @@ import numpy as np
 from gpuscreen.engine.kernels import base
 from gpuscreen.engine.kernels.cpu import clustering, cones, narrow, wide
 from gpuscreen.engine.kernels.cpu.instructions import ISA
-from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, Form, Rounder
+from gpuscreen.engine.kernels.cpu.rounding import LARGEST_SCALE, LONGEST_BLOCK, Form, Rounder
 from gpuscreen.engine.vectors import Vectors
 
 # Below this many multiplications, choosing would cost more than a poor choice.
@@ -20,10 +20,16 @@ WORTH_CHOOSING = 3 * 10**7
 LOWEST_FOR_CONES = 0.8
 # The largest coordinate of a group of rotated vectors, in standard deviations.
 TYPICAL_LARGEST = 4.6
+# The length of its longest block, in the same units.
+TYPICAL_LONGEST_BLOCK = 14
+# In so many dimensions, the 8-bit margin is a standard deviation of r, and an error in it matters.
+MEASURED_FROM = 1_000
 # Cycles to initialise and test one register of products: in the 8-bit and the 16-bit kernel.
 TESTING, COUNTING = 0.4, 2.5
 # The multiplications that Winograd's identity saves for each triple of words.
 PAIRING_SAVES = 0.9
+# Summing in 16-bit blocks: the share of the multiplying that it saves, and its cost for each block.
+BLOCKS_SAVE, BLOCK_COST = 0.33, 1.8
 # Relative cost of a product: with a gathered row; of a row and an axis; of a column and an axis.
 GATHERED, TESTED, ASSIGNED = 1.2, 2, 1.5
 # How many times as many rows are near a cone in a cross screen.
@@ -58,7 +64,12 @@ class _Costs:
     def _error(self, form: Form) -> float:
         """About how far rounding moves a vector."""
         root = math.sqrt(self._dimension)
-        largest = min(max(TYPICAL_LARGEST / root, self._largest_rotated), 1) if form.fitted else 1
+        largest = min(TYPICAL_LARGEST / root, 1) if form.fitted else 1
+        if form.in_blocks:
+            longest = min(TYPICAL_LONGEST_BLOCK / root, 1)
+            largest = max(largest, longest * form.levels / LONGEST_BLOCK)
+        if form.fitted and self._dimension >= MEASURED_FROM:
+            largest = max(largest, self._largest_rotated)
         return root / math.sqrt(12) * max(largest / form.levels, 1 / LARGEST_SCALE)
 
     @cached_property
@@ -71,6 +82,7 @@ class _Costs:
     def multiplying(self, form: Form) -> float:
         is_wide, dimension = form is wide.WIDE, self._dimension
         steps = form.depth(dimension) - PAIRING_SAVES * form.triples(dimension)
+        steps += BLOCK_COST * form.blocks(dimension) - BLOCKS_SAVE * steps * form.in_blocks
         return (steps * ISA.cycles[is_wide] + (COUNTING if is_wide else TESTING)) / ISA.lanes
 
     def confirming(self, form: Form) -> float:

@@ -18,6 +18,9 @@ Grid = list[list[Value]]
 """For each row of a strip, a vector for each register of a panel."""
 MultiplyAdd = Callable[["Code", Value, Value, Value], Value]
 """Takes running totals, words with the offset and words without. Returns the new totals."""
+BLOCK = 32
+"""The words that `Code.products_in_blocks` sums in 16 bits."""
+_HALVES = ir.VectorType(I16, 16)
 
 
 def _vpdpbusd(code: "Code", total: Value, x: Value, y: Value) -> Value:
@@ -34,10 +37,17 @@ def _vpmaddwd(code: "Code", total: Value, x: Value, y: Value) -> Value:
     return code.builder.add(total, code.call("x86.avx2.pmadd.wd", total.type, *operands))
 
 
+def _sums_of_two(code: "Code", x: Value, y: Value) -> Value:
+    return code.call("x86.avx2.pmadd.ub.sw", _HALVES, code.split(x, I8), code.split(y, I8))
+
+
 def _vpmaddubsw(code: "Code", total: Value, x: Value, y: Value) -> Value:
-    halves = ir.VectorType(I16, 16)
-    sums = code.call("x86.avx2.pmadd.ub.sw", halves, code.split(x, I8), code.split(y, I8))
-    return _vpmaddwd(code, total, sums, halves(1))
+    return _vpmaddwd(code, total, _sums_of_two(code, x, y), _HALVES(1))
+
+
+def _vpmaddubsw_in_halves(code: "Code", total: Value, x: Value, y: Value) -> Value:
+    halves = code.builder.add(code.split(total, I16), _sums_of_two(code, x, y))
+    return code.builder.bitcast(halves, total.type)
 
 
 def _sdot(code: "Code", total: Value, x: Value, y: Value) -> Value:
@@ -74,6 +84,8 @@ class InstructionSet:
     """Added to 8-bit columns, where the instruction wants them unsigned."""
     pairing: bool = False
     """Whether some vector units can add but not multiply. See `Code.products`."""
+    in_halves: MultiplyAdd | None = None
+    """Quicker than `narrow`, but it sums in each 16-bit half of a lane, and may wrap around."""
 
     @property
     def panel(self) -> int:
@@ -88,7 +100,10 @@ INSTRUCTION_SETS = (
     InstructionSet("AVX-VNNI", ("avxvnni",), *_VNNI, 8, 4, 3),
     # Two products are summed in 16 bits with saturation, and 2 * 180 * 90 just fits.
     InstructionSet(
-        "AVX2", ("avx2",), _vpmaddubsw, _vpmaddwd, (1, 0.6), 8, 4, 2, levels=90, offset=90
+        *("AVX2", ("avx2",), _vpmaddubsw, _vpmaddwd, (1, 0.65), 8, 4, 2),
+        levels=90,
+        offset=90,
+        in_halves=_vpmaddubsw_in_halves,
     ),
     InstructionSet("Arm dot product", ("dotprod",), _sdot, _smull, (0.5, 2), 4, 4, 4, offset=0),
 )
@@ -138,6 +153,7 @@ class Code(simd.Code):
         depth: Value,
         triples: Value | None = None,
         part: ir.IntType = I8,
+        instruction: MultiplyAdd | None = None,
     ) -> Grid:
         """Add to `totals` the products of `depth` words of a strip and of a panel.
 
@@ -147,8 +163,8 @@ class Code(simd.Code):
         Winograd's identity: (b0 + a1)(b1 + a0) = a0 b0 + a1 b1 + a0 a1 + b0 b1. The last two terms
         belong to one vector each, and the totals start without them.
         """
-        builder, multiply_add = self.builder, self.isa.narrow if part == I8 else self.isa.wide
-        separate = isinstance(strip, list)
+        builder, separate = self.builder, isinstance(strip, list)
+        multiply_add = instruction or (self.isa.narrow if part == I8 else self.isa.wide)
         rows, stride = (strip, 1) if separate else (self.strip_at(strip), self.isa.strip)
 
         def columns_at(word: Value) -> list[Value]:
@@ -185,6 +201,31 @@ class Code(simd.Code):
             done = builder.mul(triples, I64(3))
         with self.loop(builder.sub(depth, done), *totals) as step:
             plain(builder.add(done, step))
+        return totals
+
+    def products_in_blocks(
+        self, totals: Grid, strip: Value, starts: Value, panel: Value, depth: Value
+    ) -> Grid:
+        """`products` by `in_halves`, for vectors whose product over each `BLOCK` fits 16 bits.
+
+        `starts` has, for each row and block, what cancels the offset, in the upper half of a word.
+        """
+        builder, half = self.builder, self.vector(16)
+        blocks = builder.udiv(builder.add(depth, I64(BLOCK - 1)), I64(BLOCK))
+        with self.loop(blocks, *totals) as block:
+            first = builder.mul(block, I64(BLOCK))
+            words = self.call("umin.i64", I64, builder.sub(depth, first), I64(BLOCK))
+            rows = self.strip_at(self.at(starts, block), blocks)
+            sums = self.products(
+                [[self.splat(row)] * self.isa.registers for row in rows],
+                self.at(strip, first, self.isa.strip),
+                self.at(panel, first, self.isa.panel),
+                words,
+                instruction=self.isa.in_halves,
+            )
+            for line, halves in zip(totals, sums, strict=True):
+                both = (builder.ashr(builder.add(x, builder.shl(x, half)), half) for x in halves)
+                line[:] = map(builder.add, line, both)
         return totals
 
     def mark_over(self, totals: Grid, limit: Value, marks: Value, row_bytes: Value) -> Value:

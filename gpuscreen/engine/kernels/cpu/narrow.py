@@ -13,7 +13,7 @@ from gpuscreen.engine.tiles import Tile
 from gpuscreen.runtime.compiled import inlined, kernel
 from gpuscreen.runtime.simd import Value, address, byte_address
 
-PLAIN = Form(np.int8, ISA.levels, fitted=True)
+PLAIN = Form(np.int8, ISA.levels, fitted=True, in_blocks=ISA.in_halves is not None)
 PAIRED = Form(np.int8, ISA.levels // 2, fitted=True, paired=True)
 """Quicker, with twice the margin, since the sum of two coordinates must fit 8 bits."""
 GROUPS_PER_SIDE = 24
@@ -54,6 +54,7 @@ def _mark_panel(
     code: Code,
     strip: Value,
     row_starts: Value,
+    block_starts: Value,
     panel: Value,
     column_starts: Value,
     depth: Value,
@@ -61,7 +62,11 @@ def _mark_panel(
     *test: Value,
 ) -> Value:
     totals = code.starts(row_starts, column_starts)
-    return code.mark_over(code.products(totals, strip, panel, depth, triples), *test)
+    if code.isa.in_halves:
+        totals = code.products_in_blocks(totals, strip, block_starts, panel, depth)
+    else:
+        totals = code.products(totals, strip, panel, depth, triples)
+    return code.mark_over(totals, *test)
 
 
 @kernel(error_model="numpy")
@@ -78,6 +83,7 @@ def _filter(
     """List the pairs whose absolute integer product exceeds the limit for their groups."""
     words, row_starts, group = rows.strips, rows.rounded.row_starts, rows.rounded.group
     panels, column_starts = columns.panels, columns.rounded.column_starts
+    block_starts = rows.rounded.block_starts
     depth, first_strip = panels.shape[1], span.top // STRIP
     strips = (span.bottom - 1) // STRIP + 1 - first_strip
     starts, count = np.empty(STRIP, np.int32), 0
@@ -99,6 +105,7 @@ def _filter(
                 fired |= _mark_panel(
                     address(words, top * depth),
                     address(starts, 0),
+                    address(block_starts, top * block_starts.shape[1]),
                     address(panels, left * depth),
                     address(column_starts, left),
                     depth,

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from gpuscreen.engine.kernels.cpu.instructions import ISA, PANEL, STRIP, Code
+from gpuscreen.engine.kernels.cpu.instructions import BLOCK, ISA, PANEL, STRIP, Code
 from gpuscreen.engine.kernels.cpu.rotation import ROTATION_ERROR, random_signs, rotate
 from gpuscreen.engine.vectors import LANES, Vectors, round_up
 from gpuscreen.runtime import memory
-from gpuscreen.runtime.compiled import kernel
+from gpuscreen.runtime.compiled import inlined, kernel
 from gpuscreen.runtime.simd import I8, I32, I64, Value, address
 from gpuscreen.runtime.threads import for_each
 
@@ -22,6 +22,10 @@ LARGEST_GROUP = 1_536
 VALUES_PER_TASK = 1 << 17
 LARGEST_SCALE = 16_383
 """With this, the sum of two coordinates fits 16 bits, and twice a product of vectors fits 31."""
+_OFFSET = ISA.offset
+BLOCK_COORDINATES = 4 * BLOCK
+LONGEST_BLOCK = math.isqrt(2**15 - 1) - math.ceil(math.sqrt(BLOCK_COORDINATES) / 2)
+"""Two blocks of this length have a product that fits 16 bits, however rounding moves them."""
 
 
 class Form(NamedTuple):
@@ -31,6 +35,8 @@ class Form(NamedTuple):
     fitted: bool
     """Whether vectors are rotated, and each group scaled to its largest coordinate and not to 1."""
     paired: bool = False
+    in_blocks: bool = False
+    """Whether a fitted scale must also keep each block within `LONGEST_BLOCK`."""
 
     @property
     def per_word(self) -> int:
@@ -42,6 +48,9 @@ class Form(NamedTuple):
     def triples(self, dimension: int) -> int:
         return self.depth(dimension) // 3 * self.paired
 
+    def blocks(self, dimension: int) -> int:
+        return math.ceil(dimension / BLOCK_COORDINATES) * self.in_blocks
+
 
 class Rounded(NamedTuple):
     """The scales, errors and starting sums of rounded vectors, which are padded to whole panels."""
@@ -49,6 +58,8 @@ class Rounded(NamedTuple):
     row_starts: np.ndarray
     """For each vector as a row, what cancels the offset and the pairing in its products."""
     column_starts: np.ndarray
+    block_starts: np.ndarray
+    """Vectors x blocks: in place of `row_starts`, for `Code.products_in_blocks`."""
     triples: int
     group: int
     """How many consecutive vectors share a step."""
@@ -95,13 +106,15 @@ class Rounder:
         group = round_up(min(max(GROUP_VALUES // dimension, 1), LARGEST_GROUP), PANEL)
         starts = np.zeros((2, self.count), np.int32)
         steps, errors = np.empty((2, math.ceil(self.count / group)))
-        self.rounded = Rounded(starts[0], starts[1], form.triples(dimension), group, steps, errors)
+        all_starts = starts[0], starts[1], np.zeros((self.count, form.blocks(dimension)), np.int32)
+        self.rounded = Rounded(*all_starts, form.triples(dimension), group, steps, errors)
 
     def run(self, take: Callable[[int, np.ndarray], object], threads: int) -> None:
         """Round the vectors in batches, calling `take(first position, words)` for each."""
         values, dimension, group = self.vectors.padded, self.vectors.dimension, self.rounded.group
         rotated = dimension if self.form.fitted else None  # With None, no rotation is compiled.
-        how = random_signs(dimension), rotated, self.form.levels, self._roles
+        blocks = self.form.blocks(dimension) or None  # Likewise.
+        how = random_signs(dimension), rotated, blocks, self.form.levels, self._roles
         length = group * math.ceil(VALUES_PER_TASK / (group * dimension))
 
         def round_from(top: int) -> None:
@@ -179,11 +192,33 @@ def _interleave(
             )
 
 
+@inlined
+def _longest_block(vectors: np.ndarray, count: int) -> float:
+    longest, width = np.float32(0), vectors.shape[1]
+    for v in range(count):
+        for start in range(0, width, BLOCK_COORDINATES):
+            squares = np.float32(0)
+            for k in range(np.uint64(start), np.uint64(min(start + BLOCK_COORDINATES, width))):
+                squares += vectors[v, k] * vectors[v, k]
+            longest = max(longest, squares)
+    return math.sqrt(longest)
+
+
+@inlined
+def _start_blocks(whole: np.ndarray, row: np.uint64, starts: np.ndarray, at: np.uint64) -> None:
+    for block in range(starts.shape[1]):
+        start, total = block * BLOCK_COORDINATES, np.int32(0)
+        for k in range(np.uint64(start), np.uint64(min(start + BLOCK_COORDINATES, whole.shape[1]))):
+            total = np.int32(total + whole[row, k])
+        starts[at, block] = -_OFFSET * total << 16
+
+
 @kernel(error_model="numpy", fastmath={"reassoc"}, _nrt=False)
 def _round_groups(
     values: np.ndarray,
     signs: np.ndarray,
     rotated_dimension: int | None,
+    blocks: int | None,
     levels: int,
     roles: _Roles,
     top: int,
@@ -209,6 +244,8 @@ def _round_groups(
             for k in range(present * width):
                 largest_bits = max(largest_bits, np.int32(bits[k] & 0x7FFFFFFF))
             largest = np.float64(np.int32(largest_bits).view(np.float32))
+        if blocks is not None:
+            largest = max(largest, _longest_block(scaled, present) * levels / LONGEST_BLOCK)
         scale = np.float32(min(levels / largest, LARGEST_SCALE))
         for k in range(present * width):
             exact = flat[k] * scale
@@ -225,6 +262,9 @@ def _round_groups(
                 second = whole[at, np.uint64(k + per_word)]
                 pairs = np.int32(pairs + firsts[k] * whole[at, k] * second)
                 as_column = np.int32(as_column - column_offsets[k] * whole[at, k])
+            if blocks is not None:
+                _start_blocks(whole, at, out.block_starts, at + np.uint64(top))
+                continue
             at += np.uint64(top)
             row_starts[at], column_starts[at] = as_row - pairs, as_column - pairs
         out.steps[g] = step = 1 / np.float64(scale)
