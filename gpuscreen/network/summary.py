@@ -26,7 +26,7 @@ def summarise(result: "ModulesResult") -> str:
         "To quote": _to_quote(result) if len(result.modules) else None,
         "Traits": _traits(result),
         "Gene sets": _gene_sets(result),
-        "Largest": "".join(f"\n  {line}" for line in _modules(result)),
+        "Modules": "".join(f"\n  {line}" for line in _modules(result)),
         "Data": what_was_done(result.run, len(result.dropped)),
         "Next": " ".join(_next_steps(result)),
     }
@@ -90,7 +90,10 @@ def _gene_sets(result: "ModulesResult") -> str | None:
 
 
 def _modules(result: "ModulesResult") -> Iterator[str]:
-    for row in result.modules.head(MODULES_DESCRIBED).to_dict("records"):
+    """Those that follow a trait most clearly, then the largest."""
+    traits, modules = result.traits, result.modules.set_index("module", drop=False)
+    order = dict.fromkeys([*traits.loc[traits["p_value"] <= FDR, "module"], *modules.index])
+    for row in modules.loc[list(order)[:MODULES_DESCRIBED]].to_dict("records"):
         parts = [f"{row['size']:,} genes", f"hubs {row['hubs']}"]
         parts += [f"follows {quoted(row['trait'])}"] if row.get("trait") else []
         parts += [f"enriched in {row['gene_set']}"] if row.get("gene_set") else []

@@ -47,6 +47,8 @@ def check_numbers(matrix: Matrix, options: covariates.Options) -> Iterator[Step]
         if heading in factors or values.dtype.kind in "biuf" or values.dtype == "category":
             continue
         cells = values.head(_CELLS_CHECKED)
+        if cells.tolist() == list(matrix.samples or ())[:_CELLS_CHECKED]:
+            continue
         try:
             sample_sheet.as_numbers(cells[~sample_sheet.blanks(cells)], str(heading))
         except InputError as error:

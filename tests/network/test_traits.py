@@ -1,11 +1,14 @@
 """Tests of traits against SciPy and least squares, and their error rate."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import gpuscreen as gs
+from tests.support.module_study import study
 from tests.support.modules import named, planted_modules
 
 N = 60
@@ -112,3 +115,14 @@ def test_a_measurement_with_a_stray_word_is_pointed_out(matrix):
     sheet = pd.DataFrame({"age": [*map(str, range(21, 20 + N)), ">89"], "tags": [["a"]] * N})
     (note,) = gs.modules(named(matrix.values, sheet)).notes
     assert "'age' holds numbers, but also '>89'" in note
+
+
+def test_the_names_of_the_samples_are_no_measurement(matrix):
+    names = [*map(str, range(1, N)), "LAL4"]
+    sheet = pd.DataFrame({"sample": names})
+    assert not gs.modules(gs.Matrix(matrix.values, samples=names, sample_info=sheet)).notes
+
+
+def test_the_summary_leads_with_the_module_that_follows_a_trait():
+    listed = re.findall(r"^  Module (\d)", gs.modules(study()).summary(), re.MULTILINE)
+    assert listed == ["2", "1", "3"]
