@@ -286,3 +286,15 @@ def test_a_matrix_finds_its_own_features_and_barcodes(tmp_path, matrix, beside):
         (tmp_path / f"{role}.tsv").write_text("\n".join(names[::-1]))
     found = read(tmp_path)
     assert (found.variables, found.samples, found.values.tolist()) == (IDS, CELLS, COUNTS.tolist())
+
+
+@pytest.mark.parametrize("samples", [("CD45", "CD45-"), ("A-1", "A_1"), ("Ko", "KO")])
+@pytest.mark.parametrize("ending", ["_matrix.mtx", "_counts.mtx", ".mtx"])
+def test_samples_named_nearly_alike_keep_their_own_names(tmp_path, samples, ending):
+    for sample in samples:
+        (tmp_path / f"{sample}{ending}").write_text(MARKET)
+        for role, names in (("features", IDS), ("barcodes", CELLS)):
+            (tmp_path / f"{sample}_{role}.tsv").write_text("\n".join(sample + n for n in names))
+    for sample in samples:
+        found = read(tmp_path, sheet=f"{sample}{ending}")
+        assert (found.variables[0], found.samples[0]) == (sample + IDS[0], sample + CELLS[0])

@@ -28,14 +28,15 @@ def files_of(matrix: Path) -> list[Path]:
     """The matrix, and the features and barcodes beside it.
 
     What else their names say must be part of the matrix's name, as in GSM1_features.tsv beside
-    GSM1_counts.mtx. The name that says most is taken.
+    GSM1_counts.mtx. The name that says most is taken. Of two with the same words, such as
+    CD45_features.tsv and CD45-_features.tsv, it is the one that starts as the matrix's does.
     """
     words = _other_words(MATRIX_FILE.sub("", matrix.name), "matrix")
     found = [matrix]
     for what in ("features|genes", "barcodes"):
-        pattern = re.compile(rf"(.*(?:{what}).*)\.(tsv|txt)(\.\w+)?", re.IGNORECASE)
+        pattern = re.compile(rf"((.*?)[._-]?(?:{what}).*)\.(tsv|txt)(\.\w+)?", re.IGNORECASE)
         beside = {
-            file: its_words
+            file: (len(its_words), matrix.name.startswith(name[2]), len(file.name), file.name)
             for file in matrix.parent.iterdir()
             if (name := pattern.fullmatch(file.name))
             and (its_words := _other_words(name[1], what)) in words
@@ -43,7 +44,7 @@ def files_of(matrix: Path) -> list[Path]:
         if not beside:
             names = " or ".join(f"{word}.tsv" for word in what.split("|"))
             raise InputError(f"There is no {names} beside {matrix.name}. Give all three files.")
-        found.append(max(beside, key=lambda file: (len(beside[file]), len(file.name), file.name)))
+        found.append(max(beside, key=beside.__getitem__))
     return found
 
 
