@@ -23,7 +23,7 @@ from tests.support.service import AUTO, answer, detail, eventually, packed, runn
 THEORY = "/v1/theory/threshold?n=20&p=500"
 LAB = "https://lab.example"
 OTHER_USER = 54_321
-SECRETS = {"PGPASSWORD": "sesame", "AWS_SECRET_ACCESS_KEY": "sesame", "LAB_TOKEN": "sesame"}
+SECRETS = dict.fromkeys(["PGPASSWORD", "LAB_TOKEN", "NVIDIA_API_KEY", "LD_API_KEY"], "sesame")
 NEEDED = {"OMP_NUM_THREADS": "1", "CUDA_CACHE_DISABLE": "1"}
 
 
