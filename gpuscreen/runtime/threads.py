@@ -25,12 +25,20 @@ _SPAN = 8 * _CHUNK  # What a thread takes at a time.
 
 
 def default_threads() -> int:
-    """NUMBA_NUM_THREADS, or the cores that this process's affinity and CPU quota allow."""
+    """NUMBA_NUM_THREADS, or the cores that this process's affinity and CPU quota allow.
+
+    BLAS sees no quota and counts every core of the node, so this lowers its threads to the same.
+    """
     if given := os.environ.get("NUMBA_NUM_THREADS"):
         return int(given)
     import joblib
 
-    return joblib.cpu_count()
+    cores = joblib.cpu_count()
+    if cores < (os.cpu_count() or 1):
+        for library in _blas_libraries().lib_controllers:
+            if library.num_threads > cores:
+                library.set_num_threads(cores)
+    return cores
 
 
 def for_each(

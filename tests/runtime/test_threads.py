@@ -6,10 +6,11 @@ import time
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import gpuscreen as gs
 from gpuscreen.runtime import memory
-from gpuscreen.runtime.threads import default_threads, in_order
+from gpuscreen.runtime.threads import _blas_libraries, default_threads, in_order
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 20])
@@ -59,7 +60,9 @@ def test_a_containers_cpu_quota_limits_the_threads(large_node, monkeypatch, quot
 
     monkeypatch.setattr(os.path, "exists", lambda path: path == file or exists(path))
     monkeypatch.setattr("builtins.open", read)
-    assert default_threads() == threads
+    with threadpool_limits(3):
+        assert default_threads() == threads
+        assert {blas["num_threads"] for blas in _blas_libraries().info()} == {min(threads, 3)}
 
 
 def test_many_cores_and_little_memory_mean_fewer_threads(monkeypatch):
