@@ -1,6 +1,7 @@
 """What a differential screen would cost, from one permutation of a few of its variables."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +16,7 @@ from gpuscreen.correlation.estimate import WIDENING, narrowed, probe_width, time
 from gpuscreen.correlation.pairs.scanner import Scanner
 from gpuscreen.correlation.pipeline import Request
 from gpuscreen.errors import InputError
+from gpuscreen.runtime.threads import single_threaded_blas
 
 # Finding modules, beyond its scans.
 SECONDS_PER_VARIABLE, SCANS_FOR_MODULES = 4e-5, 5
@@ -30,7 +32,8 @@ def probe_differential(request: Request, scanner: Scanner) -> tuple[float, int, 
     scans = PairScans(groups)
     permutations = Permutations(groups, Relabelling(groups, threads), scans, kind.permutations())
     relabelling, vectors = timed(lambda: permutations.vectors(0, threads))
-    summing = timed(lambda: gene_statistics(Filled(vectors, groups), groups))[0]
+    with single_threaded_blas() if threads == 1 else nullcontext():
+        summing = timed(lambda: gene_statistics(Filled(vectors, groups), groups))[0]
     strongest, _ = scans.strongest(scanner, vectors, DEPTH_OF_NULL)
     floor = float(statistics(strongest).max(initial=0))
     scanning = timed(lambda: scans.above(scanner, vectors, floor, 0))[0]

@@ -17,7 +17,9 @@ from gpuscreen.changes.tables import CANDIDATES, ChangeTables
 from gpuscreen.correlation import reporting
 from gpuscreen.correlation.kinds.base import PreparedScreen
 from gpuscreen.correlation.pairs.scanner import Scanner
+from gpuscreen.correlation.theory.changes import largest_z
 from gpuscreen.engine.confirm import Pairs
+from gpuscreen.errors import option_name, quoted
 from gpuscreen.preprocess.counts import normalising
 from gpuscreen.results import Run, Step
 
@@ -103,7 +105,7 @@ def _levels(nulls: dict[str, PermutationNull], found: dict[str, int]) -> pd.Data
 
 def _detectable(threshold: float, sizes: Sizes) -> float | None:
     needed = threshold + special.ndtri(POWER) * sizes.standard_error
-    return math.tanh(needed) if needed < sizes.largest_difference / 2 else None
+    return math.tanh(needed) if needed < largest_z(min(sizes.first, sizes.second)) else None
 
 
 def _steps(
@@ -132,6 +134,13 @@ def _notes(groups: Groups, steps: list[Step], scanner: Scanner) -> list[str]:
         *(step.note for step in steps if step.note),
         *scanner.hardware.notes,
     ]
+    if groups.options.by is not None and not groups.options.compare:
+        first, second = map(quoted, groups.names)
+        notes.insert(
+            0,
+            f"{first} is the reference, since its samples come first, so a gained link is stronger "
+            f"in {second}. To choose the order, list both groups in {option_name('compare')}.",
+        )
     return list(dict.fromkeys(notes))
 
 

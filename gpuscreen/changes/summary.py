@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gpuscreen.correlation import theory
+from gpuscreen.correlation.theory.changes import largest_z
 from gpuscreen.errors import counted, option_name, percent
 from gpuscreen.preprocess.measures import MEASURES
 
@@ -115,10 +116,13 @@ def _examples(result: "DifferentialResult", level: str, table: pd.DataFrame) -> 
 def _threshold(result: "DifferentialResult") -> str:
     pairs = result.levels.iloc[0]
     rate = "false discovery rate" if pairs["control"] == "fdr" else "familywise error rate"
+    change = f"is a change from r = 0 to {math.tanh(result.threshold):.2f}"
+    if result.threshold >= largest_z(min(result.n)):
+        change = "no change from r = 0 can reach with so few samples"
     return (
-        f"To quote: a difference in Fisher's z above {result.threshold:.3f}, which is a change "
-        f"from r = 0 to {math.tanh(result.threshold):.2f}, for a {rate} of "
-        f"{pairs['error_rate']:g} by {pairs['permutations']:,} permutations of the samples."
+        f"To quote: a difference in Fisher's z above {result.threshold:.3f}, which {change}, for a "
+        f"{rate} of {pairs['error_rate']:g} by {pairs['permutations']:,} permutations of the "
+        "samples."
     ) + (" A pair with missing values needs more." if "n" in result.edges else "")
 
 
@@ -127,8 +131,9 @@ def _next_step(result: "DifferentialResult") -> str:
     if pairs["found"]:
         more = "" if options["fdr"] else f"; {option_name('fdr')} 0.05 may find more"
         return (
-            "Next: plot a pair by group to see its change, and check that the groups do not differ "
-            f"in batch or in their mix of subtypes, which change correlations too{more}."
+            "Next: plot a pair by group to see its change. Correlations also change if a gene is "
+            "silent in one group, or if the groups differ in batch or in their mix of subtypes"
+            f"{more}."
         )
     tested = int(result.levels.iloc[1]["tested"])
     needed = theory.differential_plan(

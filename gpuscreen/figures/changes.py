@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gpuscreen.correlation.theory.changes import largest_z
 from gpuscreen.errors import counted
 from gpuscreen.figures import diagrams
 from gpuscreen.figures.correlation.network import PARTNERS, NetworkOptions, edges_of
@@ -56,10 +57,6 @@ def _meaning(result: "DifferentialResult") -> str:
 def r_against_r(result: "DifferentialResult") -> Plot:
     first, second = result.treatments
     background = result.background[["r_first", "r_second"]].to_numpy().round(3)
-    grid = np.linspace(-4, 4, 81)
-    x, y = np.tanh(
-        [[*grid, np.nan, *grid], [*grid + result.threshold, np.nan, *grid - result.threshold]]
-    )
     data = [
         points(
             "Random pairs",
@@ -69,8 +66,14 @@ def r_against_r(result: "DifferentialResult") -> Plot:
         ),
         line(None, [-1, 1], [-1, 1], GREY, width=1),
     ]
-    if np.isfinite(result.threshold):
-        data.append(line("Threshold", x.round(4), y.round(4), INK, "dash", 1))
+    most = largest_z(min(result.n))
+    if result.threshold < 2 * most:
+        # The test counts no z beyond the largest, so the line runs straight from there to the edge.
+        grid = np.linspace(-most, most - result.threshold, 61)
+        low = np.tanh([-np.inf, *grid, grid[-1]]).round(4)
+        high = np.tanh([result.threshold - most, *grid + result.threshold, np.inf]).round(4)
+        x, y = np.r_[low, np.nan, high], np.r_[high, np.nan, low]
+        data.append(line("Threshold", x, y, INK, "dash", 1))
     # Evenly through the table, or only the furthest would show and leave a gap at the threshold.
     edges = result.edges.iloc[:: -(-len(result.edges) // MOST_PAIRS) or 1]
     passed, size = edges[edges["significant"].to_numpy(bool)], 9 if len(edges) <= 100 else 5
@@ -93,8 +96,9 @@ def r_against_r(result: "DifferentialResult") -> Plot:
     outcome += " beyond the threshold"
     caption = (
         f"Each point is a pair of genes. On the diagonal its correlation is the same in both "
-        f"groups, and the random pairs show how far from it most lie. {outcome} (dashed)"
+        f"groups, and the random pairs show how far from it most lie. {outcome}"
     )
+    caption += " (dashed)" if result.threshold < 2 * most else ""
     caption += f", of which {len(passed):,} are drawn." if len(passed) < found else "."
     both = {"range": [-1.03, 1.03], "constrain": "domain", "dtick": 0.5}
     return Plot(

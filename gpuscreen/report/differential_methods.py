@@ -42,11 +42,11 @@ def sentences(result: "DifferentialResult") -> Iterator[str]:
         "squared changes of all its correlations, relative to that sum's distribution for an "
         "unrelated variable."
     )
-    if count := steps.get("pooled modules", {}).get("modules"):
+    if steps.get("pooled modules", {}).get("modules"):
+        which = "each that held a tested variable was" if run.options["variables"] else "each was"
         yield (
-            f"In the pooled samples, {counted(count, 'module was', 'modules were')} found with the "
-            "Leiden algorithm (Traag, Waltman and van Eck, 2019), and each was judged by the "
-            "change of its mean correlation."
+            "Modules were found in the pooled samples with the Leiden algorithm (Traag, Waltman "
+            f"and van Eck, 2019), and {which} judged by the change of its mean correlation."
         )
     permuted = steps["permute groups"]
     unmatched, within = permuted.get("unmatched", 0), ""

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
+from threadpoolctl import ThreadpoolController
 
 import gpuscreen as gs
-from gpuscreen.changes import normality, screen
+from gpuscreen.changes import cost, normality, screen
 from gpuscreen.changes.levels import genes
 from gpuscreen.changes.levels.filled import Filled
 from gpuscreen.changes.levels.modules import Modules
@@ -378,7 +379,15 @@ def test_identical_groups_and_tiny_ones():
     assert not gs.differential([first, first], **QUICK).levels["found"].any()
     tiny = gs.differential(related(n=(5, 5)), **QUICK)
     assert tiny.detectable_r is None
-    assert "so few samples" in tiny.summary()
+    assert "so few samples" in tiny.headline()
+    assert "no change from r = 0 can reach" in tiny.summary()
+
+
+def test_a_reference_group_that_was_not_chosen_is_named():
+    matrix = with_sheet(changed(p=12)).take_samples(np.arange(90)[::-1])
+    (note,) = gs.differential(matrix, by="group", **QUICK).notes
+    assert note.startswith("'b' is the reference")
+    assert not gs.differential(matrix, by="group", compare=["b", "a"], **QUICK).notes
 
 
 def test_progress_cancelling_and_the_estimate():
@@ -400,6 +409,16 @@ def test_progress_cancelling_and_the_estimate():
         gs.estimate("differential", changed(n=(4, 9)))
 
 
+def test_an_estimate_for_one_thread_times_blas_on_one(monkeypatch):
+    seen = set()
+    monkeypatch.setattr(
+        cost, "gene_statistics", lambda *_: seen.update(each["num_threads"] for each in blas.info())
+    )
+    blas = ThreadpoolController().select(user_api="blas")
+    gs.estimate("differential", changed(), threads=1)
+    assert seen <= {1}
+
+
 def test_the_planner_agrees_with_simulation():
     rng, plan = np.random.default_rng(0), gs.theory.differential_plan
     # Under no correlation, r is distributed as t / sqrt(t^2 + n - 2).
@@ -412,6 +431,16 @@ def test_the_planner_agrees_with_simulation():
     figures = plan(n=60, p=100, tested=3)
     assert plan(n=60, p=100, tested=3, r_second=figures.detectable_r).power == pytest.approx(0.8)
     assert plan(n=30, p=100, r_second=0).samples_needed is None
+
+
+def test_the_planner_counts_an_r_near_one_as_the_screen_does():
+    first, second = np.random.default_rng(0).normal(size=(2, 15, 200))
+    second[:, 100:130] += 30 * second[:, :30]
+    for n in 8, 15:
+        result = gs.differential([first[:n], second[:n]], **QUICK)
+        plan = gs.theory.differential_plan(n=n, p=200, r_second=0.9995)
+        assert plan.power == pytest.approx(result.n_edges / 30, abs=0.15)
+        assert n == 15 or plan.detectable_r is result.detectable_r is None
 
 
 def test_docstring_examples():

@@ -53,6 +53,16 @@ def test_each_pair_is_drawn_at_its_two_correlations_and_beyond_the_threshold(fou
     assert {each["index"] for each in clicks(plots.network(found, "g4"), "index")} == {4, 5}
 
 
+def test_a_perfect_link_that_is_not_significant_is_within_the_threshold():
+    first, second = np.random.default_rng(0).normal(size=(2, 8, 40))
+    second[:, 1] = second[:, 0]
+    result = gs.differential([first, second], permutations=39, modules=False, top=780)
+    link = result.edges.query("source == 0 and target == 1").iloc[0]
+    assert not link["significant"]
+    x, y = xy(trace(plots.r_against_r(result), "Threshold"))
+    assert link["r_1"] > x[y == 1].max()
+
+
 @pytest.mark.parametrize(
     "options",
     [

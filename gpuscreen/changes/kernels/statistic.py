@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuscreen.correlation.theory.changes import NEAREST_TO_ONE
 from gpuscreen.engine.vectors import Vectors
 from gpuscreen.runtime.compiled import helper, kernel
 
 Z_SCALE = 2.0**14
 """The engine takes strengths within 1, so it is given z over this."""
 FEWEST_SHARED = 5
-# Nearer to 1 than this over n, the z of a rank correlation hangs on the order of two samples.
-NEAREST_TO_ONE = 0.25
 # A variable with less of its variance in the samples that a pair shares is constant in them.
 LEAST_VARIANCE = 1e-12
 
@@ -29,10 +28,6 @@ class Sizes(NamedTuple):
         return math.sqrt(
             1 / (self.first - self.lost_first - 3) + 1 / (self.second - self.lost_second - 3)
         )
-
-    @property
-    def largest_difference(self) -> float:
-        return 2 * math.atanh(1 - NEAREST_TO_ONE / min(self.first, self.second))
 
 
 class Changes(NamedTuple):

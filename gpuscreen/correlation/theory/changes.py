@@ -15,6 +15,8 @@ from gpuscreen.errors import InputError
 
 # Fisher's z has variance 1 / (n - 3), and four samples correlate perfectly too often.
 FEWEST_SAMPLES = 5
+# Nearer to 1 than this over n, the z of a rank correlation hangs on the order of two samples.
+NEAREST_TO_ONE = 0.25
 # Standard errors, at which the density of a difference is summed. Its tails are exponential.
 _GRID = np.linspace(-60, 60, 2_401)
 
@@ -32,7 +34,11 @@ class DifferentialPlan:
 
     threshold: Annotated[float, About("What a pair's |atanh r2 - atanh r1| must exceed.")]
     detectable_r: Annotated[
-        float, About("The nearest r to r_first, on the side of r_second, found with that power.")
+        float | None,
+        About(
+            "The nearest r to r_first, on the side of r_second, found with that power. "
+            "None if no r would do."
+        ),
     ]
     power: Annotated[float, About("The chance to find the change from r_first to r_second.")]
     samples_needed: Annotated[
@@ -73,26 +79,37 @@ def differential_plan(
     tested = min(given["tested"] or p, p)
     # Pairs pass nearly independently, so their number is Poisson.
     chance = -math.log1p(-given["alpha"]) / (tested * (2 * p - tested - 1) // 2)
-    start, end = math.atanh(given["r_first"]), math.atanh(given["r_second"])
     margin = special.ndtri(given["power"])
+
+    def as_tested(fewest: int) -> list[float]:
+        z = np.arctanh([given["r_first"], given["r_second"]])
+        return np.clip(z, -largest_z(fewest), largest_z(fewest)).tolist()
 
     def detectable(first: int, second: int) -> float:
         return _threshold(first, second, chance) + margin * _standard_error(first, second)
 
     def enough(each: int) -> bool:
+        start, end = as_tested(each)
         return detectable(each, each) <= abs(end - start)
 
     first, second = sizes[0], sizes[-1]
     threshold = _threshold(first, second, chance)
+    start, end = as_tested(min(sizes))
+    nearest = start + math.copysign(
+        max(detectable(first, second), 0), given["r_second"] - given["r_first"]
+    )
     needed = bisect.bisect_left(range(MOST_SAMPLES), True, lo=FEWEST_SAMPLES, key=enough)
     return DifferentialPlan(
         threshold=threshold,
-        detectable_r=math.tanh(
-            start + math.copysign(max(detectable(first, second), 0), end - start)
-        ),
+        detectable_r=math.tanh(nearest) if abs(nearest) < largest_z(min(sizes)) else None,
         power=float(special.ndtr((abs(end - start) - threshold) / _standard_error(first, second))),
         samples_needed=needed if needed < MOST_SAMPLES else None,
     )
+
+
+def largest_z(fewest: int) -> float:
+    """The most that Fisher's z counts for in the test, if the smaller group has so many samples."""
+    return math.atanh(1 - NEAREST_TO_ONE / fewest)
 
 
 def _standard_error(first: int, second: int) -> float:
