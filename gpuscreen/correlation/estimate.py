@@ -57,8 +57,8 @@ class Estimate(Result):
         return (
             f"About {_duration(self.seconds)} on the {self.device.upper()}, for {self.scans:,} "
             f"{'pass' if self.scans == 1 else 'passes'} over all pairs, with "
-            f"{memory.in_words(self.memory_bytes)} of memory{scratch}.\n"
-            + (f"Expect about {self.edges:,} edges." if self.edges else "Expect few edges.")
+            f"{memory.in_words(self.memory_bytes)} of memory{scratch}."
+            + (f"\nExpect about {self.edges:,} edges." if self.edges else "")
         )
 
 

@@ -200,6 +200,8 @@ def _next_step(result: "ScreenResult") -> str | None:
             f"{option_name('rho')} still lists the strongest pairs."
         )
     if not len(result.discoveries):
+        if not _has_error_rates(result):
+            return f"partial correlations are small, so rank them with {option_name('top')}."
         fewer = f"test fewer variables with {option_name('most_variable')}"
         if not options["alpha"]:
             return f"{fewer}, or loosen the threshold."

@@ -71,7 +71,7 @@ def split(matrix: Matrix, by: str, compare: list[str]) -> dict[str, np.ndarray]:
     groups = {name: np.flatnonzero(values == name) for name in names}
     if small := [name for name, samples in groups.items() if len(samples) < 3]:
         raise InputError(
-            f"Each treatment needs at least 3 samples, but in {quoted(by)} these have fewer: "
+            f"These groups of {quoted(by)} have under 3 samples, too few for a correlation: "
             f"{some_of(small)}. Name the others in {option_name('compare')}."
         )
     return groups

@@ -92,6 +92,11 @@ def heading(matrix: Matrix, name: str, option: str) -> Hashable:
 
 
 def not_found(matrix: Matrix, name: str, option: str, several: bool = False) -> str:
+    if name.startswith(f"{option}["):  # As `_as_table` names them.
+        return (
+            f"{option} was given as values, which a result does not keep. Give them again, or "
+            "screen with a column of the sample sheet, which a report can read from data."
+        )
     if matrix.sample_info is None:
         return (
             f"{option} names the column {quoted(name)}, but there is no sample sheet. "

@@ -175,3 +175,11 @@ def test_the_cases_shown_are_the_most_extreme(signals):
     result = mixture.discover(pd.Series(z, [f"case{k}" for k in range(len(z))]))
     shown = [each for each in Page(result._repr_html_()).text if re.fullmatch(r"case\d+", each)]
     assert shown == [f"case{k}" for k in np.argsort(-np.abs(z))[:5]]
+
+
+def test_groups_given_as_values_are_explained_where_the_report_needs_them(tmp_path):
+    values = np.random.default_rng(0).normal(size=(60, 50))
+    values[:, 1] += 5 * values[:, 0]
+    result = gs.persistent(values, by=np.arange(60) % 2)
+    with pytest.raises(gs.InputError, match="by was given as values"):
+        gs.plots.report(result, tmp_path / "report.html", data=values)
