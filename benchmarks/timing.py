@@ -64,7 +64,8 @@ def race(
     side = min(sides, key=lambda side: firsts[side][0])
     (theirs, degrees), ours = firsts[side], math.inf
     for turn in range(turns):
-        ours = min(ours, best(screen, TURN_SECONDS)[0])
+        if not turn or ours < LONG_SECONDS:
+            ours = min(ours, best(screen, TURN_SECONDS)[0])
         if turn < turns - 1 and theirs < LONG_SECONDS:
             theirs = min(theirs, best(partial(job, result, side), TURN_SECONDS)[0])
     return Race(ours, theirs, result, "" if share is None else compare(result, degrees, share))
