@@ -272,7 +272,7 @@ X = np.random.default_rng(0).normal(size=(12, 30))
         (lambda: gs.persistent([X, X[:, :9]]), "has 30 variables"),
         (lambda: gs.persistent([X, X], top=10), "no option 'top'"),
         (lambda: gs.persistent(X, by="arm"), "no sample sheet"),
-        (lambda: gs.persistent(X, by=[*"aaaaaaaaaabb"]), "fewer: 'b'"),
+        (lambda: gs.persistent(X, by=[*"aaaaaaaaaabb"]), "correlation: 'b'"),
         (lambda: gs.persistent(X, by=[1, 2]), "2 values for 12 samples"),
     ],
 )
