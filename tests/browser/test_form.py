@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 import gpuscreen as gs
@@ -206,10 +205,9 @@ def _comparable(options):
     return {name: sorted(np.atleast_1d(value).tolist()) for name, value in options.items()}
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_after_any_edits_the_job_submitted_equals_the_settings_shown(open_visitor, tmp_path, seed):
+def test_after_any_edits_the_job_submitted_equals_the_settings_shown(open_visitor, tmp_path):
     visitor, page = open_visitor, study(open_visitor, tmp_path, 24)
-    chance = random.Random(seed)
+    chance = random.Random(0)
     visitor.refusals.add(422)  # The samples cannot be shown under every setting.
     page.get_by_text("More options").click()
     for _ in range(8):

@@ -30,6 +30,8 @@ TESTING, COUNTING = 0.4, 2.5
 PAIRING_SAVES = 0.9
 # Summing in 16-bit blocks: the share of the multiplying that it saves, and its cost for each block.
 BLOCKS_SAVE, BLOCK_COST = 0.33, 1.8
+# Collectors want fewer pairs as a scan goes on, and only the 16-bit kernel can just count the rest.
+STILL_LISTED = 0.9
 # Relative cost of a product: with a gathered row; of a row and an axis; of a column and an axis.
 GATHERED, TESTED, ASSIGNED = 1.2, 2, 1.5
 # How many times as many rows are near a cone in a cross screen.
@@ -48,7 +50,7 @@ def fused_cpu_kernel(problem: base.Problem) -> base.Kernel:
         partial(narrow.NarrowKernel, form=form): of.multiplying(form) + of.confirming(form)
         for form in forms
     }
-    costs[wide.WideKernel] = of.multiplying(wide.WIDE) + of.confirming(wide.WIDE)
+    costs[wide.WideKernel] = of.multiplying(wide.WIDE) + STILL_LISTED * of.confirming(wide.WIDE)
     if problem.thresholds.typical() > LOWEST_FOR_CONES and rows.dimension <= clustering.LONGEST:
         costs[cones.ConeKernel] = of.through_cones() + of.confirming(clustering.FORM)
     return min(costs, key=costs.__getitem__)(problem)
