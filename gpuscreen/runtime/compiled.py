@@ -29,8 +29,11 @@ PATIENCE = 1.0
 """The seconds that a process may spend compiling before it says so."""
 
 _PACKAGE = Path(__file__).parents[1]
-# Kernels in several folders compile in code or constants from these files.
-_SHARED = [_PACKAGE / "runtime/simd.py", _PACKAGE / "engine/vectors.py"]
+# Kernels in other folders compile in code or constants from these files.
+_SHARED = [
+    _PACKAGE / file
+    for file in ("runtime/simd.py", "engine/vectors.py", "correlation/theory/changes.py")
+]
 _COMPILED = re.compile(rb"numba|llvmlite|runtime\.compiled|@inner|@Code")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 

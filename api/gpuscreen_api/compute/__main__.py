@@ -26,7 +26,7 @@ def main() -> None:
     # The notice of compiling would be a line of plain text in the server's log.
     logging.getLogger("gpuscreen").addHandler(logging.NullHandler())
 
-    gc.set_threshold(100_000)  # At the default, imports spend a fifth of their time collecting.
+    gc.set_threshold(100_000)  # At the default, imports would collect again and again.
 
     server = channel.server()
     with suppress(EOFError, ConnectionError):
